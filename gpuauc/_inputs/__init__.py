@@ -1,0 +1,1 @@
+"""Any array in, as a zero-copy column; results back out, in the caller's array type."""

@@ -1,0 +1,103 @@
+"""Any array-like argument as a `Column`. Only libraries that the caller imported are consulted."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpuauc._inputs import frames, host
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.transfer import to_numpy, warn_of_host_copy
+
+_DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.
+_DLPACK_CUDA = (2, 13)  # Device and managed memory.
+
+
+def read_labels(data: Any, name: str) -> Column:
+    """Read numbers or text, of any shape but a scalar's."""
+    column = host.from_numpy(data, name) if type(data) is np.ndarray else _read(data, name)
+    if not column.values.shape:
+        raise TypeError(f"{name} must be an array or a sequence, got one {type(data).__name__}.")
+    return column
+
+
+def read_numbers(data: Any, name: str) -> Column:
+    """Read real numbers, of any shape but a scalar's."""
+    column = read_labels(data, name)
+    if column.categories is None:
+        return column
+    if column.categories.size == 0:
+        return column._replace(categories=None)
+    raise TypeError(
+        f"{name} must hold real numbers, got text such as {column.categories.tolist()[0]!r}; "
+        "convert it to numbers first."
+    )
+
+
+def _read(data: Any, name: str) -> Column:
+    if isinstance(data, np.ndarray):
+        return host.from_numpy(data, name)
+    if isinstance(data, list | tuple | range):
+        return host.from_sequence(data, name)
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        return _from_torch(torch, data, name)
+    if hasattr(type(data), "__dask_graph__"):
+        raise TypeError(
+            f"{name} is a Dask collection, which this function would have to gather; "
+            "use gpuauc.dask, or call .compute() on it first."
+        )
+    if (column := frames.read(data, name)) is not None:
+        return column
+    if hasattr(data, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
+    place = data.__dlpack_device__()[0] if hasattr(data, "__dlpack_device__") else None
+    if place in _DLPACK_CUDA or (place is None and hasattr(data, "__cuda_array_interface__")):
+        return _from_cuda(data, name)
+    if place is not None and place not in _DLPACK_HOST:
+        warn_of_host_copy(f"{name} is on a device that is not CUDA's")
+    return host.from_numpy(to_numpy(data), name)
+
+
+def _from_torch(torch: Any, tensor: Any, name: str) -> Column:
+    if tensor.layout != torch.strided:
+        raise TypeError(f"{name} is a sparse tensor; pass {name}.to_dense().")
+    dtype = host.named_dtype(str(tensor.dtype).removeprefix("torch."), name)
+    tensor = tensor.detach().resolve_neg()
+    if dtype.name == "bfloat16":
+        tensor = tensor.view(torch.int16)
+    if tensor.is_cuda and torch.version.hip is None:
+        return Column(tensor, dtype, name, on_gpu=True)
+    if not tensor.is_cpu:
+        warn_of_host_copy(f"{name} is on {tensor.device}, which is not a CUDA device")
+    return Column(tensor.cpu().numpy().view(dtype.storage), dtype, name)
+
+
+def _from_cuda(array: Any, name: str) -> Column:
+    if not hasattr(array, "dtype"):
+        array = _Interface(array.__cuda_array_interface__, array)
+    dtype = host.named_dtype(str(array.dtype).rpartition(".")[2], name)
+    return Column(array, dtype, name, on_gpu=True)
+
+
+class _Interface:
+    """Gives a shape, a dtype and slices to an object that has only the CUDA array interface."""
+
+    def __init__(self, interface: dict[str, Any], owner: object) -> None:
+        self.__cuda_array_interface__ = interface
+        self.shape = tuple(interface["shape"])
+        self.dtype = np.dtype(interface["typestr"])
+        self._owner = owner
+
+    def __getitem__(self, rows: slice) -> _Interface:
+        interface = self.__cuda_array_interface__
+        start, stop, _ = rows.indices(self.shape[0])
+        packed = self.dtype.itemsize * int(np.prod(self.shape[1:]))
+        stride = (interface.get("strides") or (packed,))[0]
+        address, read_only = interface["data"]
+        part = {
+            "shape": (max(stop - start, 0), *self.shape[1:]),
+            "data": (address + start * stride, read_only),
+        }
+        return _Interface(interface | part, self._owner)

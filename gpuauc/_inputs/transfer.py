@@ -1,0 +1,88 @@
+"""Copies between array libraries: device data to the host, and results back to the caller."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._warnings import warn
+
+_warned_of_host_copy = False
+
+
+def warn_of_host_copy(reason: str, remedy: str = "") -> None:
+    """Say, once in a process, that device data is being copied to the host."""
+    global _warned_of_host_copy
+    if not _warned_of_host_copy:
+        _warned_of_host_copy = True
+        warn(f"{reason}, so it is copied to the host. {remedy}".strip())
+
+
+def to_numpy(array: Array) -> HostArray:
+    """Any library's array on the host. For device data this is a copy, and waits for the device."""
+    if isinstance(array, np.ndarray):
+        return array
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return np.asarray(array.detach().cpu().numpy())
+    if hasattr(array, "copy_to_host"):  # Numba
+        return np.asarray(array.copy_to_host())
+    if hasattr(array, "__cuda_array_interface__") and hasattr(array, "get"):  # CuPy
+        return np.asarray(array.get())
+    if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
+        return np.asarray(array)  # NumPy's DLPack has no bfloat16.
+    if hasattr(array, "__dlpack__"):
+        on_host = array.__dlpack_device__()[0] == 1
+        return np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")
+    return np.asarray(array)
+
+
+class Origin(NamedTuple):
+    """The array type and device in which a caller gets array results."""
+
+    xp: Any = None
+    """None for NumPy."""
+    device: Any = None
+    keep: bool = False
+    """Set for device arrays with no namespace, which get the backend's own arrays."""
+
+    @classmethod
+    def of(cls, data: object) -> Origin:
+        if isinstance(data, np.ndarray | list):
+            return cls()
+        import array_api_compat
+
+        if not array_api_compat.is_array_api_obj(data):
+            return cls(keep=hasattr(data, "__cuda_array_interface__"))
+        xp, device = array_api_compat.array_namespace(data), array_api_compat.device(data)
+        if array_api_compat.is_jax_array(data):
+            has_64_bits = sys.modules["jax"].config.jax_enable_x64
+        else:
+            has_64_bits = getattr(device, "type", None) != "mps"
+        return cls(xp, device) if has_64_bits else cls()
+
+    def restore(self, array: Array) -> Array:
+        """A backend's array as the caller's type, with no copy if it is on the right device."""
+        if self.xp is None:
+            return array if self.keep else to_numpy(array)
+        if isinstance(array, np.ndarray):
+            if not (array.flags.c_contiguous and min(array.strides, default=0) >= 0):
+                array = array.copy()  # torch takes no negative strides.
+            if array.dtype == np.float16 and not hasattr(self.xp, "float16"):
+                array = array.astype(np.float32)
+            return self.xp.asarray(array, device=self.device)
+        import array_api_compat
+
+        if array_api_compat.array_namespace(array) is self.xp:
+            return array
+        array = array_api_compat.array_namespace(array).asarray(
+            array, copy=_reversed(array) or None
+        )
+        return array_api_compat.to_device(self.xp.from_dlpack(array), self.device)
+
+
+def _reversed(array: Array) -> bool:
+    """Whether it has a negative stride, on which torch's DLPack import aborts."""
+    return any(stride < 0 for stride in getattr(array, "strides", ()))
