@@ -1,0 +1,22 @@
+"""The backend contract, and a folder for each backend. None is imported until it is needed."""
+
+from __future__ import annotations
+
+import importlib
+
+from gpuauc._backend_table import BACKENDS
+from gpuauc._backends.contract import Backend
+
+_loaded: dict[str, Backend | str] = {}
+
+
+def probe(name: str) -> Backend | str:
+    """The backend, or why it cannot be had. Either is remembered."""
+    found = _loaded.get(name)
+    if found is None:
+        try:
+            found = importlib.import_module(BACKENDS[name].module).create()
+        except Exception as error:  # A broken GPU stack fails in ways of its own.
+            found = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        found = _loaded.setdefault(name, found)
+    return found

@@ -1,0 +1,146 @@
+"""The backend contract: all that the layers above may ask of a backend."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
+
+from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import Array, DType, HostArray
+
+
+class Backend(ABC):
+    """A few primitives over rows, and the array namespace in which their results live.
+
+    One instance serves the whole process, from any number of threads. Every method but `scope`
+    and `devices` is called within `scope`. No method writes to its input, but for `out` and
+    `counters`. A failed allocation is a `MemoryError`. Unless a method says otherwise, "an array"
+    is a contiguous 1-D array of `xp`, and the method may wait for the device.
+    """
+
+    name: str
+    xp: Any
+    """An array API namespace. Code above the backends uses only the standard's functions."""
+    device: Any = None
+    """What to pass as ``device=`` when creating an array of `xp`."""
+    on_gpu: bool = False
+    """Whether the arrays of `xp` live on a GPU. Backends for which they do not share NumPy's."""
+
+    # Moving data. None of these waits for the device, but for `to_host`.
+
+    def scope(self, anchor: Column) -> AbstractContextManager[object]:
+        """Work on the device, stream and allocator that `anchor` belongs with."""
+        return nullcontext()
+
+    @abstractmethod
+    def load(self, column: Column) -> Column:
+        """The column as the kernels read it: flat in C order, contiguous, in native byte order.
+
+        It is copied only if its place or layout demands it. An array of `xp` that is 1-D and
+        contiguous counts as loaded already. `missing` is dropped.
+        """
+
+    def load_ahead(self, chunks: Iterable[tuple[Column, ...]]) -> Iterator[tuple[Column, ...]]:
+        """`load` each chunk's columns in turn. They are valid until the next chunk is taken.
+
+        A GPU backend copies the next chunk while the caller computes on this one.
+        """
+        for chunk in chunks:
+            yield tuple(self.load(column) for column in chunk)
+
+    @abstractmethod
+    def asarray(self, column: Column) -> Array:
+        """The column as an array of `xp`, in its own shape; perhaps a view.
+
+        Its items are taken, bit for bit, as the `storage` dtype.
+        """
+
+    @abstractmethod
+    def to_float64(self, column: Column, decimals: int | None = None) -> Column:
+        """The column loaded and converted, subnormals intact; perhaps a view.
+
+        `decimals`, within ±22, rounds as `numpy.round` does: ``rint(x * 10**k) / 10**k``, and for
+        negative k ``rint(x / 10**-k) * 10**-k``.
+        """
+
+    @abstractmethod
+    def to_host(self, array: Array) -> HostArray:
+        """An array of `xp`, of any shape, in NumPy; perhaps a view."""
+
+    # Capacity
+
+    @abstractmethod
+    def devices(self) -> list[str]:
+        """One line for each device, for people to read."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """The bytes that the primitives could allocate now."""
+
+    @abstractmethod
+    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+        """The most that `rank_count` or `tie_table` allocates for a row, its result included."""
+
+    # Primitives. Each gives rows their classes as `Rows` says.
+
+    @abstractmethod
+    def classify(self, rows: Rows, counters: Array) -> Array:
+        """A new uint8 array of the rows' classes. Never waits for the device.
+
+        The tally is added into `counters`, an int64 array laid out as `Tally.from_counters` says.
+        """
+
+    @abstractmethod
+    def select(self, rows: Rows, low: int, high: int) -> Rows:
+        """New `Rows.classified`: those not skipped with ``low <= key <= high``, in any order.
+
+        Its columns hold arrays of `xp`. It keeps weights, and takes no segments.
+        """
+
+    @abstractmethod
+    def pairwise_count(self, rows: Rows) -> Counts:
+        """Compare every positive with every negative, in tiles. No weights or segments."""
+
+    @abstractmethod
+    def rank_count(self, rows: Rows) -> Counts:
+        """Count the same pairs by ordering the keys. No weights or segments."""
+
+    @abstractmethod
+    def segment_count(self, rows: Rows) -> SegmentCounts:
+        """`rank_count` within each segment (of at most `MAX_SEGMENT_ROWS`). No weights."""
+
+    @abstractmethod
+    def tie_table(self, rows: Rows) -> Table:
+        """Total each run of equal keys, within each segment.
+
+        A float total is the sum of its own run's weights, never a difference of running sums,
+        which would lose a small weight that follows large ones.
+        """
+
+    @abstractmethod
+    def placements(self, rows: Rows) -> Placements:
+        """Place each row among the other class. No weights or segments."""
+
+    @abstractmethod
+    def histogram(self, rows: Rows, bins: Bins, out: Array, counters: Array) -> None:
+        """Add each row, or its weight, to ``out[segment, bin, class]``. Never waits for the device.
+
+        `out` is C-contiguous, and float64 if the weights are, otherwise int64. Rows outside the
+        bins reach only the tally, which goes to `counters` as in `classify`.
+        """
+
+    # What the array API lacks. Neither waits for the device. Values are int64 or float64.
+
+    @abstractmethod
+    def scatter_add(self, out: Array, index: Array, values: Array) -> None:
+        """``out[index[i]] += values[i]`` for each i. `index` is int64, and in range."""
+
+    @abstractmethod
+    def segmented_cumsum(self, values: Array, offsets: Array) -> Array:
+        """Inclusive running sums that start afresh at each of `offsets`, as `Table` has them.
+
+        A segment's sums take no rounding error from any other segment.
+        """

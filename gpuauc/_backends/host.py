@@ -1,0 +1,61 @@
+"""What the backends whose results are NumPy arrays have in common."""
+
+from __future__ import annotations
+
+import platform
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Tally
+from gpuauc._config import thread_count
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT64, Array, HostArray
+from gpuauc._inputs.transfer import to_numpy
+from gpuauc._memory import available_host_memory
+
+
+class HostBackend(Backend):
+    xp = np
+
+    def load(self, column: Column) -> Column:
+        values = column.values
+        if (
+            not column.on_gpu
+            and column.missing is None
+            and values.ndim == 1
+            and values.flags.forc
+            and values.flags.aligned
+            and values.dtype.isnative
+        ):
+            return column
+        flat = np.require(self.asarray(column), requirements=["C", "A"]).reshape(-1)
+        return column._replace(values=flat, on_gpu=False, missing=None)
+
+    def asarray(self, column: Column) -> HostArray:
+        values = to_numpy(column.values)
+        if not values.dtype.isnative:
+            values = values.astype(values.dtype.newbyteorder("="))
+        return values.view(column.dtype.storage)
+
+    def to_float64(self, column: Column, decimals: int | None = None) -> Column:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = column.dtype.decode(self.load(column).values).astype(np.float64, copy=False)
+            if decimals is not None:
+                values = np.round(values, decimals)
+        return Column(values, FLOAT64, column.name)
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def devices(self) -> list[str]:
+        return [f"{platform.machine()} CPU, {thread_count()} threads"]
+
+    def free_memory(self) -> int:
+        return available_host_memory()
+
+
+def add_tally(counters: HostArray, tally: Tally) -> None:
+    """Add a tally into host counters, laid out as `Tally.from_counters` says."""
+    total = Tally.from_counters(counters.tolist()).merged(tally)
+    counters.view(np.uint64)[:] = total.to_counters()

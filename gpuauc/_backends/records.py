@@ -1,0 +1,153 @@
+"""What goes into the backends' primitives, and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import UINT8, Array
+
+NEGATIVE, POSITIVE, SKIPPED = 0, 1, 2
+"""A row's class."""
+
+MAX_SEGMENTS = 2**31 - 1
+MAX_SEGMENT_ROWS = 2**32
+"""A segment of this many rows has at most 2**62 pairs, so its counts fit in int64."""
+
+_ALL_BITS = 2**64 - 1
+
+
+class Rows(NamedTuple):
+    """Labelled scores: columns of one length (possibly 0), each as `Backend.load` returns it.
+
+    Every primitive gives a row its class by the same steps, in its first pass over the data:
+
+    1. If its label's key is `ignored`, it is skipped and counted nowhere.
+    2. A NaN label, a NaN score and a negative or non-finite weight are each counted in the
+       `Tally`, and any of them skips the row.
+    3. It is positive if its label's key is `positive`, and otherwise negative. The tally counts
+       it as that, and keeps the lowest and highest label key of the negatives.
+    4. If its weight is zero, it is skipped after all.
+
+    Backends raise nothing about the data; whoever reads the tally does.
+    """
+
+    labels: Column
+    scores: Column
+    positive: int | None = POSITIVE
+    ignored: int | None = None
+    weights: Column | None = None
+    """float64 weights, or int64 counts."""
+    segments: Column | None = None
+    """int32, each in ``range(n_segments)``, in any order. If None, row ``i`` is in segment
+    ``i % n_segments``, as the columns of a row-major matrix are; `n_segments` divides the size."""
+    n_segments: int = 1
+
+    @property
+    def size(self) -> int:
+        return int(self.scores.values.shape[0])
+
+    @classmethod
+    def classified(cls, classes: Array, scores: Column, weights: Column | None = None) -> Rows:
+        """Rows whose labels are uint8 classes, such as `Backend.classify` returns."""
+        labels = Column(classes, UINT8, on_gpu=scores.on_gpu)
+        return cls(labels, scores, POSITIVE, SKIPPED, weights)
+
+
+class Tally(NamedTuple):
+    """What one pass found in the rows. See `Rows`."""
+
+    n_pos: int = 0
+    n_neg: int = 0
+    nan_scores: int = 0
+    nan_labels: int = 0
+    bad_weights: int = 0
+    low_label: int = _ALL_BITS
+    high_label: int = 0
+    """With no negative row, the two label keys keep these defaults."""
+
+    def merged(self, other: Tally) -> Tally:
+        """The tally of both sets of rows, whose labels have one dtype."""
+        return Tally(
+            self.n_pos + other.n_pos,
+            self.n_neg + other.n_neg,
+            self.nan_scores + other.nan_scores,
+            self.nan_labels + other.nan_labels,
+            self.bad_weights + other.bad_weights,
+            min(self.low_label, other.low_label),
+            max(self.high_label, other.high_label),
+        )
+
+    @classmethod
+    def from_counters(cls, counters: Sequence[int]) -> Tally:
+        """Read a host copy of the counters in which a tally is kept on a device.
+
+        They are `N_COUNTERS` 64-bit words that start at zero, one for each field in order. The
+        counts are added to. The last two are unsigned maxima: of ``~low_label`` (complemented in
+        64 bits) and of ``high_label``.
+        """
+        words = [int(word) & _ALL_BITS for word in counters]
+        words[5] ^= _ALL_BITS
+        return cls(*words)
+
+    def to_counters(self) -> list[int]:
+        """The inverse of `from_counters`, as unsigned words."""
+        return [*self[:5], self.low_label ^ _ALL_BITS, self.high_label]
+
+
+N_COUNTERS = len(Tally._fields)
+
+
+class Counts(NamedTuple):
+    """Pairs of a positive and a negative row, as Python integers: they may pass 2**64."""
+
+    wins: int
+    """The pairs in which the positive has the higher score."""
+    ties: int
+    tally: Tally
+
+
+class SegmentCounts(NamedTuple):
+    """Rows and pairs within each segment, as int64 arrays of length `Rows.n_segments`."""
+
+    n_pos: Array
+    n_neg: Array
+    wins: Array
+    ties: Array
+    tally: Tally
+
+
+class Table(NamedTuple):
+    """The distinct scores, falling, with each class's total at each. No entry is empty."""
+
+    scores: Array
+    """In the `decoded` dtype of the rows' scores; zero is +0."""
+    pos: Array
+    neg: Array
+    """int64, or float64 if the weights are."""
+    offsets: Array | None = None
+    """None for one segment. Otherwise int64: segment ``s`` has entries
+    ``offsets[s]:offsets[s + 1]``, which may be none."""
+    tally: Tally = Tally()
+
+
+class Placements(NamedTuple):
+    """Where each row stands among the other class, in the order of the rows."""
+
+    doubled: Array
+    """int64: twice the other class's rows with a lower score, plus those tied; 0 if skipped."""
+    classes: Array
+    """uint8, as `Backend.classify` gives."""
+    tally: Tally
+
+
+class Bins(NamedTuple):
+    """Equal bins of keys: a key falls in bin ``(key - low) >> shift``, if that is a bin.
+
+    The bins may reach past the highest key of the dtype.
+    """
+
+    low: int
+    shift: int
+    n_bins: int

@@ -1,0 +1,99 @@
+"""Which backend runs a call."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+
+from gpuauc import _config
+from gpuauc._backend_table import BACKENDS
+from gpuauc._backends import probe
+from gpuauc._backends.contract import Backend
+from gpuauc._inputs.transfer import warn_of_host_copy
+
+logger = logging.getLogger("gpuauc")
+
+# Below this, NumPy answers within a millisecond, which is not worth loading a compiler for.
+COMPILED_ROWS = 50_000
+# Below this, the CPU is done in less time than it takes to open a CUDA context.
+GPU_ROWS = 2**25
+
+_importing_process = os.getpid()
+
+
+def available_backends() -> list[str]:
+    """The backends that can run here, fastest first. This imports each one's library.
+
+    Examples
+    --------
+    >>> "numpy" in available_backends()
+    True
+    """
+    return [name for name in BACKENDS if isinstance(probe(name), Backend)]
+
+
+def choose(requested: str | None, n_rows: int, on_gpu: bool) -> Backend:
+    """The backend for this many rows, of which some are on a GPU or none.
+
+    The argument beats the config, which beats ``GPUAUC_BACKEND``. A named backend runs or raises.
+    """
+    name, source = requested, "backend"
+    if name is None:
+        name, source = _config.current().backend, "the config"
+    if name is None:
+        name, source = os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
+    if name == "auto":
+        backend, reason = _automatic(n_rows, on_gpu)
+    else:
+        backend, reason = _named(name, source), f"it is named by {source}"
+    logger.debug("Backend %s takes %d rows: %s.", backend.name, n_rows, reason)
+    return backend
+
+
+def _named(name: str, source: str) -> Backend:
+    _config.check_backend_name(name, source)
+    backend = probe(name)
+    if isinstance(backend, str):
+        entry = BACKENDS[name]
+        needs = "It needs an NVIDIA GPU and" if entry.uses_gpu else "It needs"
+        raise RuntimeError(f"Backend {name!r} is unavailable ({backend}). {needs}: {entry.install}")
+    return backend
+
+
+def _automatic(n_rows: int, on_gpu: bool) -> tuple[Backend, str]:
+    if on_gpu:
+        if backend := _first_available(uses_gpu=True):
+            return backend, "the data is on a GPU"
+        name, entry = next(iter(BACKENDS.items()))
+        warn_of_host_copy(
+            f"The data is on a GPU but no GPU backend is available ({probe(name)})",
+            f"To keep it there: {entry.install}",
+        )
+    if n_rows < COMPILED_ROWS:
+        return _named("numpy", "auto"), "small host data needs no compiled code"
+    if n_rows >= GPU_ROWS and not _is_forked() and (backend := _first_available(uses_gpu=True)):
+        return backend, "the host data is large enough to repay a copy to the GPU"
+    backend = _first_available(uses_gpu=False)
+    assert backend is not None  # NumPy always is.
+    return backend, "it is the fastest CPU backend present"
+
+
+def _first_available(*, uses_gpu: bool) -> Backend | None:
+    for name, entry in BACKENDS.items():
+        if entry.uses_gpu == uses_gpu and isinstance(backend := probe(name), Backend):
+            return backend
+    return None
+
+
+def _is_forked() -> bool:
+    """Whether this is a forked child, in which a parent's CUDA context is unusable."""
+    if os.getpid() != _importing_process:
+        return True
+    # A child may be the first to import this module.
+    multiprocessing = sys.modules.get("multiprocessing")
+    return (
+        multiprocessing is not None
+        and multiprocessing.parent_process() is not None
+        and multiprocessing.get_start_method(allow_none=True) == "fork"
+    )
