@@ -1,0 +1,22 @@
+"""Exact ROC-AUC and its relatives on huge score arrays, on GPUs and CPUs."""
+
+from gpuauc._api.pairs import PairCounts, pair_counts
+from gpuauc._api.scores import roc_auc_score
+from gpuauc._api.table import TieTable, tie_table
+from gpuauc._config import config_context, set_config
+from gpuauc._dispatch import available_backends
+from gpuauc._version import __version__
+from gpuauc._warnings import UndefinedMetricWarning
+
+__all__ = [
+    "PairCounts",
+    "TieTable",
+    "UndefinedMetricWarning",
+    "__version__",
+    "available_backends",
+    "config_context",
+    "pair_counts",
+    "roc_auc_score",
+    "set_config",
+    "tie_table",
+]

@@ -1,0 +1,95 @@
+"""`pair_counts`: the integers behind an AUC."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpuauc._api.binary import Method, binary_counts, check_method
+from gpuauc._metrics.area import auc_of_counts, undefined_auc
+from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._sample.sample import Sample
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """How the pairs of a positive and a negative row turned out, in Python integers.
+
+    Attributes
+    ----------
+    n_pos, n_neg : int
+        The rows of each class.
+    wins, ties : int
+        The pairs in which the positive has the higher score, and those with equal scores.
+    """
+
+    n_pos: int
+    n_neg: int
+    wins: int
+    ties: int
+
+    @property
+    def auc(self) -> float:
+        """``(wins + ties / 2) / (n_pos * n_neg)``; NaN, with a warning, if a class is absent."""
+        return auc_of_counts(self.n_pos, self.n_neg, self.wins, self.ties)
+
+    @property
+    def u(self) -> float:
+        """The Mann-Whitney U of the positives, ``wins + ties / 2``."""
+        return (2 * self.wins + self.ties) / 2
+
+    @property
+    def rank_sum(self) -> float:
+        """The sum of the positives' ranks among all rows, from 1, with ties given midranks."""
+        return (2 * self.wins + self.ties + self.n_pos * (self.n_pos + 1)) / 2
+
+    @property
+    def gini(self) -> float:
+        """``2 * auc - 1``, rounded once."""
+        pairs = self.n_pos * self.n_neg
+        if not pairs:
+            return undefined_auc(self.n_pos > 0)
+        return (2 * self.wins + self.ties - pairs) / pairs
+
+
+def pair_counts(
+    y_true: Any,
+    y_score: Any,
+    *,
+    method: Method = "auto",
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> PairCounts:
+    """Count the pairs of a positive and a negative row that the scores win and tie.
+
+    Parameters
+    ----------
+    y_true, y_score : array_like
+        Labels and real scores of one shape. Several dimensions are pooled.
+    method : {"auto", "rank", "pairwise", "trapezoid"}
+        ``"rank"``, which ``"auto"`` means here, orders the scores. ``"pairwise"`` compares every
+        pair, in tiles. ``"trapezoid"`` builds the tie table. All give the same integers.
+    pos_label : number or str, optional
+        The positive label. Labels that are bool, {0, 1} or {-1, 1} need none.
+    nan_policy : {"raise", "omit"}
+        Whether a row with a NaN, null or masked label or score is an error or is dropped.
+    decimals : int, optional
+        Round the scores first, as `numpy.round` does in float64.
+    backend : str, optional
+        One of `available_backends`, or ``"auto"``. By default, as `set_config` says.
+
+    Examples
+    --------
+    >>> counts = pair_counts([1, 1, 0, 0], [3, 2, 2, 1])
+    >>> counts
+    PairCounts(n_pos=2, n_neg=2, wins=3, ties=1)
+    >>> counts.auc
+    0.875
+    """
+    check_method(method)
+    sample = Sample.read(y_true, y_score, None, Rule.of(pos_label, nan_policy, decimals), backend)
+    with sample.scope():
+        wins, ties, tally = binary_counts(sample, method)
+    return PairCounts(tally.n_pos, tally.n_neg, wins, ties)

@@ -1,0 +1,177 @@
+"""`TieTable` and `tie_table`."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from gpuauc._api.binary import binary_table
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Table
+from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
+from gpuauc._inputs.read import read_numbers
+from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.merge import merge_tables, widen
+from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._sample.sample import Sample
+
+
+class TieTable:
+    """The distinct scores, falling, with the total of each class at each. See `tie_table`.
+
+    It answers every question about the ranking without another sort, and is never changed. It
+    pickles as NumPy arrays.
+
+    Attributes
+    ----------
+    scores : array
+        In the dtype of the scores, but float32 for bfloat16.
+    pos, neg : array
+        Rows as int64, or weights as float64.
+    """
+
+    __slots__ = ("_backend", "_dtype", "_origin", "_table")
+    _backend: Backend
+    _dtype: DType
+    _origin: Origin
+    _table: Table
+
+    def __init__(self) -> None:
+        raise TypeError("A TieTable is made by gpuauc.tie_table or by an Accumulator.")
+
+    @classmethod
+    def _of(cls, backend: Backend, table: Table, dtype: DType, origin: Origin) -> TieTable:
+        """Wrap a backend's table of scores that had `dtype`."""
+        self = object.__new__(cls)
+        self._backend, self._table, self._dtype = backend, table, dtype.decoded
+        self._origin = origin
+        return self
+
+    @property
+    def scores(self) -> Array:
+        return self._restored(self._table.scores)
+
+    @property
+    def pos(self) -> Array:
+        return self._restored(self._table.pos)
+
+    @property
+    def neg(self) -> Array:
+        return self._restored(self._table.neg)
+
+    def __len__(self) -> int:
+        return int(self._table.scores.shape[0])
+
+    def __repr__(self) -> str:
+        return f"<TieTable of {len(self):,} distinct {self._dtype.name} scores>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._scope():
+            scores, pos, neg = map(self._backend.to_host, self._table[:3])
+        return {"version": 1, "scores": scores, "pos": pos, "neg": neg}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != 1:
+            raise ValueError("This TieTable was pickled by a newer gpuauc; upgrade to read it.")
+        self._backend, self._origin = choose("numpy", len(state["scores"]), False), Origin()
+        self._table = Table(state["scores"], state["pos"], state["neg"])
+        self._dtype = read_numbers(state["scores"], "scores").dtype
+
+    def auc(self) -> float:
+        """The area under the ROC curve: exact for counts, however many pairs there are."""
+        with self._scope():
+            return table_auc(self._backend, self._table)
+
+    def merged(self, other: TieTable) -> TieTable:
+        """A new table of the rows of both, with this one's backend, array type and device.
+
+        Examples
+        --------
+        >>> tie_table([0, 1], [1, 2]).merged(tie_table([0, 1], [2, 3])).auc()
+        0.875
+        """
+        if not isinstance(other, TieTable):
+            raise TypeError(f"other must be a TieTable, got {type(other).__name__}.")
+        dtype = common_dtype(self._dtype, other._dtype)
+        if dtype is None:
+            raise TypeError(
+                f"These tables have {self._dtype.name} and {other._dtype.name} scores, "
+                "and no dtype holds both exactly; convert the scores to one dtype first."
+            )
+        backend = self._backend
+        with self._scope():
+            table = merge_tables(
+                backend, [part._on(backend, dtype) for part in (self, other)], dtype
+            )
+        return TieTable._of(backend, table, dtype, self._origin)
+
+    def _on(self, backend: Backend, dtype: DType) -> Table:
+        """This table in another backend's arrays, with wider scores."""
+        weighted = self._table.pos.dtype == self._backend.xp.float64
+        pos, neg = (
+            backend.asarray(self._column(totals, FLOAT64 if weighted else INT64))
+            for totals in (self._table.pos, self._table.neg)
+        )
+        return Table(widen(backend, self._column(self._table.scores, self._dtype), dtype), pos, neg)
+
+    def _column(self, array: Array, dtype: DType) -> Column:
+        return Column(array, dtype, on_gpu=self._backend.on_gpu)
+
+    def _scope(self) -> AbstractContextManager[object]:
+        # The caller's own array type tells the backend whose stream and allocator to use.
+        scores = self._table.scores
+        if self._backend.on_gpu and self._origin.xp is not None:
+            anchor = read_numbers(self._origin.xp.empty(0, device=self._origin.device), "")
+            if anchor.on_gpu:
+                return self._backend.scope(anchor)
+        return self._backend.scope(self._column(scores, self._dtype))
+
+    def _restored(self, array: Array) -> Array:
+        with self._scope():
+            restored = self._origin.restore(array)
+        if isinstance(restored, np.ndarray):
+            restored = restored.view()
+            restored.flags.writeable = False
+        return restored
+
+
+def tie_table(
+    y_true: Any,
+    y_score: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> TieTable:
+    """Total each class at each distinct score. An entry takes 16 bytes beside its score.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, nan_policy, decimals, backend
+        As in `pair_counts`.
+    sample_weight : array_like, optional
+        A finite weight of at least 0 for each row, summed in float64. Zero drops the row.
+
+    Examples
+    --------
+    >>> table = tie_table([1, 1, 0, 0], [3, 2, 2, 1])
+    >>> table.scores, table.pos, table.neg
+    (array([3, 2, 1]), array([1, 1, 0]), array([0, 1, 1]))
+    """
+    rule = Rule.of(pos_label, nan_policy, decimals)
+    return sample_table(Sample.read(y_true, y_score, sample_weight, rule, backend), y_score)
+
+
+def sample_table(sample: Sample, y_score: Any) -> TieTable:
+    """The sample's table, whose arrays have the type and device of `y_score`."""
+    with sample.scope():
+        table = binary_table(sample)
+    dtype = sample.scores.dtype if sample.rule.decimals is None else FLOAT64
+    return TieTable._of(sample.backend, table, dtype, Origin.of(y_score))

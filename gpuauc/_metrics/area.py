@@ -1,0 +1,66 @@
+"""The area under the ROC curve, from pair counts or from a tie table."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Counts, Table, Tally
+from gpuauc._inputs.dtypes import Array
+from gpuauc._warnings import UndefinedMetricWarning, warn
+
+_LIMB_BITS = 16
+_LIMB_BLOCK = 2**30  # Products of two limbs are under 2**32, so a block's sum fits in int64.
+
+
+def undefined_auc(has_positives: bool) -> float:
+    absent = "negative" if has_positives else "positive"
+    warn(f"AUC is undefined: y_true has no {absent} rows.", UndefinedMetricWarning)
+    return math.nan
+
+
+def auc_of_counts(n_pos: int, n_neg: int, wins: int, ties: int) -> float:
+    """The exact ratio, rounded once: Python divides integers of any size correctly."""
+    if not (n_pos and n_neg):
+        return undefined_auc(n_pos > 0)
+    # A tie is worth half a win, so count in halves and stay in integers.
+    return (2 * wins + ties) / (2 * n_pos * n_neg)
+
+
+def count_table_pairs(backend: Backend, table: Table) -> Counts:
+    """Twice the trapezoids' area, as wins and ties, from a table of integer counts."""
+    xp = backend.xp
+    n_pos, n_neg = int(xp.sum(table.pos)), int(xp.sum(table.neg))
+    below = n_neg - xp.cumulative_sum(table.neg)
+    wins = _exact_dot(xp, table.pos, below, n_pos, n_neg)
+    ties = _exact_dot(xp, table.pos, table.neg, n_pos, n_neg)
+    return Counts(wins, ties, Tally(n_pos, n_neg))
+
+
+def table_auc(backend: Backend, table: Table) -> float:
+    xp = backend.xp
+    if table.pos.dtype == xp.int64:
+        wins, ties, tally = count_table_pairs(backend, table)
+        return auc_of_counts(tally.n_pos, tally.n_neg, wins, ties)
+    total_pos, total_neg = float(xp.sum(table.pos)), float(xp.sum(table.neg))
+    if not (total_pos and total_neg):
+        return undefined_auc(total_pos > 0)
+    # Shares, not weights, are multiplied, so that no scale of weights overflows or vanishes.
+    pos, neg = table.pos / total_pos, table.neg / total_neg
+    return min(1.0, float(xp.sum(neg * (xp.cumulative_sum(pos) - pos / 2))))
+
+
+def _exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: int) -> int:
+    """The dot product of non-negative int64 arrays, however large it is."""
+    if left_total * right_max < 2**63:
+        return int(xp.sum(left * right))
+    mask, size = (1 << _LIMB_BITS) - 1, left.shape[0]
+    total = 0
+    for start in range(0, size, _LIMB_BLOCK):
+        block = slice(start, min(start + _LIMB_BLOCK, size))
+        for i in range(0, left_total.bit_length(), _LIMB_BITS):
+            limb = (left[block] >> i) & mask
+            for j in range(0, right_max.bit_length(), _LIMB_BITS):
+                total += int(xp.sum(limb * ((right[block] >> j) & mask))) << (i + j)
+    return total

@@ -1,0 +1,57 @@
+"""Dropping, or refusing, the rows in which any of several columns has no value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, Array
+from gpuauc._sample.rule import NanPolicy, missing_values_error
+
+
+def complete_rows(
+    backend: Backend, columns: Sequence[Column], nan_policy: NanPolicy, along: Sequence[Column] = ()
+) -> list[Column]:
+    """The columns without the rows of the first axis in which any has a NaN or a null.
+
+    The kernels skip a lone NaN by themselves. This slower way is for nulls, and for columns that
+    must stay aligned: a matrix of scores, or two models' scores. It waits for the device.
+    The columns in `along` are not examined; they lose the same rows, and are returned last.
+    """
+    xp = backend.xp
+    dropped = None
+    for column in columns:
+        absent = _absent(backend, column)
+        count = 0 if absent is None else int(xp.count_nonzero(absent))
+        if not count:
+            continue
+        if nan_policy == "raise":
+            raise missing_values_error(column.name, count)
+        absent = xp.any(xp.reshape(absent, (column.shape[0], -1)), axis=1)
+        dropped = absent if dropped is None else dropped | absent
+    if dropped is None:
+        return [*columns, *along]
+    kept = xp.nonzero(~dropped)[0]
+    return [
+        column._replace(
+            values=xp.take(backend.asarray(column), kept, axis=0),
+            on_gpu=backend.on_gpu,
+            missing=None,
+        )
+        for column in (*columns, *along)
+    ]
+
+
+def _absent(backend: Backend, column: Column) -> Array | None:
+    absent = None if column.missing is None else backend.asarray(Column(column.missing, BOOL))
+    if column.dtype.kind != "f":
+        return absent
+    values = backend.asarray(column)
+    if column.dtype.name == "bfloat16":
+        nans = (values & np.iinfo(np.int16).max) > column.dtype.infinity
+    else:
+        nans = backend.xp.isnan(values)
+    return nans if absent is None else nans | absent

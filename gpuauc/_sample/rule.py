@@ -1,0 +1,190 @@
+"""How rows are to be read, and which of the things found in them are errors."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpuauc._backends.records import Tally
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DType
+
+Label: TypeAlias = bool | int | float | str | bytes
+NanPolicy: TypeAlias = Literal["raise", "omit"]
+Convention: TypeAlias = Literal["strict", "greater", "rest"]
+"""What is done with labels other than bool, {0, 1} and {-1, 1}.
+
+strict
+    Two labels, of which `pos_label` names one.
+greater
+    The same, but with no `pos_label` the greater of two is positive.
+rest
+    The same as strict, but `pos_label` may stand against any number of other classes.
+"""
+
+MAX_DECIMALS = 22  # The highest power of ten that float64 holds exactly.
+
+
+class Findings(NamedTuple):
+    """A `Tally` with labels in place of keys, so that it merges across label dtypes."""
+
+    n_pos: int = 0
+    n_neg: int = 0
+    nan_scores: int = 0
+    nan_labels: int = 0
+    bad_weights: int = 0
+    negatives: tuple[Any, ...] = ()
+    """The lowest and highest label of the negative rows: two, one or none."""
+
+    @classmethod
+    def of(cls, tally: Tally, dtype: DType, categories: Any = None) -> Findings:
+        """`dtype` and `categories` are those of the label column."""
+        if not tally.n_neg:
+            return cls(*tally[:5])
+        low, high = tally.low_label, tally.high_label
+        found: tuple[Any, ...] = (_value(dtype, low),)
+        if high != low:
+            found += (_value(dtype, high),)
+        if categories is not None:
+            found = tuple(categories[list(found)].tolist())
+        return cls(*tally[:5], found)
+
+    def merged(self, other: Findings) -> Findings:
+        labels = _in_order({*self.negatives, *other.negatives})
+        counts = (mine + theirs for mine, theirs in zip(self[:5], other[:5], strict=True))
+        return Findings(*counts, (*labels[:1], *labels[1:][-1:]))  # type: ignore[call-arg, arg-type]
+
+
+class Rule(NamedTuple):
+    """The options that every function of labels and scores takes. Build it with `Rule.of`."""
+
+    pos_label: Label | None = None
+    nan_policy: NanPolicy = "raise"
+    decimals: int | None = None
+    convention: Convention = "strict"
+    ignore_index: Label | None = None
+
+    @classmethod
+    def of(
+        cls,
+        pos_label: object = None,
+        nan_policy: NanPolicy = "raise",
+        decimals: int | None = None,
+        convention: Convention = "strict",
+        ignore_index: object = None,
+    ) -> Rule:
+        """Check the options as a caller gave them."""
+        if nan_policy not in ("raise", "omit"):
+            raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}.")
+        if decimals is not None:
+            if isinstance(decimals, bool) or not isinstance(decimals, numbers.Integral):
+                raise TypeError(f"decimals must be an integer or None, got {decimals!r}.")
+            decimals = int(decimals)
+            if abs(decimals) > MAX_DECIMALS:
+                raise ValueError(f"decimals must be within ±{MAX_DECIMALS}, got {decimals}.")
+        positive, ignored = _label(pos_label, "pos_label"), _label(ignore_index, "ignore_index")
+        return cls(positive, nan_policy, decimals, convention, ignored)
+
+    @property
+    def positive(self) -> Label:
+        return 1 if self.pos_label is None else self.pos_label
+
+    def revised(self, found: Findings) -> Rule | None:
+        """The rule to read the rows by again, if their labels show that 1 is not the positive."""
+        if self.convention != "greater" or self.pos_label is not None or _is_standard(found):
+            return None
+        labels = self._labels(found)
+        if len(labels) > 2 or _soft(labels) is not None:
+            return None
+        return self._replace(pos_label=labels[-1])
+
+    def check(self, found: Findings, labels: str = "y_true", scores: str = "y_score") -> None:
+        """Raise for what this rule does not allow. `labels` and `scores` name the arguments."""
+        if self.nan_policy == "raise":
+            if found.nan_labels:
+                raise missing_values_error(labels, found.nan_labels)
+            if found.nan_scores:
+                raise missing_values_error(scores, found.nan_scores)
+        if found.bad_weights:
+            raise ValueError(
+                f"sample_weight has {found.bad_weights:,} negative or non-finite "
+                f"value{'s' * (found.bad_weights > 1)}; weights must be finite and at least 0."
+            )
+        if self.pos_label is None and _is_standard(found):
+            return
+        seen = self._labels(found)
+        listed = ", ".join(map(repr, seen))
+        named = self.pos_label is not None and (len(seen) < 2 or found.n_pos > 0)
+        if named and len(seen) <= 2:
+            return
+        if (soft := _soft(seen)) is not None:
+            raise soft_label_error(labels, soft)
+        if self.convention == "rest" and self.pos_label is not None:
+            return
+        if len(seen) > 2:
+            raise ValueError(
+                f"{labels} has more than two labels, among them {listed}; "
+                "a binary metric takes two."
+            )
+        if self.pos_label is not None:
+            raise ValueError(
+                f"pos_label={self.pos_label!r} is not a label of {labels}, which has {listed}."
+            )
+        raise ValueError(
+            f"{labels} has labels {listed}, so pass pos_label to name the positive one; "
+            "only bool, {0, 1} and {-1, 1} need none."
+        )
+
+    def _labels(self, found: Findings) -> list[Any]:
+        return _in_order({*found.negatives, *([self.positive] if found.n_pos else [])})
+
+
+def label_key(labels: Column, label: Label | None) -> int | None:
+    """The key that a label has in this column, or None if no row could have it."""
+    if label is None:
+        return None
+    if labels.categories is not None:
+        index = np.flatnonzero(labels.categories.astype(object) == label)
+        return _key(labels.dtype, int(index[0])) if index.size else None
+    return None if isinstance(label, str | bytes) else _key(labels.dtype, label)
+
+
+def missing_values_error(name: str, count: int) -> ValueError:
+    return ValueError(
+        f"{name} has {count:,} NaN or missing value{'s' * (count > 1)}; "
+        'pass nan_policy="omit" to drop those rows.'
+    )
+
+
+def soft_label_error(name: str, label: float) -> ValueError:
+    return ValueError(f"{name} has the soft label {label!r}; pass classes, such as 0 and 1.")
+
+
+# One scalar through NumPy takes as long as a tenth of a small call.
+_key = functools.lru_cache(256)(DType.key)
+_value = functools.lru_cache(256)(DType.value)
+
+
+def _label(value: Any, name: str) -> Label | None:
+    if value is None:
+        return None
+    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if not isinstance(value, Label):
+        raise TypeError(f"{name} must be one number or string, got {value!r}.")
+    return value
+
+
+def _is_standard(found: Findings) -> bool:
+    return found.negatives in ((), (0,), (-1,))
+
+
+def _soft(labels: list[Any]) -> float | None:
+    return next((x for x in labels if isinstance(x, float) and not x.is_integer()), None)
+
+
+def _in_order(labels: set[Any]) -> list[Any]:
+    return sorted(labels, key=lambda x: (isinstance(x, str), isinstance(x, bytes), x))
