@@ -1,0 +1,57 @@
+"""The backends that a test run declares, and how each is set up.
+
+``GPUAUC_TEST_BACKENDS`` lists them, with commas. One that is declared and cannot load fails.
+
+=================  ==========================================================================
+numpy, numba       as users get them
+strict             NumPy's primitives behind array-api-strict's non-default device, so that code
+                   above the backends may use only the array API, and may not mix devices
+cupy-emulated      the CuPy backend's own code and kernels, on the emulator
+cupy, numba-cuda   on a GPU (numba-cuda also in Numba's simulator, in a process of its own)
+=================  ==========================================================================
+"""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuauc import _backends
+from gpuauc._backend_table import BACKENDS, Entry
+from gpuauc._backends.contract import Backend
+
+DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", "numpy,numba,strict,cupy-emulated").split(",")
+
+
+class Target(NamedTuple):
+    name: str
+    """What to pass as ``backend=``."""
+    backend: Backend
+    place: Callable
+    """Puts a NumPy array where this backend's users would have it."""
+    max_rows: int = 10**9
+    """The most rows that it gets through in about a second."""
+
+
+def set_up(declared, monkeypatch):
+    if declared == "strict":
+        from tests import strict_backend
+
+        monkeypatch.setitem(BACKENDS, "strict", Entry("tests.strict_backend", False, ""))
+        return Target("strict", _load("strict"), strict_backend.place)
+    if declared == "cupy-emulated":
+        from tests import emulator
+
+        monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend())
+        return Target("cupy", _load("cupy"), emulator.place, 50_000)
+    backend = _load(declared)
+    if declared == "cupy":
+        return Target(declared, backend, backend.xp.asarray)
+    return Target(declared, backend, np.asarray)
+
+
+def _load(name):
+    backend = _backends.probe(name)
+    assert isinstance(backend, Backend), f"{name} is declared but cannot load: {backend}"
+    return backend
