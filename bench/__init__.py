@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios beside other libraries in one run: ``python -m bench``."""

@@ -1,0 +1,31 @@
+"""Seeded scores of the kinds that models give."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+Sample = tuple[Any, Any]
+
+
+def logits(n_rows: int, positives: float = 0.5, dtype: Any = np.float32, seed: int = 0) -> Sample:
+    """uint8 labels, and unit normals that are 1 higher for positives: an AUC near 0.76."""
+    rng = np.random.default_rng(seed)
+    labels = (rng.random(n_rows, np.float32) < positives).view(np.uint8)
+    scores = rng.standard_normal(n_rows, np.float64 if dtype == np.float64 else np.float32)
+    scores += labels
+    scores -= 0.5
+    return labels, scores.astype(dtype, copy=False)
+
+
+def probabilities(
+    n_rows: int, positives: float = 0.5, dtype: Any = np.float32, seed: int = 0
+) -> Sample:
+    """The calibrated probabilities of `logits`."""
+    wide = np.float64 if dtype == np.float64 else np.float32
+    labels, scores = logits(n_rows, positives, wide, seed)
+    np.exp(-scores, out=scores)
+    scores *= (1 - positives) / positives
+    scores += 1
+    return labels, np.reciprocal(scores, out=scores).astype(dtype, copy=False)

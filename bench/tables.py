@@ -1,0 +1,77 @@
+"""Writes the figures into docs/benchmarks.md, between each suite's markers."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from bench import environment
+from bench.harness import Bench, Figure, Race, Timing
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+
+def write_docs(bench: Bench) -> None:
+    device = "gpu" if bench.on_gpu else "cpu"
+    found = environment.describe(bench.on_gpu)
+    hardware, commit = found.pop(device), found.pop("commit")
+    found.pop("cpu", None)
+    versions = ", ".join(f"{name} {version}" for name, version in found.items())
+    page = _replace(PAGE.read_text(), f"{device} environment", f"{hardware}. {versions}.")
+    for suite in dict.fromkeys(item.suite for item in [*bench.races, *bench.figures]):
+        parts = [
+            _figures([figure for figure in bench.figures if figure.suite == suite]),
+            _races([race for race in bench.races if race.suite == suite]),
+            f"`python -m bench {suite}{' --gpu' * bench.on_gpu}`, at commit {commit}.",
+        ]
+        page = _replace(page, f"{device} {suite}", "\n\n".join(filter(None, parts)))
+    PAGE.write_text(page)
+
+
+def _replace(page: str, key: str, text: str) -> str:
+    block = f"<!-- {key} -->\n{text}\n<!-- end -->"
+    page, found = re.subn(f"<!-- {key} -->.*?<!-- end -->", lambda _: block, page, flags=re.S)
+    return page if found else f"{page}\n### {key}\n\n{block}\n"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows] if rows else []
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _figures(figures: list[Figure]) -> str:
+    def target(figure: Figure) -> str:
+        if figure.met is None:
+            return ""
+        sign, bound = ("≥", figure.at_least) if figure.at_most is None else ("≤", figure.at_most)
+        return f"{sign} {bound:.4g}" + ("" if figure.met else ", **missed**")
+
+    rows = [[f.work, f"{_number(f.value)} {f.measure}", target(f)] for f in figures]
+    return _table(["Work", "Measured", "Target"], rows)
+
+
+def _races(races: list[Race]) -> str:
+    def cell(timing: Timing | None, spread: bool = False) -> str:
+        if timing is None:
+            return ""
+        text = _number(timing.seconds * 1e3) + (f" ±{timing.spread / 2:.0%}" if spread else "")
+        if timing.extra_bytes is not None and timing.extra_bytes >= 2**20:
+            text += f" ({timing.extra_bytes / 2**20:,.0f})"
+        return text + ("" if timing.agrees else " †")
+
+    peers = list(dict.fromkeys(name for race in races for name in race.peers))
+    reads = any(race.read_seconds for race in races)
+    rows = [
+        [
+            race.work,
+            *[_number(race.read_seconds * 1e3) if race.read_seconds else ""] * reads,
+            cell(race.ours, spread=True),
+            *(cell(race.peers.get(name)) for name in peers),
+        ]
+        for race in races
+    ]
+    return _table(["Milliseconds (extra MiB)", *["reading"] * reads, "gpuauc", *peers], rows)
