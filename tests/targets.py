@@ -9,6 +9,9 @@ strict             NumPy's primitives behind array-api-strict's non-default devi
 cupy-emulated      the CuPy backend's own code and kernels, on the emulator
 cupy, numba-cuda   on a GPU (numba-cuda also in Numba's simulator, in a process of its own)
 =================  ==========================================================================
+
+``GPUAUC_TEST_TOOLCHAINS`` declares, in the same way, what is tested in processes of its own. Set it
+empty on NumPy 2.5, where numba-cuda cannot be imported.
 """
 
 import os
@@ -22,6 +25,7 @@ from gpuauc._backend_table import BACKENDS, Entry
 from gpuauc._backends.contract import Backend
 
 DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", "numpy,numba,strict,cupy-emulated").split(",")
+TOOLCHAINS = os.environ.get("GPUAUC_TEST_TOOLCHAINS", "numba-cuda-simulated").split(",")
 
 
 class Target(NamedTuple):
@@ -45,6 +49,10 @@ def set_up(declared, monkeypatch):
 
         monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend())
         return Target("cupy", _load("cupy"), emulator.place, 50_000)
+    if declared == "numba-cuda":
+        from tests.numba_cuda_backend import target
+
+        return target.set_up(monkeypatch)
     backend = _load(declared)
     if declared == "cupy":
         return Target(declared, backend, backend.xp.asarray)
