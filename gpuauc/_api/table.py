@@ -16,7 +16,18 @@ from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.curves import precision_recall_points, roc_points
 from gpuauc._metrics.merge import merge_tables, widen
+from gpuauc._metrics.partial import Span, table_partial_auc
+from gpuauc._metrics.precision import table_average_precision
+from gpuauc._metrics.thresholds import (
+    Criterion,
+    Objective,
+    OperatingPoint,
+    table_eer,
+    table_ks,
+    table_operating_point,
+)
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
 
@@ -86,6 +97,81 @@ class TieTable:
         """The area under the ROC curve: exact for counts, however many pairs there are."""
         with self._scope():
             return table_auc(self._backend, self._table)
+
+    def partial_auc(
+        self,
+        *,
+        fpr: tuple[float, float] | None = None,
+        tpr: tuple[float, float] | None = None,
+        standardize: bool = False,
+    ) -> float:
+        """The area over one range of FPR or TPR. See `gpuauc.partial_auc`."""
+        span = Span.of(fpr, tpr, standardize)
+        with self._scope():
+            return table_partial_auc(self._backend, self._table, span)
+
+    def average_precision(self) -> float:
+        """The mean, over the positives, of the precision at their score."""
+        with self._scope():
+            return table_average_precision(self._backend, self._table)
+
+    def roc_curve(self, *, drop_intermediate: bool = True) -> tuple[Array, Array, Array]:
+        """``fpr, tpr, thresholds``. See `gpuauc.roc_curve`."""
+        with self._scope():
+            points = roc_points(self._backend, self._table, self._dtype, drop_intermediate)
+            fpr, tpr, thresholds = map(self._origin.restore, points)
+        return fpr, tpr, thresholds
+
+    def precision_recall_curve(
+        self, *, drop_intermediate: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """``precision, recall, thresholds``. See `gpuauc.precision_recall_curve`."""
+        with self._scope():
+            points = precision_recall_points(self._backend, self._table, drop_intermediate)
+            precision, recall, thresholds = map(self._origin.restore, points)
+        return precision, recall, thresholds
+
+    def operating_point(
+        self,
+        *,
+        max_fpr: float | None = None,
+        min_tpr: float | None = None,
+        min_precision: float | None = None,
+        costs: tuple[float, float] | None = None,
+        maximize: Objective | None = None,
+    ) -> OperatingPoint:
+        """The best threshold by one rule. See `gpuauc.operating_point`."""
+        criterion = Criterion.of(
+            max_fpr=max_fpr,
+            min_tpr=min_tpr,
+            min_precision=min_precision,
+            costs=costs,
+            maximize=maximize,
+        )
+        with self._scope():
+            return table_operating_point(self._backend, self._table, criterion)
+
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the classes: the largest ``|TPR - FPR|``.
+
+        Examples
+        --------
+        >>> tie_table([0, 0, 1, 1], [1, 3, 2, 4]).ks()
+        0.5
+        """
+        with self._scope():
+            return table_ks(self._backend, self._table)
+
+    def eer(self) -> float:
+        """The equal error rate: where the ROC curve, interpolated, has ``FPR = 1 - TPR``.
+
+        Examples
+        --------
+        >>> tie_table([0, 0, 1, 1], [1, 2, 2, 3]).eer()
+        0.25
+        """
+        with self._scope():
+            return table_eer(self._backend, self._table)
 
     def merged(self, other: TieTable) -> TieTable:
         """A new table of the rows of both, with this one's backend, array type and device.

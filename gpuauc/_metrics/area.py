@@ -8,15 +8,19 @@ from typing import Any
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Counts, Table, Tally
 from gpuauc._inputs.dtypes import Array
+from gpuauc._metrics.running import Steps, class_totals, is_weighted, steps
 from gpuauc._warnings import UndefinedMetricWarning, warn
+
+SAFE_PAIRS = 1e200
+"""Where the product of the class totals is beyond this or its inverse, shares replace weights."""
 
 _LIMB_BITS = 16
 _LIMB_BLOCK = 2**30  # Products of two limbs are under 2**32, so a block's sum fits in int64.
 
 
-def undefined_auc(has_positives: bool) -> float:
+def undefined_auc(has_positives: bool, metric: str = "AUC") -> float:
     absent = "negative" if has_positives else "positive"
-    warn(f"AUC is undefined: y_true has no {absent} rows.", UndefinedMetricWarning)
+    warn(f"{metric} is undefined: y_true has no {absent} rows.", UndefinedMetricWarning)
     return math.nan
 
 
@@ -40,15 +44,29 @@ def count_table_pairs(backend: Backend, table: Table) -> Counts:
 
 def table_auc(backend: Backend, table: Table) -> float:
     xp = backend.xp
-    if table.pos.dtype == xp.int64:
+    if not is_weighted(backend, table):
         wins, ties, tally = count_table_pairs(backend, table)
         return auc_of_counts(tally.n_pos, tally.n_neg, wins, ties)
-    total_pos, total_neg = float(xp.sum(table.pos)), float(xp.sum(table.neg))
+    total_pos, total_neg = class_totals(backend, table)
     if not (total_pos and total_neg):
         return undefined_auc(total_pos > 0)
-    # Shares, not weights, are multiplied, so that no scale of weights overflows or vanishes.
-    pos, neg = table.pos / total_pos, table.neg / total_neg
-    return min(1.0, float(xp.sum(neg * (xp.cumulative_sum(pos) - pos / 2))))
+    if not 1 / SAFE_PAIRS < total_pos * total_neg < SAFE_PAIRS:
+        table = table._replace(pos=table.pos / total_pos, neg=table.neg / total_neg)
+    won = lost = 0.0
+    for block in steps(backend, table):
+        block_won, block_lost = won_and_lost(block)
+        won, lost = won + float(xp.sum(block_won)), lost + float(xp.sum(block_lost))
+    return won / (won + lost)
+
+
+def won_and_lost(block: Steps) -> tuple[Array, Array]:
+    """Twice the pairs that each step adds below the ROC curve, and twice those above it.
+
+    The AUC is the first's share of both, which is exactly 1, 0 or 1/2 for a perfect, reversed or
+    constant model, and exact for whole weights.
+    """
+    pos, neg, tp, fp = block
+    return neg * (2 * tp - pos), pos * (2 * fp - neg)
 
 
 def _exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: int) -> int:

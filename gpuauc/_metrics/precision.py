@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
+from gpuauc._inputs.dtypes import Array
+from gpuauc._metrics.running import Steps, class_totals, steps
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 
@@ -14,10 +16,19 @@ def precision_sum(
 
     The table may be one range of scores, below rows that total `pos_above` and `neg_above`.
     """
-    xp = backend.xp
-    pos, neg = xp.astype(table.pos, xp.float64), xp.astype(table.neg, xp.float64)
-    tp, fp = xp.cumulative_sum(pos) + pos_above, xp.cumulative_sum(neg) + neg_above
-    return float(xp.sum(pos * (tp / (tp + fp))))
+    total = 0.0
+    for block in steps(backend, table):
+        if pos_above or neg_above:
+            block = block._replace(tp=block.tp + pos_above, fp=block.fp + neg_above)
+        total += float(backend.xp.sum(precision_terms(block)))
+    return total
+
+
+def precision_terms(block: Steps) -> Array:
+    """Each step's positives times its precision."""
+    terms = block.tp / (block.tp + block.fp)
+    terms *= block.pos
+    return terms
 
 
 def average_precision_of_sum(total: float, total_pos: float) -> float:
@@ -29,4 +40,5 @@ def average_precision_of_sum(total: float, total_pos: float) -> float:
 
 
 def table_average_precision(backend: Backend, table: Table) -> float:
-    return average_precision_of_sum(precision_sum(backend, table), float(backend.xp.sum(table.pos)))
+    total_pos, _ = class_totals(backend, table)
+    return average_precision_of_sum(precision_sum(backend, table), total_pos)
