@@ -1,0 +1,1 @@
+"""The accumulators: metrics of rows that arrive in batches."""

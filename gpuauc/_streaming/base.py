@@ -1,0 +1,229 @@
+"""What every accumulator does alike: take batches, follow them to their device, and be stored."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Rows
+from gpuauc._config import check_backend_name
+from gpuauc._dispatch import GPU_ROWS, choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import UINT8, DType
+from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.transfer import Origin
+from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._sample.sample import Sample
+from gpuauc._streaming import archive
+from gpuauc._streaming.archive import Snapshot
+from gpuauc._streaming.ledger import Ledger
+from gpuauc._streaming.stores import Arrays
+
+
+class Stream(ABC):
+    """A subclass supplies the stores. Its abstract methods are called within `_scope`."""
+
+    _kind: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        pos_label: Label | None = None,
+        nan_policy: NanPolicy = "raise",
+        decimals: int | None = None,
+        ignore_index: Label | None = None,
+        backend: str | None = None,
+    ) -> None:
+        self._rule = Rule.of(pos_label, nan_policy, decimals, "strict", ignore_index)
+        if ignore_index is not None and self._rule.ignore_index == self._rule.positive:
+            raise ValueError(f"ignore_index={ignore_index!r} is the positive label.")
+        if backend is not None:
+            check_backend_name(backend, "backend")
+        self._requested = backend
+        self.reset()
+
+    @abstractmethod
+    def _clear(self) -> None:
+        """Drop the stores. New ones are made when they are first needed."""
+
+    @abstractmethod
+    def _add(self, rows: Rows) -> None:
+        """Store some classified rows, without waiting for the device."""
+
+    @abstractmethod
+    def _export(self) -> dict[str, Arrays]:
+        """The stores on the host."""
+
+    @abstractmethod
+    def _absorb(self, parts: dict[str, Arrays]) -> None:
+        """Add copies of exported stores."""
+
+    def _admit(self, dtype: DType) -> None:  # noqa: B027
+        """Raise if scores of this dtype cannot join those so far."""
+
+    def _options(self) -> dict[str, Any]:
+        names = ("pos_label", "nan_policy", "decimals", "ignore_index")
+        return {name: getattr(self._rule, name) for name in names}
+
+    def update(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> None:
+        """Add a batch. Nothing refers to its arrays afterwards.
+
+        On the host, a bad batch raises and changes nothing. On a GPU this never waits for the
+        device, so bad labels, scores and weights are raised when a result is asked for.
+
+        Parameters
+        ----------
+        y_true, y_score : array_like
+            Labels and real scores of one shape, perhaps empty. Several dimensions are pooled.
+        sample_weight : array_like, optional
+            A finite weight of at least 0 for each row. Rows given without one weigh 1.
+        """
+        labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
+        weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
+        on_gpu = labels.on_gpu or scores.on_gpu or (weights is not None and weights.on_gpu)
+        size = scores.size
+        backend = self._choose(size, on_gpu)
+        sample = Sample.of(labels, scores, weights, self._rule, backend.name, allow_empty=True)
+        if not size:
+            return
+        if self._rule.decimals is None:
+            self._admit(scores.dtype)
+        self._move(backend, sample.anchor)
+        with self._scope():
+            rows, found = self._ledger.classify(sample)
+            if rows.size:
+                self._add(rows)
+        self._ledger.record(found)
+        if not self._rows:
+            self._origin = Origin.of(y_score)
+        self._rows += size
+
+    @abstractmethod
+    def compute(self) -> float:
+        """The AUC."""
+
+    def reset(self) -> None:
+        """Forget every row, and any bad input that a GPU has counted."""
+        self._backend = choose("numpy", 0, False)
+        self._anchor = Column(np.empty(0, np.uint8), UINT8)
+        self._origin = Origin()
+        self._ledger = Ledger()
+        self._rows = 0
+        self._clear()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state to exactly this path, whole or not at all, as an ``.npz`` archive."""
+        archive.write(path, self._snapshot().pack())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, backend: str | None = None) -> Self:
+        """Read what `save` wrote, with the options that it had. No pickle is ever loaded.
+
+        Raises
+        ------
+        ValueError
+            If the file is truncated, damaged, of another kind, or from a newer version.
+        """
+        if backend is not None:
+            check_backend_name(backend, "backend")
+        self = object.__new__(cls)
+        self._restore(archive.read(path), os.fspath(path), backend)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"arrays": self._snapshot().pack(), "backend": self._requested}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._restore(state["arrays"], "This pickle", state["backend"])
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} given {self._rows:,} rows>"
+
+    def _restore(self, packed: Arrays, source: str, backend: str | None) -> None:
+        snapshot = Snapshot.unpack(packed, source)
+        if snapshot.kind != self._kind:
+            raise ValueError(
+                f"{source} was saved by {snapshot.kind}, so {self._kind} cannot load it."
+            )
+        with archive.blaming(source):
+            type(self).__init__(self, **snapshot.options, backend=backend)
+            self._include(snapshot)
+
+    def _merge(self, other: Stream) -> None:
+        if not isinstance(other, Stream) or other._kind != self._kind:
+            raise TypeError(f"other must be another {self._kind}, got {type(other).__name__}.")
+        theirs = other._options()
+        for name, mine in self._options().items():
+            if mine != theirs[name]:
+                raise ValueError(
+                    f"other has {name}={theirs[name]!r} but this has {name}={mine!r}; "
+                    "only accumulators with the same options merge."
+                )
+        snapshot = other._snapshot()
+        with self._scope():
+            self._rule.check(self._ledger.findings(self._backend).merged(snapshot.found))
+        if not self._rows:
+            self._origin = other._origin
+        self._include(snapshot)
+
+    def _snapshot(self) -> Snapshot:
+        with self._scope():
+            found = self._ledger.findings(self._backend)
+            return Snapshot(self._kind, self._options(), self._rows, found, self._export())
+
+    def _include(self, snapshot: Snapshot) -> None:
+        with self._scope():
+            found = self._ledger.findings(self._backend).merged(snapshot.found)
+            self._absorb(snapshot.parts)
+        self._ledger.record(found)
+        self._rows += snapshot.rows
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        """The scope in which to work out a result, unless there has been bad input or none."""
+        self._move(self._choose(0, False), self._anchor)
+        with self._scope():
+            found = self._ledger.findings(self._backend)
+            self._rule.check(found)
+            if not (found.n_pos or found.n_neg):
+                dropped = f": all {self._rows:,} were ignored or omitted" * (self._rows > 0)
+                raise ValueError(f"This {self._kind} has no rows{dropped}; call update first.")
+            yield
+
+    def _choose(self, new_rows: int, on_gpu: bool) -> Backend:
+        # The stream's length, not a batch's, repays loading compiled code. No length repays a
+        # copy of each batch to a GPU, after which errors could no longer be raised at once.
+        n_rows = min(self._rows + new_rows, GPU_ROWS - 1)
+        return choose(self._requested, n_rows, on_gpu or self._backend.on_gpu)
+
+    def _move(self, backend: Backend, anchor: Column) -> None:
+        """Put the stores where this backend can add to them."""
+        if backend is self._backend:
+            return
+        with self._scope():
+            self._ledger.findings(self._backend)
+            parts = None if backend.xp is self._backend.xp else self._export()
+        self._backend, self._anchor = backend, _marker(backend, anchor)
+        if parts is not None:
+            self._clear()
+            with self._scope():
+                self._absorb(parts)
+
+    def _scope(self) -> AbstractContextManager[object]:
+        return self._backend.scope(self._anchor)
+
+
+def _marker(backend: Backend, anchor: Column) -> Column:
+    """An empty column that gives the same scope as `anchor`, without keeping its memory alive."""
+    origin = Origin.of(anchor.values) if anchor.on_gpu else Origin()
+    if origin.xp is not None:
+        return read_numbers(origin.xp.empty(0, device=origin.device), "")
+    with backend.scope(anchor):
+        empty = backend.xp.empty(0, dtype=backend.xp.uint8, device=backend.device)
+    return Column(empty, UINT8, on_gpu=backend.on_gpu)

@@ -1,0 +1,115 @@
+"""`BinnedAccumulator`: guaranteed bounds on the AUC of a stream, in constant memory."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, Self
+
+from gpuauc._backends.records import Rows
+from gpuauc._inputs.dtypes import HostArray
+from gpuauc._sample.rule import Label, NanPolicy
+from gpuauc._streaming.base import Stream
+from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
+from gpuauc._streaming.stores import Arrays, BinStore
+from gpuauc._warnings import warn
+
+
+class BoundedStream(Stream):
+    """A stream whose results come from totals in bins."""
+
+    def __init__(
+        self,
+        bins: int | None = None,
+        range: tuple[float, float] | None = None,
+        *,
+        pos_label: Label | None = None,
+        nan_policy: NanPolicy = "raise",
+        decimals: int | None = None,
+        ignore_index: Label | None = None,
+        backend: str | None = None,
+    ) -> None:
+        self._binning = Binning.of(bins, range)
+        super().__init__(
+            pos_label=pos_label,
+            nan_policy=nan_policy,
+            decimals=decimals,
+            ignore_index=ignore_index,
+            backend=backend,
+        )
+
+    @abstractmethod
+    def _totals(self) -> HostArray:
+        """As `BinStore.totals` gives them."""
+
+    def bounds(self) -> tuple[float, float]:
+        """``(low, high)``, which hold the exact AUC; NaN, with a warning, for one class.
+
+        They count the pairs within one bin as all lost, and as all won.
+        """
+        with self._checked():
+            return self._binning.bounds(self._totals())
+
+    def compute(self) -> float:
+        """The midpoint of `bounds`, with a warning if they are over 0.01 apart."""
+        low, high = self.bounds()
+        if high - low > WIDE_BOUNDS:
+            warn(
+                f"So many scores share a bin that the AUC is only known to lie in [{low:.3f}, "
+                f"{high:.3f}]. {self._binning.remedy()}; or use the exact Accumulator."
+            )
+        return (low + high) / 2
+
+    def _options(self) -> dict[str, Any]:
+        return {"bins": self._binning.n_bins, "range": self._binning.range} | super()._options()
+
+
+class BinnedAccumulator(BoundedStream):
+    """Guaranteed bounds on the AUC of rows that arrive in batches, in constant memory.
+
+    Parameters
+    ----------
+    bins : int, optional
+        How many equal bins divide `range`, which it needs: by default 65,536. A bin takes 16 bytes.
+    range : (float, float), optional
+        Scores below ``low``, and scores from ``high`` on, go to two more bins. With no range, bins
+        follow the bits of the score as a float32: 1,024 for each power of two, in 8 MiB. That
+        suits logits and small probabilities, but not scores crowded near 1.
+    pos_label, nan_policy, decimals, ignore_index, backend
+        As in `Accumulator`.
+
+    Examples
+    --------
+    >>> auc = BinnedAccumulator(bins=10, range=(0, 1))
+    >>> auc.update([0, 0, 1, 1], [0.11, 0.42, 0.48, 0.93])
+    >>> auc.bounds()
+    (0.75, 1.0)
+    """
+
+    _kind = "BinnedAccumulator"
+
+    def merge(self, other: BinnedAccumulator) -> Self:
+        """Add the rows of an accumulator with the same options, which is unchanged. Returns self."""
+        self._merge(other)
+        return self
+
+    def _clear(self) -> None:
+        self._made: BinStore | None = None
+
+    @property
+    def _store(self) -> BinStore:
+        if self._made is None:
+            self._made = BinStore(self._backend, self._binning.bins)
+        return self._made
+
+    def _add(self, rows: Rows) -> None:
+        self._store.add(self._backend, self._binning.coded(self._backend, rows))
+
+    def _totals(self) -> HostArray:
+        return self._store.totals(self._backend)
+
+    def _export(self) -> dict[str, Arrays]:
+        return {} if self._made is None else {"histogram": self._made.export(self._backend)}
+
+    def _absorb(self, parts: dict[str, Arrays]) -> None:
+        if parts:
+            self._store.absorb(self._backend, parts["histogram"])

@@ -1,0 +1,119 @@
+"""How scores are put in bins, and what bins guarantee about an AUC.
+
+The bounds rest on one fact: a higher score never gets a lower bin, whatever its dtype or backend.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Bins, Rows, Table
+from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT32, INT32, DType, HostArray
+from gpuauc._metrics.area import count_table_pairs, table_auc, undefined_auc
+from gpuauc._streaming.stores import occupied_bins
+
+DEFAULT_BINS = 2**16
+MAX_BINS = 2**26  # 1 GiB of totals.
+WIDE_BOUNDS = 0.01
+"""Bounds further apart than this deserve a warning."""
+
+# The sign, the exponent and 10 bits of a float32's significand: 8 MiB of totals.
+_FLOAT_BINS = Bins(low=0, shift=13, n_bins=2**19)
+_SUBNORMAL_BINS = slice(2**18 - 2**10, 2**18 + 2**10)
+# Weighted bounds move outward by this much, which is well over the rounding of their sums.
+_ROUNDING = 1e-12
+
+
+class Binning(NamedTuple):
+    """`n_bins` equal bins over `range` and two end bins; or, with neither, a float32's top bits."""
+
+    n_bins: int | None
+    range: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, bins: Any, span: Any) -> Binning:
+        """Check the options as a caller gave them."""
+        if span is None:
+            if bins is not None:
+                raise ValueError("bins needs range=(low, high); or pass neither.")
+            return cls(None, None)
+        count = DEFAULT_BINS if bins is None else whole_number(bins, "bins", 1, MAX_BINS)
+        try:
+            low, high = map(float, span)
+        except (TypeError, ValueError):
+            raise TypeError(f"range must be two numbers, (low, high), got {span!r}.") from None
+        if not (low < high and 0 < count / (high - low) < math.inf):
+            raise ValueError(f"range must be finite, with low below high, got {span!r}.")
+        return cls(count, (low, high))
+
+    @property
+    def dtype(self) -> DType:
+        """That of the scores which `coded` gives."""
+        return FLOAT32 if self.n_bins is None else INT32
+
+    @property
+    def bins(self) -> Bins:
+        """The bins of those scores."""
+        return _FLOAT_BINS if self.n_bins is None else Bins(INT32.top - 1, 0, self.n_bins + 2)
+
+    def coded(self, backend: Backend, rows: Rows) -> Rows:
+        """The rows with float32 scores, or with their bins from -1 to `n_bins` as scores."""
+        if self.range is None and rows.scores.dtype == FLOAT32:
+            return rows
+        xp = backend.xp
+        values = backend.asarray(backend.to_float64(rows.scores))
+        # An overflow gives an infinity, which is in order. A NaN's row is already skipped.
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            if self.range is not None and self.n_bins is not None:
+                low, high = self.range
+                values = xp.floor((values - low) * (self.n_bins / (high - low)))
+                values = xp.clip(values, -1.0, float(self.n_bins))
+            codes = xp.astype(values, getattr(xp, self.dtype.name))
+        return rows._replace(scores=Column(codes, self.dtype, on_gpu=backend.on_gpu))
+
+    def bounds(self, totals: HostArray) -> tuple[float, float]:
+        """The AUC if every pair within a bin is lost, and if every one is won."""
+        if self.range is None and totals[_SUBNORMAL_BINS].any():
+            # A GPU rounds float64 to zero where a CPU rounds it to a subnormal float32.
+            totals, as_one = totals.copy(), totals[_SUBNORMAL_BINS].sum(axis=0)
+            totals[_SUBNORMAL_BINS] = 0
+            totals[_SUBNORMAL_BINS.start] = as_one
+        bins = occupied_bins(totals)[::-1]
+        neg, pos = totals[bins].T
+        if not (pos.any() and neg.any()):
+            return (undefined_auc(bool(pos.any())),) * 2
+        host, table = choose("numpy", bins.size, False), Table(bins, pos, neg)
+        if totals.dtype.kind == "i":
+            wins, ties, tally = count_table_pairs(host, table)
+            pairs = tally.n_pos * tally.n_neg
+            return wins / pairs, (wins + ties) / pairs
+        middle, reach = table_auc(host, table), float(tied_share(totals[bins])) / 2 + _ROUNDING
+        return max(middle - reach, 0.0), min(middle + reach, 1.0)
+
+    def remedy(self) -> str:
+        if self.range is None:
+            return "Pass logits instead of probabilities, or a range around the scores"
+        return "Pass more bins, or a range that fits the scores"
+
+
+def tied_share(totals: HostArray) -> Any:
+    """The share of pairs that fall within one bin, from totals of shape ``(..., bins, 2)``."""
+    sums = totals.sum(axis=-2, keepdims=True)
+    return (totals / np.where(sums > 0, sums, 1)).prod(axis=-1).sum(axis=-1)
+
+
+def whole_number(value: Any, name: str, lowest: int, highest: int = 2**62) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    number = int(value)
+    if not lowest <= number <= highest:
+        limit = f"at least {lowest}" if number < lowest else f"at most {highest:,}"
+        raise ValueError(f"{name} must be {limit}, got {number:,}.")
+    return number

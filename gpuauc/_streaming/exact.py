@@ -1,0 +1,146 @@
+"""`Accumulator`: the exact AUC of a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Self
+
+from gpuauc._api.binary import binary_auc
+from gpuauc._api.table import TieTable
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import SKIPPED, Bins, Rows, Table
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
+from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.merge import merge_tables, widen
+from gpuauc._sample.rule import Rule
+from gpuauc._sample.sample import Sample
+from gpuauc._streaming.base import Stream
+from gpuauc._streaming.stores import Arrays, BinStore, RowStore
+
+_WEIGHTED = "weighted_"
+
+
+class Accumulator(Stream):
+    """The exact AUC of rows that arrive in batches.
+
+    However the rows are split, ordered and merged, the unweighted result equals `roc_auc_score`
+    on all of them, bit for bit. A row takes the bytes of its score, one for its label and eight
+    for a weight, and an eighth more as room to grow. Scores of up to 16 bits take constant memory.
+
+    Batches may differ in dtype if one dtype holds all their scores exactly.
+
+    Parameters
+    ----------
+    pos_label, nan_policy, decimals, backend
+        As in `pair_counts`.
+    ignore_index : number or str, optional
+        Rows with this label are left out.
+
+    Examples
+    --------
+    >>> auc = Accumulator()
+    >>> auc.update([0, 1], [-0.6, 0.9])
+    >>> auc.update([0, 1], [0.8, 0.75])
+    >>> auc.compute()
+    0.75
+    """
+
+    _kind = "Accumulator"
+
+    def compute(self) -> float:
+        """The AUC of all rows so far; NaN, with a warning, if they are of one class."""
+        with self._checked():
+            store, *others = self._stores.values()
+            if isinstance(store, RowStore) and not others:
+                return binary_auc(as_sample(self._backend, store.rows(self._backend)))
+            return table_auc(self._backend, self._table())
+
+    def table(self) -> TieTable:
+        """The `TieTable` of all rows so far, in the array type of the first batch's scores."""
+        with self._checked():
+            return TieTable._of(self._backend, self._table(), self._dtype(), self._origin)
+
+    def merge(self, other: Accumulator) -> Self:
+        """Add the rows of an accumulator with the same options, which is unchanged. Returns self."""
+        self._merge(other)
+        return self
+
+    # Each dtype, weighted or not, has a store of its own. So no update converts earlier rows.
+
+    def _clear(self) -> None:
+        self._stores: dict[tuple[str, bool], RowStore | BinStore] = {}
+
+    def _admit(self, dtype: DType) -> None:
+        if (dtype.name, False) not in self._stores:
+            self._dtype(dtype)
+
+    def _add(self, rows: Rows) -> None:
+        self._store(rows.scores.dtype, rows.weights is not None).add(self._backend, rows)
+
+    def _export(self) -> dict[str, Arrays]:
+        return {
+            _WEIGHTED * weighted + name: store.export(self._backend)
+            for (name, weighted), store in self._stores.items()
+        }
+
+    def _absorb(self, parts: dict[str, Arrays]) -> None:
+        dtypes = {part: DTYPES[part.removeprefix(_WEIGHTED)] for part in parts}
+        if parts:
+            self._dtype(*dtypes.values())
+        for part, arrays in parts.items():
+            self._store(dtypes[part], part.startswith(_WEIGHTED)).absorb(self._backend, arrays)
+
+    def _store(self, dtype: DType, weighted: bool) -> RowStore | BinStore:
+        key = dtype.name, weighted
+        if key not in self._stores:
+            if dtype.width <= 16:
+                self._stores[key] = BinStore(self._backend, Bins(0, 0, dtype.max_key + 1))
+            else:
+                self._stores[key] = RowStore(dtype, weighted)
+        return self._stores[key]
+
+    def _dtype(self, *new: DType) -> DType:
+        return stream_dtype([*(DTYPES[name] for name, _ in self._stores), *new], "y_score")
+
+    def _table(self) -> Table:
+        backend, wide = self._backend, self._dtype().decoded
+        tables = []
+        for (name, _), store in self._stores.items():
+            dtype = DTYPES[name]
+            if isinstance(store, BinStore):
+                tables.append(_table_of_bins(backend, store.export(backend), dtype, wide))
+            else:
+                table = backend.tie_table(store.rows(backend))
+                scores = widen(backend, Column(table.scores, dtype, on_gpu=backend.on_gpu), wide)
+                tables.append(table._replace(scores=scores))
+        return tables[0] if len(tables) == 1 else merge_tables(backend, tables, wide)
+
+
+def stream_dtype(dtypes: Collection[DType], name: str) -> DType:
+    """The narrowest dtype that holds the scores of every batch, in whatever order they came."""
+    for wide in (*dtypes, *sorted(DTYPES.values(), key=lambda dtype: dtype.width)):
+        if all(holds(wide, dtype) for dtype in dtypes):
+            return wide
+    listed = " and ".join(dict.fromkeys(dtype.name for dtype in dtypes))
+    raise TypeError(
+        f"{name} has batches of {listed}, and no dtype holds them all exactly; "
+        "convert the batches to one dtype."
+    )
+
+
+def as_sample(backend: Backend, rows: Rows) -> Sample:
+    """Classified rows, for the functions that split their work to fit in memory."""
+    return Sample(backend, rows.labels, rows.scores, rows.weights, Rule(ignore_index=SKIPPED))
+
+
+def _table_of_bins(backend: Backend, exported: Arrays, dtype: DType, wide: DType) -> Table:
+    """The table of a store with one bin for each key of `dtype`."""
+    keys, totals = exported["bins"][::-1].astype(dtype.unsigned), exported["totals"][::-1]
+    kind = FLOAT64 if totals.dtype.kind == "f" else INT64
+    columns = (
+        Column(dtype.values(keys).astype(wide.storage), wide),
+        Column(totals[:, 1], kind),
+        Column(totals[:, 0], kind),
+    )
+    return Table(*(backend.asarray(backend.load(column)) for column in columns))

@@ -1,0 +1,171 @@
+"""Where classified rows are kept: in growing blocks, or as totals in bins.
+
+Every method is called within the scope of its backend, which may differ from call to call among
+backends that share their arrays. Only those that return host arrays wait for the device.
+"""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import N_COUNTERS, SKIPPED, Bins, Rows
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT64, INT64, UINT8, Array, DType, HostArray
+
+Arrays: TypeAlias = dict[str, HostArray]
+
+# A new block is an eighth of the rows so far, so float32 rows take at most 5 * 9 / 8 bytes each.
+_GROWTH = 8
+_SMALLEST_BLOCK = 256
+
+
+class Block:
+    """Room for a fixed number of classified rows, whose scores have 32 or 64 bits."""
+
+    def __init__(self, backend: Backend, dtype: DType, weighted: bool, size: int) -> None:
+        def empty(dtype: DType) -> Array:
+            return backend.xp.empty(
+                size, dtype=getattr(backend.xp, dtype.name), device=backend.device
+            )
+
+        self.dtype, self.size = dtype, size
+        self.classes, self.scores = empty(UINT8), empty(dtype)
+        self.weights = empty(FLOAT64) if weighted else None
+
+    def write(self, backend: Backend, at: int, rows: Rows, start: int, stop: int) -> None:
+        """Copy ``rows[start:stop]`` to position `at`. Rows with no weights weigh 1."""
+        place = slice(at, at + stop - start)
+        self.classes[place] = rows.labels.values[start:stop]
+        self.scores[place] = backend.asarray(rows.scores)[start:stop]
+        if self.weights is not None:
+            weights = rows.weights
+            self.weights[place] = 1.0 if weights is None else backend.asarray(weights)[start:stop]
+
+    def rows(self, backend: Backend, start: int, stop: int) -> Rows:
+        """A view of some of the rows."""
+        scores, on_gpu = self.scores[start:stop], backend.on_gpu
+        weights = None
+        if self.weights is not None:
+            weights = Column(self.weights[start:stop], FLOAT64, on_gpu=on_gpu)
+        return Rows.classified(
+            self.classes[start:stop], Column(scores, self.dtype, on_gpu=on_gpu), weights
+        )
+
+
+class RowStore:
+    """Copies of rows whose scores have one dtype, and which all have weights or all have none."""
+
+    def __init__(self, dtype: DType, weighted: bool) -> None:
+        self._dtype, self._weighted = dtype, weighted
+        self._blocks: list[Block] = []
+        self._size = 0
+        self._room = 0  # At the end of the last block.
+
+    def add(self, backend: Backend, rows: Rows) -> None:
+        size = rows.size
+        fits = min(self._room, size)
+        if fits:
+            last = self._blocks[-1]
+            last.write(backend, last.size - self._room, rows, 0, fits)
+        if fits < size:
+            block = self._block(backend, max(size - fits, self._size // _GROWTH, _SMALLEST_BLOCK))
+            block.write(backend, 0, rows, fits, size)
+            self._blocks.append(block)
+            self._room += block.size
+        self._room -= size
+        self._size += size
+
+    def rows(self, backend: Backend) -> Rows:
+        """A view of all the rows, which are joined into one block for good."""
+        if len(self._blocks) > 1:
+            whole, at = self._block(backend, self._size), 0
+            for block in self._blocks:
+                used = min(block.size, self._size - at)
+                whole.write(backend, at, block.rows(backend, 0, used), 0, used)
+                at += used
+            self._blocks, self._room = [whole], 0
+        return self._blocks[0].rows(backend, 0, self._size)
+
+    def export(self, backend: Backend) -> Arrays:
+        return export_rows(backend, self.rows(backend))
+
+    def absorb(self, backend: Backend, arrays: Arrays) -> None:
+        self.add(backend, import_rows(backend, arrays, self._dtype, self._weighted))
+
+    def _block(self, backend: Backend, size: int) -> Block:
+        return Block(backend, self._dtype, self._weighted, size)
+
+
+class BinStore:
+    """Each class's total in each bin: int64 rows, or float64 once any row has had a weight."""
+
+    def __init__(self, backend: Backend, bins: Bins) -> None:
+        self._bins = bins
+        xp, device = backend.xp, backend.device
+        self._totals = xp.zeros((1, bins.n_bins, 2), dtype=xp.int64, device=device)
+        self._unread_tally = xp.zeros(N_COUNTERS, dtype=xp.int64, device=device)
+
+    def add(self, backend: Backend, rows: Rows) -> None:
+        xp = backend.xp
+        if rows.weights is not None:
+            self._totals = xp.astype(self._totals, xp.float64, copy=False)
+        elif self._totals.dtype == xp.float64:
+            ones = xp.ones(rows.size, dtype=xp.float64, device=backend.device)
+            rows = rows._replace(weights=Column(ones, FLOAT64, on_gpu=backend.on_gpu))
+        backend.histogram(rows, self._bins, self._totals, self._unread_tally)
+
+    def totals(self, backend: Backend) -> HostArray:
+        """The negatives' and the positives' total in each bin, on the host. Perhaps a view."""
+        return backend.to_host(self._totals).reshape(-1, 2)
+
+    def export(self, backend: Backend) -> Arrays:
+        totals = self.totals(backend)
+        bins = occupied_bins(totals)
+        return {"bins": bins, "totals": totals[bins]}
+
+    def absorb(self, backend: Backend, arrays: Arrays) -> None:
+        xp = backend.xp
+        bins, totals = arrays["bins"], arrays["totals"]
+        _require(bins, INT64, (bins.size,), self._bins.n_bins - 1)
+        _require(totals, FLOAT64 if totals.dtype.kind == "f" else INT64, (bins.size, 2), np.inf)
+        if totals.dtype.kind == "f":
+            self._totals = xp.astype(self._totals, xp.float64, copy=False)
+        dtype = FLOAT64 if self._totals.dtype == xp.float64 else INT64
+        cells = backend.load(Column(2 * bins[:, None] + np.arange(2), INT64))
+        values = backend.load(Column(totals.astype(dtype.storage), dtype))
+        flat = xp.reshape(self._totals, (-1,))  # A view, since the totals are contiguous.
+        backend.scatter_add(flat, backend.asarray(cells), backend.asarray(values))
+
+
+def occupied_bins(totals: HostArray) -> HostArray:
+    return np.flatnonzero(np.logical_or(totals[:, 0], totals[:, 1])).astype(np.int64, copy=False)
+
+
+def export_rows(backend: Backend, rows: Rows) -> Arrays:
+    columns = {"classes": rows.labels, "scores": rows.scores, "weights": rows.weights}
+    return {name: backend.to_host(column.values) for name, column in columns.items() if column}
+
+
+def import_rows(backend: Backend, arrays: Arrays, dtype: DType, weighted: bool) -> Rows:
+    """The inverse of `export_rows`."""
+    shape = (arrays["classes"].size,)
+
+    def load(name: str, dtype: DType, highest: float | None = None) -> Column:
+        _require(arrays[name], dtype, shape, highest)
+        column = backend.load(Column(arrays[name], dtype))
+        return column._replace(values=backend.asarray(column))
+
+    classes = load("classes", UINT8, SKIPPED).values
+    weights = load("weights", FLOAT64) if weighted else None
+    return Rows.classified(classes, load("scores", dtype), weights)
+
+
+def _require(array: HostArray, dtype: DType, shape: tuple[int, ...], highest: float | None) -> None:
+    """Kernels index by these arrays unchecked, and the arrays may come from a file."""
+    if array.dtype.name != dtype.storage.name or array.shape != shape:
+        raise ValueError(f"an array is {array.dtype}{array.shape}, not {dtype.storage}{shape}")
+    if highest is not None and array.size and not 0 <= array.min() <= array.max() <= highest:
+        raise ValueError(f"an array has values outside [0, {highest}]")

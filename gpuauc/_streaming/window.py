@@ -1,0 +1,134 @@
+"""`WindowAccumulator`: guaranteed bounds on the AUC of a stream's latest rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Rows
+from gpuauc._inputs.dtypes import HostArray
+from gpuauc._sample.rule import Label, NanPolicy
+from gpuauc._streaming.binned import BoundedStream
+from gpuauc._streaming.bins import Binning, whole_number
+from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
+
+
+class WindowAccumulator(BoundedStream):
+    """Guaranteed bounds on the AUC of the last `window` rows, for live monitoring.
+
+    An update costs the batch, whatever the window. A row of the window takes 5 bytes, or 13 with
+    weights, beside twice the bins of a `BinnedAccumulator`.
+
+    Parameters
+    ----------
+    window : int
+        How many of the latest rows count. An ignored or omitted row still takes its place.
+    bins, range, pos_label, nan_policy, decimals, ignore_index, backend
+        As in `BinnedAccumulator`.
+
+    Examples
+    --------
+    >>> auc = WindowAccumulator(2)
+    >>> auc.update([0, 1], [0.9, 0.1])
+    >>> auc.update([0, 1], [0.2, 0.7])
+    >>> auc.compute()
+    1.0
+    """
+
+    _kind = "WindowAccumulator"
+
+    def __init__(
+        self,
+        window: int,
+        bins: int | None = None,
+        range: tuple[float, float] | None = None,
+        *,
+        pos_label: Label | None = None,
+        nan_policy: NanPolicy = "raise",
+        decimals: int | None = None,
+        ignore_index: Label | None = None,
+        backend: str | None = None,
+    ) -> None:
+        self._window = whole_number(window, "window", 1)
+        super().__init__(
+            bins,
+            range,
+            pos_label=pos_label,
+            nan_policy=nan_policy,
+            decimals=decimals,
+            ignore_index=ignore_index,
+            backend=backend,
+        )
+
+    def _options(self) -> dict[str, Any]:
+        return {"window": self._window} | super()._options()
+
+    def _clear(self) -> None:
+        self._made: _Ring | None = None
+
+    @property
+    def _ring(self) -> _Ring:
+        if self._made is None:
+            self._made = _Ring(self._backend, self._binning, self._window)
+        return self._made
+
+    def _add(self, rows: Rows) -> None:
+        self._ring.add(self._backend, self._binning.coded(self._backend, rows))
+
+    def _totals(self) -> HostArray:
+        return self._ring.totals(self._backend)
+
+    def _export(self) -> dict[str, Arrays]:
+        return {} if self._made is None else {"window": self._made.export(self._backend)}
+
+    def _absorb(self, parts: dict[str, Arrays]) -> None:
+        if parts:
+            arrays = parts["window"]
+            rows = import_rows(self._backend, arrays, self._binning.dtype, "weights" in arrays)
+            self._ring.add(self._backend, rows)
+
+
+class _Ring:
+    """The latest coded rows, each written over the oldest."""
+
+    def __init__(self, backend: Backend, binning: Binning, size: int) -> None:
+        self._bins = binning.bins
+        self._block = Block(backend, binning.dtype, False, size)
+        self._next = self._filled = 0
+        # Counts of the rows that have entered and left. Their difference is the window's.
+        self._counts: tuple[BinStore, BinStore] | None
+        self._counts = BinStore(backend, self._bins), BinStore(backend, self._bins)
+
+    def add(self, backend: Backend, rows: Rows) -> None:
+        block, xp = self._block, backend.xp
+        if rows.weights is not None and block.weights is None:
+            block.weights = xp.ones(block.size, dtype=xp.float64, device=backend.device)
+            # A large weight that left would take the small ones of its bin with it.
+            self._counts = None
+        start = max(rows.size - block.size, 0)
+        while start < rows.size:  # Twice, if the rows wrap around.
+            at = self._next
+            end = min(at + rows.size - start, block.size)
+            if self._counts and self._filled == block.size:
+                self._counts[1].add(backend, block.rows(backend, at, end))
+            block.write(backend, at, rows, start, start + end - at)
+            if self._counts:
+                self._counts[0].add(backend, block.rows(backend, at, end))
+            start += end - at
+            self._next, self._filled = end % block.size, max(self._filled, end)
+
+    def totals(self, backend: Backend) -> HostArray:
+        if self._counts:
+            entered, left = (counts.totals(backend) for counts in self._counts)
+            totals: HostArray = entered - left
+            return totals
+        afresh = BinStore(backend, self._bins)
+        afresh.add(backend, self._block.rows(backend, 0, self._filled))
+        return afresh.totals(backend)
+
+    def export(self, backend: Backend) -> Arrays:
+        """The rows, oldest first."""
+        arrays = export_rows(backend, self._block.rows(backend, 0, self._filled))
+        return {name: np.roll(array, -self._next) for name, array in arrays.items()}
