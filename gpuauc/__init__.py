@@ -5,12 +5,14 @@ from gpuauc._api.scores import roc_auc_score
 from gpuauc._api.table import TieTable, tie_table
 from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
+from gpuauc._streaming.binned import BinnedAccumulator
 from gpuauc._streaming.exact import Accumulator
 from gpuauc._version import __version__
 from gpuauc._warnings import UndefinedMetricWarning
 
 __all__ = [
     "Accumulator",
+    "BinnedAccumulator",
     "PairCounts",
     "TieTable",
     "UndefinedMetricWarning",
