@@ -7,6 +7,7 @@ from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
 from gpuauc._streaming.binned import BinnedAccumulator
 from gpuauc._streaming.exact import Accumulator
+from gpuauc._streaming.window import WindowAccumulator
 from gpuauc._version import __version__
 from gpuauc._warnings import UndefinedMetricWarning
 
@@ -16,6 +17,7 @@ __all__ = [
     "PairCounts",
     "TieTable",
     "UndefinedMetricWarning",
+    "WindowAccumulator",
     "__version__",
     "available_backends",
     "config_context",
