@@ -1,16 +1,23 @@
 """The results of one binary sample on which the public functions are built.
 
-Each is called within the sample's scope, and raises for bad input.
+Each is called within the sample's scope, raises for bad input, and keeps to the memory limit: it
+takes the rows at once if they fit, and otherwise by key range.
 """
 
 from __future__ import annotations
 
+import functools
 from typing import Literal, TypeAlias, get_args
 
-from gpuauc._backends.records import Counts, Table
+from gpuauc._backends.records import Counts, Rows, Table
 from gpuauc._metrics.area import auc_of_counts, count_table_pairs, table_auc
 from gpuauc._metrics.precision import table_average_precision
 from gpuauc._sample.sample import Sample
+from gpuauc._sharding import pairwise
+from gpuauc._sharding.budget import Work
+from gpuauc._sharding.passes import counts_by_ranges, metric_by_ranges
+from gpuauc._sharding.route import within_memory
+from gpuauc._sharding.tables import table_within_memory
 
 Method: TypeAlias = Literal["auto", "rank", "pairwise", "trapezoid"]
 _METHODS = get_args(Method)
@@ -21,17 +28,32 @@ def check_method(method: Method) -> None:
         raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, got {method!r}.")
 
 
-def binary_table(sample: Sample) -> Table:
-    return sample.run(sample.backend.tie_table)
+def binary_table(sample: Sample, result_bytes: int = 0) -> Table:
+    """The tie table, unless it cannot fit along with `result_bytes` for each of its entries."""
+    return table_within_memory(sample, result_bytes)
 
 
 def binary_counts(sample: Sample, method: Method = "auto") -> Counts:
     """The pairs of an unweighted sample."""
+    backend = sample.backend
+    work: Work = "rank"
+    count = backend.rank_count
     if method == "trapezoid":
-        return count_table_pairs(sample.backend, binary_table(sample))
-    if method == "pairwise":
-        return sample.run(sample.backend.pairwise_count)
-    return sample.run(sample.backend.rank_count)
+        work = "table"
+
+        def count(rows: Rows) -> Counts:
+            table = backend.tie_table(rows)
+            return count_table_pairs(backend, table)._replace(tally=table.tally)
+
+    elif method == "pairwise":
+        pairwise.check_pairs(sample)
+        work, count = "pairwise", functools.partial(pairwise.count_in_steps, backend)
+    return within_memory(
+        sample,
+        work,
+        lambda: sample.run(count),
+        lambda budget: counts_by_ranges(sample, count, work, budget),
+    )
 
 
 def binary_auc(sample: Sample, method: Method = "auto") -> float:
@@ -42,8 +64,20 @@ def binary_auc(sample: Sample, method: Method = "auto") -> float:
         raise ValueError(
             f"method={method!r} counts unweighted pairs; with sample_weight use 'trapezoid'."
         )
-    return table_auc(sample.backend, binary_table(sample))
+    backend = sample.backend
+    return within_memory(
+        sample,
+        "table",
+        lambda: table_auc(backend, sample.run(backend.tie_table)),
+        lambda budget: metric_by_ranges(sample, "auc", budget),
+    )
 
 
 def binary_average_precision(sample: Sample) -> float:
-    return table_average_precision(sample.backend, binary_table(sample))
+    backend = sample.backend
+    return within_memory(
+        sample,
+        "table",
+        lambda: table_average_precision(backend, sample.run(backend.tie_table)),
+        lambda budget: metric_by_ranges(sample, "average_precision", budget),
+    )

@@ -1,0 +1,142 @@
+"""The tie table of a sample too large to sort at once, or a quick refusal if it cannot fit."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Rows, Table
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
+from gpuauc._progress import Progress
+from gpuauc._sample.sample import Sample
+from gpuauc._sharding.budget import (
+    entry_bytes,
+    fits,
+    key_dtype,
+    memory_limit,
+    sample_bytes,
+    too_large_error,
+)
+from gpuauc._sharding.chunks import chunks
+from gpuauc._sharding.histograms import BIN_BITS
+from gpuauc._sharding.passes import chunk_rows, gather, make_plan, survey
+from gpuauc._sharding.plan import Plan
+from gpuauc._sharding.route import is_small, with_retries
+from gpuauc._sharding.rows import join
+
+_WAY_OUT = (
+    "Round the scores with decimals=, or call roc_auc_score or average_precision_score, "
+    "which work within any limit"
+)
+# Of n rows, 16 * sqrt(n) hold about 128 tied pairs if every score occurs twice.
+_DRAWN_PER_ROOT = 16
+
+
+def table_within_memory(sample: Sample, result_bytes: int) -> Table:
+    """The tie table, unless it cannot fit along with `result_bytes` for each of its entries."""
+    backend = sample.backend
+
+    def whole() -> Table:
+        return sample.run(backend.tie_table)
+
+    def by_ranges(budget: int) -> Table:
+        return _by_ranges(sample, point_bytes(joined=True), budget // 2)
+
+    def point_bytes(joined: bool) -> int:
+        # While its pieces are joined, the table exists twice.
+        entry = entry_bytes(key_dtype(sample))
+        return entry + max(entry * joined, result_bytes)
+
+    if is_small(sample):
+        return with_retries(sample, "table", whole, by_ranges)
+    need = sample_bytes(sample, "table")
+    if fits(backend, max(need, sample.size * point_bytes(joined=False))):
+        return with_retries(sample, "table", whole, by_ranges)
+    limit = memory_limit(backend)
+    joined = need > limit
+    if key_dtype(sample).width > BIN_BITS:
+        n_points = with_retries(sample, "table", None, functools.partial(fewest_distinct, sample))
+        _check_size(sample, n_points, point_bytes(joined), limit)
+    table = with_retries(sample, "table", None if joined else whole, by_ranges)
+    _check_size(sample, table.scores.shape[0], point_bytes(joined), limit)
+    return table
+
+
+def _check_size(sample: Sample, n_points: int, point_bytes: int, limit: int) -> None:
+    if n_points * point_bytes > limit:
+        what = f"{sample.scores.name} has at least {n_points:,} distinct values, and the result"
+        raise too_large_error(n_points * point_bytes, limit, what, _WAY_OUT)
+
+
+def _by_ranges(sample: Sample, point_bytes: int, budget: int) -> Table:
+    backend, dtype = sample.backend, key_dtype(sample)
+    limit = memory_limit(backend)
+    found = survey(sample, budget)
+    plan = make_plan(found, "table", budget)
+    wide = np.flatnonzero(plan.low < plan.high).tolist()
+    pieces: list[Table] = []
+    done = 0
+    with Progress("sorting", len(wide) * sample.size) as progress:
+        for index in wide:
+            keys = (int(field[index]) for field in (plan.low, plan.high, plan.n_rows))
+            pieces.append(_single_keys(backend, plan.take(np.arange(done, index)), dtype))
+            pieces.append(backend.tie_table(gather(found.sample, *keys, budget, progress)))
+            _check_size(sample, sum(piece.scores.shape[0] for piece in pieces), point_bytes, limit)
+            done = index + 1
+    pieces.append(_single_keys(backend, plan.take(np.arange(done, plan.low.size)), dtype))
+    if len(pieces) == 1:
+        return pieces[0]._replace(tally=found.tally)
+    scores, pos, neg = (backend.xp.concat([piece[i] for piece in pieces]) for i in range(3))
+    return Table(scores, pos, neg, None, found.tally)
+
+
+def fewest_distinct(sample: Sample, budget: int) -> int:
+    """A number of distinct scores that the sample all but surely reaches, from a few of its rows.
+
+    Each row is drawn with chance ``q``. If ``f1`` scores are drawn once and ``f2`` twice, then by
+    Cauchy-Schwarz at least ``f1**2 / (2 * f2 + f1 * q / (1 - q))`` are expected to go unseen (the
+    Chao1 bound, for sampling without replacement). Both counts are first moved six standard
+    deviations toward fewer scores.
+    """
+    backend, xp = sample.backend, sample.backend.xp
+    chunk = chunk_rows(sample, budget)
+    chance = min(_DRAWN_PER_ROOT * math.sqrt(sample.size), chunk, sample.size / 2) / sample.size
+    rng = np.random.default_rng(0)
+
+    def draw(rows: Rows) -> Rows:
+        chosen = rng.choice(
+            rows.size, rng.binomial(rows.size, chance), replace=False, shuffle=False
+        )
+        index = backend.asarray(Column(np.sort(chosen), INT64))
+        scores, weights = (
+            column and column._replace(values=xp.take(column.values, index))
+            for column in (rows.scores, rows.weights)
+        )
+        assert scores is not None
+        negative = xp.zeros(chosen.size, dtype=xp.uint8, device=backend.device)
+        return backend.select(Rows.classified(negative, scores, weights), 0, scores.dtype.max_key)
+
+    with Progress("sampling", sample.size) as progress:
+        pieces = [draw(rows) for rows in chunks(sample, chunk, progress)]
+    drawn = join(backend, pieces, sum(piece.size for piece in pieces))
+    times = backend.tie_table(drawn._replace(weights=None)).neg
+    once, twice = (int(xp.count_nonzero(times == n)) for n in (1, 2))
+    f1, f2 = max(math.sqrt(once) - 3, 0) ** 2, (math.sqrt(twice) + 3) ** 2 + 9
+    unseen = f1**2 / (2 * f2 + f1 * chance / (1 - chance))
+    estimate = int(times.shape[0] + unseen)
+    unit = 10 ** max(len(str(estimate)) - 2, 0)
+    return int(estimate // unit * unit)
+
+
+def _single_keys(backend: Backend, plan: Plan, dtype: DType) -> Table:
+    """The table of ranges that are one key each."""
+    totals = FLOAT64 if plan.pos.dtype == np.float64 else INT64
+    return Table(
+        backend.asarray(Column(dtype.values(plan.low.astype(dtype.unsigned)), dtype.decoded)),
+        backend.asarray(Column(plan.pos, totals)),
+        backend.asarray(Column(plan.neg, totals)),
+    )
