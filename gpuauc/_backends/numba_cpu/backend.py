@@ -1,0 +1,69 @@
+"""The contract, on this folder's kernels."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from gpuauc._backends.host import HostBackend, add_tally
+from gpuauc._backends.numba_cpu import pairs, pairwise, passes, table
+from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.threads import over_ranges
+from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
+from gpuauc._inputs.dtypes import DType, HostArray
+
+
+class NumbaBackend(HostBackend):
+    name = "numba"
+
+    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+        moved = 8 if dtype.width == 64 else 2
+        if work == "rank":
+            # At worst all rows share a bucket, which is given classes and partitioned again.
+            return {16: 0.5, 32: 3.5, 64: 18}[max(dtype.width, 16)]
+        # Ranks, distinct keys and weights; then the table, or before it the sort's two indices.
+        return 2 * moved + 16 * weighted + dtype.decoded.width // 8 + 16
+
+    def classify(self, rows: Rows, counters: HostArray) -> HostArray:
+        classes, tally = passes.classify(rows)
+        add_tally(counters, tally)
+        return classes
+
+    def select(self, rows: Rows, low: int, high: int) -> Rows:
+        return passes.select(rows, low, high)
+
+    def pairwise_count(self, rows: Rows) -> Counts:
+        return pairwise.pairwise_count(rows)
+
+    def rank_count(self, rows: Rows) -> Counts:
+        return pairs.rank_count(rows)
+
+    def segment_count(self, rows: Rows) -> SegmentCounts:
+        return pairs.segment_count(rows)
+
+    def tie_table(self, rows: Rows) -> Table:
+        return table.tie_table(rows)
+
+    def placements(self, rows: Rows) -> Placements:
+        return table.placements(rows)
+
+    def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
+        add_tally(counters, passes.histogram(rows, bins, out))
+
+    def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
+        np.add.at(out, index, values)
+
+    def segmented_cumsum(self, values: HostArray, offsets: HostArray) -> HostArray:
+        sums = np.empty_like(values)
+        over_ranges(lambda a, b: _cumulate(values, offsets[a : b + 1], sums), offsets)
+        return sums
+
+
+@kernel
+def _cumulate(values: HostArray, offsets: HostArray, sums: HostArray) -> None:
+    for segment in range(offsets.size - 1):
+        total = values.dtype.type(0)
+        for i in range(offsets[segment], offsets[segment + 1]):
+            total += values[i]
+            sums[i] = total

@@ -1,0 +1,126 @@
+"""What kernels need and Numba lacks, in LLVM instructions that every processor can run.
+
+Kernels index pointers, not arrays. An array index is tested for a negative value, which keeps a
+loop from being vectorised, and an array that is passed on has its references counted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Pointer: TypeAlias = Any
+Word: TypeAlias = Any
+"""A machine integer. Numba widens all arithmetic to 64 bits, and makes a float of a signed and an
+unsigned operand; `like` brings a result back to the width at which it should be vectorised."""
+
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+WINDOW = 16
+"""The items that `compare_window` reads. An array that it reads must have this many to spare."""
+
+
+@_intrinsic
+def at(typing: Any, items: Any, index: Any) -> Any:
+    """A pointer to ``items[index]``, for an array or a pointer. It keeps no array alive."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = args[0]
+        if isinstance(items, types.Array):
+            first = context.make_array(items)(context, builder, first).data
+        return builder.gep(first, [context.cast(builder, args[1], index, types.intp)])
+
+    return types.CPointer(items.dtype)(items, index), build
+
+
+@_intrinsic
+def pointer_to(typing: Any, address: Any, scalar_type: Any) -> Any:
+    """An address as a pointer to items of a type such as `numpy.uint16`."""
+    pointer = types.CPointer(scalar_type.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(address, scalar_type), build
+
+
+@_intrinsic
+def like(typing: Any, items: Any, value: Any) -> Any:
+    """`value` in the type of a pointer's or an array's items."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[1], value, items.dtype)
+
+    return items.dtype(items, value), build
+
+
+@_intrinsic
+def shift_right(typing: Any, value: Any, bits: Any) -> Any:
+    """An unsigned ``value >> bits`` at the value's own width, which `bits` must be below."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.lshr(args[0], context.cast(builder, args[1], bits, value))
+
+    return value(value, bits), build
+
+
+@_intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    """The set bits of a 64-bit word."""
+    return types.int64(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@_intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a 64-bit word."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(word), build
+
+
+@_intrinsic
+def bit_length(typing: Any, word: Any) -> Any:
+    """`int.bit_length` of a 64-bit word, taken as unsigned."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(_I64(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(word), build
+
+
+@_intrinsic
+def compare_window(typing: Any, items: Any, value: Any) -> Any:
+    """Which of `WINDOW` unsigned items are below a value, and which equal it, as two bit masks."""
+    masks = types.UniTuple(types.int64, 2)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(items.dtype), WINDOW)
+        window = builder.load(builder.bitcast(args[0], vector.as_pointer()), align=1)
+        scalar = context.cast(builder, args[1], value, items.dtype)
+        first = builder.insert_element(vector(ir.Undefined), scalar, _I32(0))
+        repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, WINDOW)(None))
+        lanes = [builder.icmp_unsigned(test, window, repeated) for test in ("<", "==")]
+        words = [builder.zext(builder.bitcast(mask, ir.IntType(WINDOW)), _I64) for mask in lanes]
+        return context.make_tuple(builder, masks, words)
+
+    return masks(items, value), build
+
+
+@_intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Ask for the cache line at a pointer, which need not be valid, in order to write to it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        arguments = [cgutils.voidptr_t, _I32, _I32, _I32]
+        kind = ir.FunctionType(ir.VoidType(), arguments)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(args[0], arguments[0]), _I32(1), _I32(3), _I32(1)])
+
+    return types.none(pointer), build

@@ -1,0 +1,166 @@
+"""Cutting rows into buckets by segment and by the top bits of their keys."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at, like, pointer_to, prefetch
+from gpuauc._backends.numba_cpu.passes import count_cells
+from gpuauc._backends.numba_cpu.reader import BLOCK, read_block
+from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
+from gpuauc._backends.numba_cpu.threads import over_rows, threads_for
+from gpuauc._backends.records import Rows, Tally
+from gpuauc._inputs.dtypes import HostArray
+
+Carry = Literal["weights", "index"]
+
+# Real scores fill a few thousand of 2**16 bins, and leave 16 bits of a 32-bit key to be moved.
+_MAX_BITS = 16
+# Where keys fill their range evenly, more bins than this write to more lines than a cache holds.
+_DENSE_BITS = 10
+# Keys that reach over fewer bins than this are counted again, on a grid that fits them.
+_FEW_BINS = 64
+# So many segments are buckets enough by themselves.
+_MANY_SEGMENTS = 64
+
+
+class Buckets(NamedTuple):
+    """The buckets that hold rows, by rising segment and then by falling keys."""
+
+    grid: Grid
+    bins: HostArray
+    """Each bucket's bin in the grid."""
+    edges: HostArray
+    """Bucket ``b`` has negatives from ``edges[2 * b]``, and positives from ``edges[2 * b + 1]``
+    to ``edges[2 * b + 2]``."""
+    segments: HostArray
+    """Segment ``s`` has buckets ``segments[s]:segments[s + 1]``."""
+    tally: Tally
+    keys: HostArray | None
+    """The bits of each row's key that its bin does not tell, with `WINDOW` items to spare. None if
+    there are no such bits and nothing is carried, so that no row had to move."""
+    carried: HostArray | None = None
+
+
+def partition(rows: Rows, carry: Carry | None = None, grid: Grid | None = None) -> Buckets:
+    """Bucket the rows, each with its weight or index if asked, on a grid given or chosen."""
+    dtype, fitted = rows.scores.dtype, grid is not None
+    grid = grid or _choose_grid(rows, carry, 0, dtype.max_key, _MAX_BITS)
+    tables, tally, low, high = _count(rows, grid)
+    if not fitted and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
+        grid = _choose_grid(rows, carry, low, high, _DENSE_BITS)
+        tables, *_ = _count(rows, grid)
+
+    first_bin, last_bin = ((key - grid.low) >> grid.shift for key in (min(low, high), high))
+    most = min(rows.size, rows.n_segments * (last_bin - first_bin + 1))
+    bins, edges = np.empty(most, np.int64), np.empty(2 * most + 1, np.int64)
+    segments = np.empty(rows.n_segments + 1, np.int64)
+    _lay_out(tables, grid.n_bins, first_bin, last_bin, bins, edges, segments)
+    n_buckets = int(segments[-1])
+    buckets = Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, tally, None)
+    if not (grid.shift or carry):
+        return buckets
+
+    n_rows, source = int(edges[2 * n_buckets]), describe(rows, grid)
+    keys = np.empty(n_rows + WINDOW, np.uint16 if grid.shift <= 16 else key_type(dtype))
+    carried = np.empty(n_rows if carry else 0, np.int64)
+    counters, mask = new_counters(len(tables)), np.uint64((1 << grid.shift) - 1)
+
+    def work(part: int, start: int, stop: int) -> None:
+        moved = (tables[part], mask, keys, carried)
+        _scatter(source, key_type(dtype), start, stop, counters[part], *moved)
+
+    over_rows(work, rows.size, len(tables))
+    if rows.weights is not None:
+        carried = carried.view(rows.weights.dtype.storage)
+    return buckets._replace(keys=keys, carried=carried if carry else None)
+
+
+def _choose_grid(rows: Rows, carry: Carry | None, low: int, high: int, most_bits: int) -> Grid:
+    key_bits = (high - low).bit_length()
+    if not carry and key_bits <= _MAX_BITS and rows.n_segments << key_bits <= 2 * rows.size:
+        return Grid(low, high, 0)
+    if rows.n_segments > _MANY_SEGMENTS:
+        return Grid(low, high, key_bits)
+    # A bin costs about as much as a row. Where keys have few bits, some are left to the buckets.
+    bits = min(most_bits, (rows.size // rows.n_segments // 16).bit_length(), key_bits // 2)
+    return Grid(low, high, key_bits - bits)
+
+
+def _count(rows: Rows, grid: Grid) -> tuple[HostArray, Tally, int, int]:
+    """Each thread's count of its own part of the rows, by cell; then as `read_counters`."""
+    source, keys = describe(rows, grid), key_type(rows.scores.dtype)
+    n_cells = 2 * rows.n_segments * grid.n_bins
+    counters = new_counters(threads_for(rows.size, n_cells))
+    tables = np.zeros((len(counters), n_cells), np.int64)
+
+    def work(part: int, start: int, stop: int) -> None:
+        count_cells(source, keys, start, stop, counters[part], tables[part])
+
+    over_rows(work, rows.size, len(tables))
+    return tables, *read_counters(counters)
+
+
+@kernel
+def _lay_out(
+    tables: HostArray,
+    n_bins: int,
+    first_bin: int,
+    last_bin: int,
+    bins: HostArray,
+    edges: HostArray,
+    segments: HostArray,
+) -> None:
+    """Fill in those three of `Buckets`, and turn each count into the place of its first row."""
+    n_parts, n_cells = tables.shape
+    n_buckets = n_rows = edges[0] = segments[0] = 0
+    for segment in range(segments.size - 1):
+        for bin_ in range(last_bin, first_bin - 1, -1):
+            counts, occupied = at(tables, 2 * (segment * n_bins + bin_)), 0
+            for part in range(n_parts):
+                occupied |= counts[part * n_cells] | counts[part * n_cells + 1]
+            if not occupied:
+                continue
+            for side in range(2):
+                for part in range(n_parts):
+                    count, counts[part * n_cells + side] = counts[part * n_cells + side], n_rows
+                    n_rows += count
+                edges[2 * n_buckets + side + 1] = n_rows
+            bins[n_buckets] = bin_
+            n_buckets += 1
+        segments[segment + 1] = n_buckets
+
+
+@kernel
+def _scatter(
+    source: Any,
+    key_type: Any,
+    start: int,
+    stop: int,
+    counters: HostArray,
+    places: HostArray,
+    mask: np.uint64,
+    out: HostArray,
+    carried: HostArray,
+) -> None:
+    """Move each row to its cell's next place. It carries its weight, or else its index."""
+    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    n_cells, line = np.uint32(places.size), 64 // out.itemsize
+    weights = pointer_to(source.weights.address, np.int64)
+    has_weights = source.weights.address != 0
+    for first in range(start, stop, BLOCK):
+        n = min(BLOCK, stop - first)
+        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        for i in range(n):
+            cell = cells[i]
+            if cell < n_cells:
+                place = places[cell]
+                places[cell] = place + 1
+                at(out, place)[0] = like(out, keys[i] & mask)
+                prefetch(at(out, place + line))
+                if carried.size:
+                    at(carried, place)[0] = weights[first + i] if has_weights else first + i
+                    prefetch(at(carried, place + 8))

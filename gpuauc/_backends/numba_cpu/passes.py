@@ -1,0 +1,144 @@
+"""The primitives that are one pass over the rows: classify, select and histogram."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at, compare_window, lowest_bit, pointer_to
+from gpuauc._backends.numba_cpu.reader import BLOCK, NO_CELL, read_block
+from gpuauc._backends.numba_cpu.source import (
+    Grid,
+    describe,
+    key_type,
+    new_counters,
+    read_counters,
+    whole_range,
+)
+from gpuauc._backends.numba_cpu.threads import ROWS_PER_STEP, over_rows, threads_for
+from gpuauc._backends.records import SKIPPED, Bins, Rows, Tally
+from gpuauc._inputs.dtypes import HostArray
+
+
+def classify(rows: Rows) -> tuple[HostArray, Tally]:
+    rows = rows._replace(segments=None, n_segments=1)
+    source, keys = describe(rows, whole_range(rows.scores.dtype)), key_type(rows.scores.dtype)
+    classes, counters = np.empty(rows.size, np.uint8), new_counters(threads_for(rows.size))
+
+    def work(part: int, start: int, stop: int) -> None:
+        _classify(source, keys, start, stop, counters[part], classes)
+
+    over_rows(work, rows.size, len(counters))
+    return classes, read_counters(counters)[0]
+
+
+def select(rows: Rows, low: int, high: int) -> Rows:
+    dtype = rows.scores.dtype
+    source, keys = describe(rows, Grid(low, high, dtype.width)), key_type(dtype)
+    columns = [column for column in (rows.scores, rows.weights) if column is not None]
+    counters = new_counters(threads_for(rows.size))
+    pieces = [[np.empty(0, np.uint8), *(column.values[:0] for column in columns)]]
+
+    def work(part: int, start: int, stop: int) -> None:
+        index, classes = np.empty(stop - start, np.intp), np.empty(stop - start, np.uint8)
+        n = _select(source, keys, start, stop, counters[part], index, classes)
+        pieces.append([classes[:n].copy(), *(c.values.take(index[:n]) for c in columns)])
+
+    over_rows(work, rows.size, len(counters), ROWS_PER_STEP // 16)
+    classes, *chosen = map(np.concatenate, zip(*pieces, strict=True))
+    return Rows.classified(
+        classes, *(c._replace(values=v) for c, v in zip(columns, chosen, strict=True))
+    )
+
+
+def histogram(rows: Rows, bins: Bins, out: HostArray) -> Tally:
+    if out.size > NO_CELL:
+        raise ValueError(f"A histogram may have {NO_CELL // 2:,} bins, not {out.size // 2:,}.")
+    dtype = rows.scores.dtype
+    high = min(bins.low + (bins.n_bins << bins.shift) - 1, dtype.max_key)
+    source = describe(rows, Grid(bins.low, high, bins.shift), bins.n_bins)
+    counters = new_counters(threads_for(rows.size, out.size))
+    tables = [out.reshape(-1), *np.zeros((len(counters) - 1, out.size), out.dtype)]
+
+    def work(part: int, start: int, stop: int) -> None:
+        if rows.weights is None:
+            count_cells(source, key_type(dtype), start, stop, counters[part], tables[part])
+        else:
+            _weigh_cells(source, key_type(dtype), start, stop, counters[part], tables[part])
+
+    over_rows(work, rows.size, len(counters))
+    for table in tables[1:]:
+        tables[0] += table
+    return read_counters(counters)[0]
+
+
+@kernel
+def count_cells(
+    source: Any, key_type: Any, start: int, stop: int, counters: HostArray, table: HostArray
+) -> None:
+    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    n_cells = np.uint32(table.size)
+    for first in range(start, stop, BLOCK):
+        n = min(BLOCK, stop - first)
+        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        for i in range(n):
+            if cells[i] < n_cells:
+                table[cells[i]] += 1
+
+
+@kernel
+def _weigh_cells(
+    source: Any, key_type: Any, start: int, stop: int, counters: HostArray, table: HostArray
+) -> None:
+    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    weights = pointer_to(source.weights.address, table.dtype)
+    for first in range(start, stop, BLOCK):
+        n = min(BLOCK, stop - first)
+        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        for i in range(n):
+            if cells[i] < table.size:
+                table[cells[i]] += weights[first + i]
+
+
+@kernel
+def _classify(
+    source: Any, key_type: Any, start: int, stop: int, counters: HostArray, classes: HostArray
+) -> None:
+    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    for first in range(start, stop, BLOCK):
+        n, out = min(BLOCK, stop - first), at(classes, first)
+        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        for i in range(n):
+            out[i] = min(cells[i], np.uint32(SKIPPED))
+
+
+@kernel
+def _select(
+    source: Any,
+    key_type: Any,
+    start: int,
+    stop: int,
+    counters: HostArray,
+    index: HostArray,
+    classes: HostArray,
+) -> int:
+    """List the rows that have a cell. A bit mask spares a mispredicted branch for each row."""
+    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    n_chosen = 0
+    for first in range(start, stop, BLOCK):
+        n = min(BLOCK, stop - first)
+        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        for i in range(n, BLOCK):
+            cells[i] = NO_CELL
+        for word_start in range(0, n, 64):
+            chosen = 0
+            for lane in range(0, 64, WINDOW):
+                chosen |= compare_window(at(cells, word_start + lane), NO_CELL)[0] << lane
+            while chosen:
+                i = word_start + lowest_bit(chosen)
+                at(index, n_chosen)[0], at(classes, n_chosen)[0] = first + i, at(cells, i)[0]
+                n_chosen += 1
+                chosen &= chosen - 1
+    return n_chosen

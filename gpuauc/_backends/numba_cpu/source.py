@@ -1,0 +1,117 @@
+"""Rows described in one record, so that one compiled kernel reads every dtype."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.records import N_COUNTERS, Rows, Tally
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DType, HostArray
+
+LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
+"""After a tally's counters, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
+
+ENCODING = np.dtype(
+    [
+        ("address", "i8"),  # 0 for a column that is absent.
+        ("itemsize", "i8"),
+        ("flip", "u8"),  # Bits up to `plain` have the key `bits ^ flip`, and others `-bits`.
+        ("plain", "u8"),
+        ("lowest", "u8"),  # A key outside these two is a fault.
+        ("highest", "u8"),
+    ]
+)
+_SOURCE = np.dtype(
+    [
+        ("labels", ENCODING),
+        ("scores", ENCODING),
+        ("weights", ENCODING),
+        ("has_positive", "u8"),
+        ("positive", "u8"),
+        ("has_ignored", "u8"),
+        ("ignored", "u8"),
+        ("segments", "i8"),
+        ("n_segments", "i8"),
+        ("low", "u8"),
+        ("span", "u8"),
+        ("shift", "i8"),
+        ("n_bins", "i8"),
+    ]
+)
+
+
+class Grid(NamedTuple):
+    """Keys from `low` to `high` in bins, as `Bins` has them. The shift may be the whole width."""
+
+    low: int
+    high: int
+    shift: int
+
+    @property
+    def n_bins(self) -> int:
+        return ((self.high - self.low) >> self.shift) + 1
+
+
+def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
+    """The record that `read_block` takes. It holds addresses, so `rows` must outlive its use.
+
+    Each segment has `n_bins` bins, by default those that the grid needs.
+    """
+    weights = (0,) * len(ENCODING)
+    if rows.weights is not None:
+        dtype = rows.weights.dtype
+        heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
+        weights = (*_encoded(rows.weights)[:-2], dtype.top, heaviest)
+    fields = (
+        _encoded(rows.labels),
+        _encoded(rows.scores),
+        weights,
+        rows.positive is not None,
+        rows.positive or 0,
+        rows.ignored is not None,
+        rows.ignored or 0,
+        0 if rows.segments is None else rows.segments.values.ctypes.data,
+        rows.n_segments,
+        grid.low,
+        grid.high - grid.low,
+        grid.shift,
+        n_bins or grid.n_bins,
+    )
+    return np.array(fields, _SOURCE)[()]
+
+
+def whole_range(dtype: DType) -> Grid:
+    """Every key in one bin."""
+    return Grid(0, dtype.max_key, dtype.width)
+
+
+def key_type(dtype: DType) -> np.dtype[Any]:
+    """The dtype in which kernels hold keys. Two are enough, and each is compiled for."""
+    return np.dtype(np.uint64 if dtype.width == 64 else np.uint32)
+
+
+def new_counters(n_parts: int) -> HostArray:
+    return np.zeros((n_parts, HIGH_KEY + 1), np.uint64)
+
+
+def read_counters(counters: HostArray) -> tuple[Tally, int, int]:
+    """All parts' tally, and bounds on their keys, which those of skipped rows may widen."""
+    parts = counters.tolist()
+    tally = functools.reduce(Tally.merged, (Tally.from_counters(p[:N_COUNTERS]) for p in parts))
+    low = max(part[LOW_KEY] for part in parts) ^ (2**64 - 1)
+    return tally, low, max(part[HIGH_KEY] for part in parts)
+
+
+def _encoded(column: Column) -> tuple[int, ...]:
+    return (column.values.ctypes.data, *_encoding(column.dtype.width, *column.dtype[1:4:2]))
+
+
+@functools.cache
+def _encoding(width: int, kind: str, infinity: int) -> tuple[int, ...]:
+    top, highest = 1 << (width - 1), (1 << width) - 1
+    if kind == "f":
+        return width // 8, top, top - 1, top - infinity, top + infinity
+    return width // 8, top if kind == "i" else 0, highest, 0, highest

@@ -1,0 +1,107 @@
+"""Running kernels on ordinary Python threads, in steps short enough for Ctrl-C to be heard.
+
+Numba's own threading layers abort after a fork or under concurrent callers, so none is used.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from gpuauc._config import thread_count
+from gpuauc._inputs.dtypes import HostArray
+
+Task = TypeVar("Task")
+
+# Waking a thread costs about as much as one pass over this many rows.
+ROWS_PER_THREAD = 2**16
+# One kernel call takes at most about this many rows, which is some milliseconds of work.
+ROWS_PER_STEP = 2**22
+# Buckets differ in cost, so each thread gets several tasks, and takes them as it becomes free.
+_TASKS_PER_THREAD = 8
+
+_pool: ThreadPoolExecutor
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(1024, "gpuauc")  # It starts a thread only when none is idle.
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def threads_for(n_rows: int, n_cells: int = 0) -> int:
+    """The threads that these rows repay, if each thread needs a table of `n_cells` to itself."""
+    most = n_rows // max(ROWS_PER_THREAD, n_cells)
+    return min(most, thread_count()) if most > 1 else 1
+
+
+def over_rows(
+    work: Callable[[int, int, int], object], n_rows: int, n_parts: int, step: int | None = None
+) -> None:
+    """Call ``work(part, start, stop)`` on all rows. Each equal part is gone through in order."""
+    step = step or ROWS_PER_STEP
+
+    def steps(part: int) -> Iterator[object]:
+        start, stop = n_rows * part // n_parts, n_rows * (part + 1) // n_parts
+        for first in range(start, stop, step):
+            yield work(part, first, min(first + step, stop))
+
+    _drain([steps(part) for part in range(n_parts)])
+
+
+def over_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_threads: int) -> None:
+    """Call `work` on each task, in any order."""
+    shared = iter(tasks)
+    _drain([map(work, shared) for _ in range(min(n_threads, len(tasks)))])
+
+
+def over_ranges(work: Callable[[int, int], object], offsets: HostArray) -> None:
+    """Call ``work(first, last)`` on runs of the ranges ``offsets[i]:offsets[i + 1]``, from 0."""
+    n_rows, n_ranges = int(offsets[-1]), offsets.size - 1
+    n_threads = threads_for(n_rows)
+    if n_threads == 1 and n_rows <= ROWS_PER_STEP:
+        work(0, n_ranges)
+        return
+    step = min(n_rows // (n_threads * _TASKS_PER_THREAD) + 1, ROWS_PER_STEP)
+    cuts = sorted({*offsets.searchsorted(np.arange(0, n_rows, step)).tolist(), n_ranges})
+    over_tasks(lambda run: work(*run), list(pairwise(cuts)), n_threads)
+
+
+def _drain(jobs: Sequence[Iterable[object]]) -> None:
+    """Exhaust each job on a thread. After an error, the others stop at their next step."""
+    failed = False
+
+    def drain(job: Iterable[object]) -> None:
+        nonlocal failed
+        try:
+            for _ in job:
+                if failed:
+                    return
+        except BaseException:
+            failed = True
+            raise
+
+    futures: list[Future[None]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # At exit the pool refuses work.
+            for job in jobs[1:]:
+                futures.append(_pool.submit(drain, job))
+        for job in (*jobs[:1], *jobs[1 + len(futures) :]):
+            drain(job)
+        for future in futures:
+            future.result()
+    except BaseException:
+        failed = True
+        for future in futures:
+            future.exception()  # Waits, so that nothing is still written to afterwards.
+        raise
