@@ -14,6 +14,7 @@ from gpuauc._inputs.dtypes import DTYPES, INT32, DType, HostArray
 # A lookup by dtype is some twenty times faster than asking a dtype for its name.
 _NATIVE = {dtype.storage: dtype for dtype in DTYPES.values() if dtype.name != "bfloat16"}
 _EXACT_IN_FLOAT64 = 2**53
+_TEXT_BLOCK = 2**18
 
 
 def named_dtype(dtype_name: str, name: str) -> DType:
@@ -37,8 +38,7 @@ def from_numpy(array: HostArray, name: str, missing: HostArray | None = None) ->
     if array.dtype.kind == "O" or hasattr(array.dtype, "na_object"):
         return _from_objects(array.astype(object, copy=False), name, missing)
     if array.dtype.kind in "SUT":
-        categories, codes = np.unique(array, return_inverse=True)
-        return from_codes(codes.reshape(array.shape), categories, name, missing)
+        return _from_text(array, name, missing)
     dtype = named_dtype(array.dtype.name, name)
     if dtype.name == "bfloat16":
         array = array.view(dtype.storage)
@@ -74,6 +74,22 @@ def from_sequence(items: Sequence[Any], name: str) -> Column:
         # NumPy has turned any number among text into text, or a large integer into a float.
         array = np.array(items, dtype=object)
     return from_numpy(array, name)
+
+
+def _from_text(array: HostArray, name: str, missing: HostArray | None) -> Column:
+    """Encoded block by block, since sorting all the text would take many times its memory."""
+    if not array.size:
+        return from_numpy(np.zeros(array.shape), name)
+    flat = array.reshape(-1)
+    blocks = [slice(start, start + _TEXT_BLOCK) for start in range(0, flat.size, _TEXT_BLOCK)]
+    categories = np.unique(np.concatenate([np.unique(flat[block]) for block in blocks]))
+    codes = np.empty(flat.size, np.uint8 if categories.size <= 256 else np.int32)
+    for block in blocks:
+        distinct, index = np.unique(flat[block], return_inverse=True)
+        codes[block] = categories.searchsorted(distinct)[index]
+    return Column(
+        codes.reshape(array.shape), _NATIVE[codes.dtype], name, False, missing, categories
+    )
 
 
 def _may_be_rounded(array: HostArray) -> bool:

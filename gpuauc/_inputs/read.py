@@ -39,6 +39,8 @@ def read_numbers(data: Any, name: str) -> Column:
 def _read(data: Any, name: str) -> Column:
     if isinstance(data, np.ndarray):
         return host.from_numpy(data, name)
+    if isinstance(data, Column):  # Read already, by a caller within the library.
+        return data
     if isinstance(data, list | tuple | range):
         return host.from_sequence(data, name)
     if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):

@@ -22,6 +22,8 @@ class _Tallied(Protocol):
 
 Result = TypeVar("Result", bound=_Tallied)
 
+_SCANNED_LABELS = 2**20  # At a time, so that no memory limit is passed for the sake of a check.
+
 
 class Sample(NamedTuple):
     """One binary problem. Its columns have equal shapes, and are not yet loaded.
@@ -135,21 +137,27 @@ class Sample(NamedTuple):
             del result
             return self._replace(rule=rule).checked(work)
         self.rule.check(found, self.labels.name, self.scores.name)
-        if len(found.negatives) > 1 and self.labels.dtype.kind == "f":
-            self._check_whole_labels()
+        if len(found.negatives) > 1 and (soft := self.soft_label()) is not None:
+            raise soft_label_error(self.labels.name, soft)
         if not (found.n_pos or found.n_neg):
             raise ValueError(
                 f"{self.labels.name} and {self.scores.name} have no rows without a missing value."
             )
         return result
 
-    def _check_whole_labels(self) -> None:
-        """With many classes, a soft label may hide between the lowest and the highest."""
-        xp = self.backend.xp
-        labels = self.backend.asarray(self.backend.to_float64(self.labels))
-        soft = labels[xp.floor(labels) < labels]
-        if soft.shape[0]:
-            raise soft_label_error(self.labels.name, float(soft[0]))
+    def soft_label(self) -> float | None:
+        """A label that is no whole number. Among many classes, a tally cannot show one."""
+        if self.labels.dtype.kind != "f" or not self.size:
+            return None
+        xp, n_rows = self.backend.xp, self.labels.shape[0]
+        step = max(_SCANNED_LABELS * n_rows // self.size, 1)
+        for start in range(0, n_rows, step):
+            part = self.labels.part(start, min(start + step, n_rows))
+            labels = self.backend.asarray(self.backend.to_float64(part))
+            soft = labels[xp.floor(labels) < labels]
+            if soft.shape[0]:
+                return float(soft[0])
+        return None
 
     def _without_nulls(self) -> Sample:
         backend, labels, scores, weights, rule = self
