@@ -32,6 +32,11 @@ class Snapshot(NamedTuple):
     parts: dict[str, Arrays]
 
     def pack(self) -> Arrays:
+        arrays = {
+            f"{part}.{name}": array
+            for part, named in self.parts.items()
+            for name, array in named.items()
+        }
         header = {
             "format": FORMAT,
             "version": VERSION,
@@ -39,13 +44,10 @@ class Snapshot(NamedTuple):
             "options": self.options,
             "rows": self.rows,
             "found": self.found._asdict(),
+            "arrays": list(arrays),  # No checksum covers a zip file's own list.
         }
         text = json.dumps(header, default=lambda label: {"bytes": label.hex()})
-        return {"header": np.array(text)} | {
-            f"{part}.{name}": array
-            for part, arrays in self.parts.items()
-            for name, array in arrays.items()
-        }
+        return {"header": np.array(text)} | arrays
 
     @classmethod
     def unpack(cls, packed: Arrays, source: str) -> Snapshot:
@@ -63,11 +65,10 @@ class Snapshot(NamedTuple):
                 f"version {VERSION}; upgrade gpuauc to read it."
             )
         parts: dict[str, Arrays] = {}
-        for key, array in packed.items():
-            if key != "header":
-                part, _, name = key.rpartition(".")
-                parts.setdefault(part, {})[name] = array
         with blaming(source):
+            for key in header["arrays"]:
+                part, name = key.split(".")
+                parts.setdefault(part, {})[name] = packed[key]
             found = header["found"] | {"negatives": tuple(header["found"]["negatives"])}
             rows = int(header["rows"])
             return cls(header["kind"], header["options"], rows, Findings(**found), parts)
@@ -92,9 +93,12 @@ def read(path: str | os.PathLike[str]) -> Arrays:
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                # Another program's archive may be huge, and is refused unread.
-                return dict(archive) if "header" in archive else {}
-        except (zipfile.BadZipFile, EOFError, NotImplementedError, OSError, ValueError) as error:
+                if "header" not in archive:
+                    return {}  # Another program's archive may be huge, and is refused unread.
+                if archive.zip and (name := archive.zip.testzip()):
+                    raise zipfile.BadZipFile(f"{name} fails its checksum")
+                return dict(archive)
+        except (zipfile.BadZipFile, EOFError, OSError, RuntimeError, ValueError) as error:
             raise ValueError(
                 f"{os.fspath(path)} is truncated, damaged or not a saved gpuauc accumulator "
                 f"({error})."

@@ -67,6 +67,12 @@ class Stream(ABC):
     def _admit(self, dtype: DType) -> None:  # noqa: B027
         """Raise if scores of this dtype cannot join those so far."""
 
+    def _thinned(
+        self, sample: Sample, labels: Column, scores: Column, weights: Column | None
+    ) -> Sample:
+        """What to store of these columns, given the sample that omits their null rows."""
+        return sample
+
     def _options(self) -> dict[str, Any]:
         names = ("pos_label", "nan_policy", "decimals", "ignore_index")
         return {name: getattr(self._rule, name) for name in names}
@@ -96,6 +102,8 @@ class Stream(ABC):
             self._admit(scores.dtype)
         self._move(backend, sample.anchor)
         with self._scope():
+            if sample.size < size:
+                sample = self._thinned(sample, labels, scores, weights)
             rows, found = self._ledger.classify(sample)
             if rows.size:
                 self._add(rows)

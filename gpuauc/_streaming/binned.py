@@ -88,7 +88,7 @@ class BinnedAccumulator(BoundedStream):
     _kind = "BinnedAccumulator"
 
     def merge(self, other: BinnedAccumulator) -> Self:
-        """Add the rows of an accumulator with the same options, which is unchanged. Returns self."""
+        """Copy in the rows of another accumulator with the same options, and return this one."""
         self._merge(other)
         return self
 

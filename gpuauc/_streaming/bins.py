@@ -17,6 +17,7 @@ from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, INT32, DType, HostArray
 from gpuauc._metrics.area import count_table_pairs, table_auc, undefined_auc
+from gpuauc._metrics.options import real_pair
 from gpuauc._streaming.stores import occupied_bins
 
 DEFAULT_BINS = 2**16
@@ -26,7 +27,8 @@ WIDE_BOUNDS = 0.01
 
 # The sign, the exponent and 10 bits of a float32's significand: 8 MiB of totals.
 _FLOAT_BINS = Bins(low=0, shift=13, n_bins=2**19)
-_SUBNORMAL_BINS = slice(2**18 - 2**10, 2**18 + 2**10)
+_ZERO_BIN = 2**18
+_SUBNORMAL_BINS = 2**10  # On either side of zero.
 # Weighted bounds move outward by this much, which is well over the rounding of their sums.
 _ROUNDING = 1e-12
 
@@ -45,10 +47,7 @@ class Binning(NamedTuple):
                 raise ValueError("bins needs range=(low, high); or pass neither.")
             return cls(None, None)
         count = DEFAULT_BINS if bins is None else whole_number(bins, "bins", 1, MAX_BINS)
-        try:
-            low, high = map(float, span)
-        except (TypeError, ValueError):
-            raise TypeError(f"range must be two numbers, (low, high), got {span!r}.") from None
+        low, high = real_pair(span, "range", "(low, high)")
         if not (low < high and 0 < count / (high - low) < math.inf):
             raise ValueError(f"range must be finite, with low below high, got {span!r}.")
         return cls(count, (low, high))
@@ -80,13 +79,14 @@ class Binning(NamedTuple):
 
     def bounds(self, totals: HostArray) -> tuple[float, float]:
         """The AUC if every pair within a bin is lost, and if every one is won."""
-        if self.range is None and totals[_SUBNORMAL_BINS].any():
-            # A GPU rounds float64 to zero where a CPU rounds it to a subnormal float32.
-            totals, as_one = totals.copy(), totals[_SUBNORMAL_BINS].sum(axis=0)
-            totals[_SUBNORMAL_BINS] = 0
-            totals[_SUBNORMAL_BINS.start] = as_one
         bins = occupied_bins(totals)[::-1]
-        neg, pos = totals[bins].T
+        totals = totals[bins]
+        tiny = np.flatnonzero(np.abs(bins - _ZERO_BIN + 0.5) < _SUBNORMAL_BINS)
+        if self.range is None and tiny.size:
+            # A GPU rounds float64 to zero where a CPU rounds it to a subnormal float32.
+            totals[tiny[0]] = totals[tiny].sum(axis=0)
+            totals[tiny[1:]] = 0
+        neg, pos = totals.T
         if not (pos.any() and neg.any()):
             return (undefined_auc(bool(pos.any())),) * 2
         host, table = choose("numpy", bins.size, False), Table(bins, pos, neg)
@@ -94,7 +94,7 @@ class Binning(NamedTuple):
             wins, ties, tally = count_table_pairs(host, table)
             pairs = tally.n_pos * tally.n_neg
             return wins / pairs, (wins + ties) / pairs
-        middle, reach = table_auc(host, table), float(tied_share(totals[bins])) / 2 + _ROUNDING
+        middle, reach = table_auc(host, table), float(tied_share(totals)) / 2 + _ROUNDING
         return max(middle - reach, 0.0), min(middle + reach, 1.0)
 
     def remedy(self) -> str:

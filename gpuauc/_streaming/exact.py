@@ -62,11 +62,11 @@ class Accumulator(Stream):
             return TieTable._of(self._backend, self._table(), self._dtype(), self._origin)
 
     def merge(self, other: Accumulator) -> Self:
-        """Add the rows of an accumulator with the same options, which is unchanged. Returns self."""
+        """Copy in the rows of another accumulator with the same options, and return this one."""
         self._merge(other)
         return self
 
-    # Each dtype, weighted or not, has a store of its own. So no update converts earlier rows.
+    # Each dtype has its own stores, so that no update has to convert earlier rows.
 
     def _clear(self) -> None:
         self._stores: dict[tuple[str, bool], RowStore | BinStore] = {}
@@ -92,7 +92,7 @@ class Accumulator(Stream):
             self._store(dtypes[part], part.startswith(_WEIGHTED)).absorb(self._backend, arrays)
 
     def _store(self, dtype: DType, weighted: bool) -> RowStore | BinStore:
-        key = dtype.name, weighted
+        key = dtype.name, weighted and dtype.width > 16
         if key not in self._stores:
             if dtype.width <= 16:
                 self._stores[key] = BinStore(self._backend, Bins(0, 0, dtype.max_key + 1))

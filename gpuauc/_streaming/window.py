@@ -8,8 +8,10 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
-from gpuauc._inputs.dtypes import HostArray
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, HostArray
 from gpuauc._sample.rule import Label, NanPolicy
+from gpuauc._sample.sample import Sample
 from gpuauc._streaming.binned import BoundedStream
 from gpuauc._streaming.bins import Binning, whole_number
 from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
@@ -64,6 +66,18 @@ class WindowAccumulator(BoundedStream):
 
     def _options(self) -> dict[str, Any]:
         return {"window": self._window} | super()._options()
+
+    def _thinned(
+        self, sample: Sample, labels: Column, scores: Column, weights: Column | None
+    ) -> Sample:
+        # With a NaN for its score, a null row is omitted and still takes its place.
+        backend, xp = self._backend, self._backend.xp
+        masks = [mask.reshape(-1) for mask in (labels.missing, scores.missing) if mask is not None]
+        is_null = backend.asarray(Column(np.any(masks, axis=0), BOOL))
+        values = backend.asarray(backend.to_float64(scores))
+        values = xp.where(is_null, xp.full_like(values, np.nan), values)
+        marked = Column(values, FLOAT64, scores.name, backend.on_gpu)
+        return sample._replace(labels=labels, scores=marked, weights=weights)
 
     def _clear(self) -> None:
         self._made: _Ring | None = None
