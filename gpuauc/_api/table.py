@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -20,6 +21,7 @@ from gpuauc._metrics.curves import precision_recall_points, roc_points
 from gpuauc._metrics.merge import merge_tables, widen
 from gpuauc._metrics.partial import Span, table_partial_auc
 from gpuauc._metrics.precision import table_average_precision
+from gpuauc._metrics.running import is_weighted
 from gpuauc._metrics.thresholds import (
     Criterion,
     Objective,
@@ -30,6 +32,11 @@ from gpuauc._metrics.thresholds import (
 )
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
+from gpuauc._stats.band import ROCBand, table_band
+from gpuauc._stats.bootstrap import Resampling, bootstrap_statistic
+from gpuauc._stats.inference import Interval
+from gpuauc._stats.interval import IntervalMethod, auc_interval_method
+from gpuauc._stats.polyline import from_host, read_grid
 
 
 class TieTable:
@@ -173,6 +180,98 @@ class TieTable:
         with self._scope():
             return table_eer(self._backend, self._table)
 
+    def auc_interval(
+        self,
+        *,
+        method: IntervalMethod = "delong",
+        confidence_level: float = 0.95,
+        n_resamples: int = 2000,
+        rng: Any = None,
+    ) -> Interval:
+        """The AUC with a confidence interval. See `gpuauc.auc_interval`. Not for weights."""
+        interval = auc_interval_method(method, confidence_level, n_resamples, rng)
+        with self._scope():
+            return interval(self._backend, self._counts("auc_interval"))
+
+    def bootstrap(
+        self,
+        statistic: Callable[[TieTable], float],
+        *,
+        confidence_level: float = 0.95,
+        n_resamples: int = 2000,
+        rng: Any = None,
+    ) -> Interval:
+        """The percentile interval of any statistic, resampling each class to its own size.
+
+        Not for weights. One resampled table exists at a time, and none needs a sort.
+
+        Parameters
+        ----------
+        statistic : callable
+            Takes a `TieTable` and returns one number, as ``TieTable.average_precision`` does. If
+            it is NaN or infinite on some resample, the interval is NaN, with a warning.
+        confidence_level, n_resamples, rng
+            As in `gpuauc.auc_interval`.
+
+        Examples
+        --------
+        >>> table = tie_table([0, 0, 1, 0, 1, 1] * 20, range(120))
+        >>> found = table.bootstrap(lambda t: t.partial_auc(fpr=(0, 0.2)), n_resamples=200, rng=0)
+        >>> found.low < found.estimate < found.high
+        True
+        """
+        if not callable(statistic):
+            raise TypeError(
+                "statistic must be a function of a TieTable, such as "
+                f"gpuauc.TieTable.average_precision, got {statistic!r}."
+            )
+        options = Resampling.of(confidence_level, n_resamples, rng)
+
+        def of_table(table: Table) -> float:
+            value = statistic(TieTable._of(self._backend, table, self._dtype, self._origin))
+            try:
+                return float(value)
+            except (TypeError, ValueError):
+                raise TypeError(
+                    f"statistic must return one number, got {type(value).__name__}."
+                ) from None
+
+        with self._scope():
+            return bootstrap_statistic(self._backend, self._counts("bootstrap"), of_table, options)
+
+    def roc_band(
+        self,
+        *,
+        fpr: Any = None,
+        confidence_level: float = 0.95,
+        n_resamples: int = 2000,
+        rng: Any = None,
+    ) -> ROCBand:
+        """A pointwise band for the ROC curve: the bootstrap's interval for the TPR at each FPR.
+
+        Not for weights. After one pass over the table, the cost is grid points times resamples,
+        however many rows there are.
+
+        Parameters
+        ----------
+        fpr : array_like, optional
+            The grid, rising within [0, 1]. By default 0, 0.01, ..., 1.
+        confidence_level, n_resamples, rng
+            As in `gpuauc.auc_interval`.
+
+        Examples
+        --------
+        >>> band = tie_table([0, 0, 1, 0, 1, 1] * 20, range(120)).roc_band(fpr=[0.5], rng=0)
+        >>> band.tpr.round(2), band.low < band.tpr, band.tpr < band.high
+        (array([0.53]), array([ True]), array([ True]))
+        """
+        grid = np.arange(101) / 100 if fpr is None else read_grid(fpr)
+        options = Resampling.of(confidence_level, n_resamples, rng)
+        with self._scope():
+            band = table_band(self._backend, self._counts("roc_band"), grid, options)
+            arrays = (from_host(self._backend, values) for values in (grid, *band))
+            return ROCBand(*map(self._origin.restore, arrays))
+
     def merged(self, other: TieTable) -> TieTable:
         """A new table of the rows of both, with this one's backend, array type and device.
 
@@ -195,6 +294,14 @@ class TieTable:
                 backend, [part._on(backend, dtype) for part in (self, other)], dtype
             )
         return TieTable._of(backend, table, dtype, self._origin)
+
+    def _counts(self, method: str) -> Table:
+        if is_weighted(self._backend, self._table):
+            raise ValueError(
+                f"{method} does not support sample_weight: weights do not say how many "
+                "independent rows there were. Build the table without them."
+            )
+        return self._table
 
     def _on(self, backend: Backend, dtype: DType) -> Table:
         """This table in another backend's arrays, with wider scores."""

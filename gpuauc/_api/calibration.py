@@ -1,0 +1,183 @@
+"""`brier_score` and `calibrate`: scores as probabilities."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+from typing import Any, Literal
+
+from gpuauc._api.binary import binary_table
+from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
+from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.merge import widen
+from gpuauc._metrics.running import class_totals
+from gpuauc._sample.rule import Label, NanPolicy, Rule, missing_values_error
+from gpuauc._sample.sample import Sample
+from gpuauc._sharding.budget import key_dtype
+from gpuauc._stats.brier import squared_errors
+from gpuauc._stats.calibration import Isotonic, Platt
+
+_MAPS: dict[str, type[Isotonic | Platt]] = {"isotonic": Isotonic, "platt": Platt}
+_FIT_ENTRY_BYTES = 64
+
+
+def brier_score(
+    y_true: Any,
+    y_prob: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> float:
+    """The mean squared difference between probabilities and outcomes, summed in float64.
+
+    Parameters
+    ----------
+    y_true, sample_weight, pos_label, nan_policy, decimals, backend
+        As in `tie_table`.
+    y_prob : array_like
+        The probability of the positive class, within [0, 1].
+
+    Examples
+    --------
+    >>> brier_score([0, 1], [0.25, 0.5])
+    0.15625
+    """
+    rule = Rule.of(pos_label, nan_policy, decimals)
+    weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
+    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_prob, "y_prob")
+    sample = Sample.of(labels, scores, weights, rule, backend)
+    with sample.scope():
+        total, weight, stray, _ = sample.run(functools.partial(squared_errors, sample.backend))
+    if stray is not None:
+        raise ValueError(
+            f"{scores.name} has the value {stray!r}; pass probabilities, within [0, 1]. "
+            "gpuauc.calibrate turns scores into them."
+        )
+    if not 0 < weight < math.inf:
+        raise ValueError(f"sample_weight adds up to {weight}; it must be positive and finite.")
+    return total / weight
+
+
+class Calibrator:
+    """A fitted map from scores to probabilities: call it on scores. See `calibrate`.
+
+    It pickles, and holds nothing on a device.
+
+    Attributes
+    ----------
+    method : {"isotonic", "platt"}
+    parameters : dict
+        For ``"isotonic"``, the knots' ``scores`` and ``probabilities``, as `numpy.interp` takes
+        them. For ``"platt"``, the ``slope`` and ``intercept`` of the logit.
+    """
+
+    __slots__ = ("_decimals", "_map", "_nan_policy")
+    _map: Isotonic | Platt
+    _decimals: int | None
+    _nan_policy: NanPolicy
+
+    def __init__(self) -> None:
+        raise TypeError("A Calibrator is made by gpuauc.calibrate.")
+
+    @classmethod
+    def _of(cls, fitted: Isotonic | Platt, rule: Rule) -> Calibrator:
+        self = object.__new__(cls)
+        self._map, self._decimals, self._nan_policy = fitted, rule.decimals, rule.nan_policy
+        return self
+
+    @property
+    def method(self) -> str:
+        return type(self._map).__name__.lower()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return copy.deepcopy(self._map._asdict())
+
+    def __repr__(self) -> str:
+        return f"<Calibrator, {self.method}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        fit = {"method": self.method, "parameters": self.parameters}
+        return {"version": 1, **fit, "decimals": self._decimals, "nan_policy": self._nan_policy}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != 1:
+            raise ValueError("This Calibrator was pickled by a newer gpuauc; upgrade to read it.")
+        self._map = _MAPS[state["method"]](**state["parameters"])
+        self._decimals, self._nan_policy = state["decimals"], state["nan_policy"]
+
+    def __call__(self, y_score: Any, *, backend: str | None = None) -> Array:
+        """float64 probabilities, with the shape, array type and device of the scores.
+
+        The fit's `decimals` applies here too. A NaN or null is an error, unless the fit had
+        ``nan_policy="omit"``; its probability is then NaN.
+        """
+        column = read_numbers(y_score, "y_score")
+        chosen = choose(backend, column.size, column.on_gpu)
+        xp = chosen.xp
+        with chosen.scope(column):
+            scores = chosen.asarray(chosen.to_float64(column, self._decimals))
+            absent = xp.isnan(scores)
+            if column.missing is not None:
+                absent |= chosen.asarray(Column(column.missing.reshape(-1), BOOL))
+            if self._nan_policy == "raise" and (count := int(xp.count_nonzero(absent))):
+                raise missing_values_error(column.name, count)
+            probabilities = self._map.apply(chosen, scores)
+            probabilities[absent] = math.nan
+            return Origin.of(y_score).restore(xp.reshape(probabilities, column.shape))
+
+
+def calibrate(
+    y_true: Any,
+    y_score: Any,
+    *,
+    method: Literal["isotonic", "platt"] = "isotonic",
+    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> Calibrator:
+    """Fit a map from scores to probabilities on the tie table, as scikit-learn would on the rows.
+
+    Fit it on rows that the model was not trained on. Scores are mapped as float64.
+
+    Parameters
+    ----------
+    y_true, y_score, sample_weight, pos_label, nan_policy, decimals, backend
+        As in `tie_table`.
+    method : {"isotonic", "platt"}
+        ``"isotonic"`` is the best fit that never falls: straight between its knots, and level
+        beyond them. ``"platt"`` is a sigmoid [1]_, and needs finite scores.
+
+    References
+    ----------
+    .. [1] Platt (1999), "Probabilistic outputs for support vector machines".
+
+    Examples
+    --------
+    >>> calibrator = calibrate([0, 1, 0, 1], [1, 2, 3, 4])
+    >>> calibrator([0, 2.5, 3.5, 9])
+    array([0.  , 0.5 , 0.75, 1.  ])
+    """
+    if method not in list(_MAPS):
+        raise ValueError(f"method must be 'isotonic' or 'platt', got {method!r}.")
+    rule = Rule.of(pos_label, nan_policy, decimals)
+    sample = Sample.read(y_true, y_score, sample_weight, rule, backend)
+    chosen = sample.backend
+    with sample.scope():
+        table = binary_table(sample, _FIT_ENTRY_BYTES)
+        n_pos, n_neg = class_totals(chosen, table)
+        if not (n_pos and n_neg):
+            absent = "negative" if n_pos else "positive"
+            raise ValueError(f"y_true has no {absent} rows, and calibration needs both classes.")
+        scores = Column(table.scores, key_dtype(sample).decoded, on_gpu=chosen.on_gpu)
+        table = table._replace(scores=widen(chosen, scores, FLOAT64))
+        return Calibrator._of(_MAPS[method].fit(chosen, table), rule)

@@ -1,0 +1,122 @@
+"""`mean_roc`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpuauc._api.aligned import aligned_samples
+from gpuauc._inputs.dtypes import Array
+from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.ids import number_ids
+from gpuauc._metrics.segments import table_aucs
+from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._sharding.budget import require_memory, sample_bytes
+from gpuauc._stats.folds import mean_curve
+from gpuauc._stats.polyline import from_host, read_grid
+from gpuauc._warnings import UndefinedMetricWarning, warn
+
+_ROW_BYTES = 72  # A fold number, and each entry's running totals and terms of the area.
+
+
+@dataclass(frozen=True, eq=False)
+class MeanROC:
+    """The folds' ROC curves, averaged vertically.
+
+    Standard deviations divide by the number of folds, as `numpy.std` does. They describe the
+    spread between folds, and are no confidence interval: folds share training data.
+
+    Attributes
+    ----------
+    fpr, tpr, tpr_std : array
+        An FPR at which the mean curve is vertical appears twice: at the foot, and at the top.
+    folds, auc : array
+        The fold ids, rising (in NumPy if they are text), and each one's exact AUC.
+    auc_mean, auc_std : float
+    """
+
+    fpr: Array
+    tpr: Array
+    tpr_std: Array
+    folds: Array
+    auc: Array
+    auc_mean: float
+    auc_std: float
+
+
+def mean_roc(
+    y_true: Any,
+    y_score: Any,
+    folds: Any,
+    *,
+    fpr: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> MeanROC:
+    """The mean ROC curve of cross-validation folds, on a common grid of FPRs.
+
+    A fold with only one class has an AUC of NaN, and is left out of the means with a warning.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, nan_policy, decimals, backend
+        As in `pair_counts`.
+    folds : array_like of int or str
+        Each row's fold, in any order.
+    fpr : array_like, optional
+        The grid, rising within [0, 1]. By default it has every FPR at which some fold's curve
+        bends, so that the area under the mean curve is the mean AUC. The cost grows as folds
+        times grid points, so on millions of rows a short grid is much quicker.
+
+    Examples
+    --------
+    >>> found = mean_roc([0, 1, 0, 1, 0], [1, 2, 1, 2, 3], folds=["a", "a", "b", "b", "b"])
+    >>> found.fpr, found.tpr
+    (array([0. , 0. , 0.5, 0.5, 1. ]), array([0. , 0.5, 0.5, 1. , 1. ]))
+    >>> found.auc, found.auc_mean
+    (array([1. , 0.5]), 0.75)
+    """
+    rule = Rule.of(pos_label, nan_policy, decimals)
+    grid = None if fpr is None else read_grid(fpr)
+    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
+    fold_ids = read_labels(folds, "folds")
+    with aligned_samples(labels, [scores], fold_ids, rule, backend) as ((sample,), ids):
+        assert ids is not None
+        chosen, xp = sample.backend, sample.backend.xp
+        require_memory(
+            chosen,
+            sample_bytes(sample, "table") + _ROW_BYTES * sample.size,
+            f"The curves of {sample.size:,} rows",
+            "Pass a subsample",
+        )
+        numbered = number_ids(chosen, ids)
+        segments = {"segments": numbered.segments, "n_segments": numbered.n_segments}
+        table = sample.run(lambda rows: chosen.tie_table(rows._replace(**segments)))
+        each = table_aucs(chosen, table)
+        aucs = each.values[each.defined]
+        _check_defined(aucs.shape[0], numbered.n_segments)
+        curve = mean_curve(
+            chosen, table, each.defined, None if grid is None else from_host(chosen, grid)
+        )
+        restore = Origin.of(y_score).restore
+        return MeanROC(
+            *map(restore, curve),
+            folds=restore(numbered.ids) if ids.categories is None else numbered.ids,
+            auc=restore(each.values),
+            auc_mean=float(xp.mean(aucs)),
+            auc_std=float(xp.std(aucs)),
+        )
+
+
+def _check_defined(n_defined: int, n_folds: int) -> None:
+    if not n_defined:
+        raise ValueError("No fold has both positive and negative rows, so there is no ROC curve.")
+    if n_defined < n_folds:
+        warn(
+            f"AUC is undefined in {n_folds - n_defined:,} of {n_folds:,} folds, for want of "
+            "positive or negative rows; the means leave those out.",
+            UndefinedMetricWarning,
+        )

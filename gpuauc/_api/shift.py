@@ -1,0 +1,71 @@
+"""`score_shift`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuauc._api.binary import binary_table
+from gpuauc._backends.contract import Backend
+from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, common_dtype
+from gpuauc._inputs.read import read_numbers
+from gpuauc._metrics.merge import widen
+from gpuauc._sample.missing import complete_rows
+from gpuauc._sample.rule import NanPolicy, Rule
+from gpuauc._sample.sample import Sample, _flat
+from gpuauc._stats.inference import check_count
+from gpuauc._stats.shift import Shift, table_shift
+
+_POLYLINE_BYTES = 16
+
+
+def score_shift(
+    reference: Any,
+    current: Any,
+    *,
+    bins: int = 10,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> Shift:
+    """How far the distribution of scores has moved: PSI, KL divergence and KS. It needs no labels.
+
+    Parameters
+    ----------
+    reference, current : array_like
+        Two samples of scores, of any sizes and shapes. They are compared in a dtype that holds
+        both, or in float64 if none does.
+    bins : int
+        For PSI and KL. Each bin ends at a quantile of `reference`, which it includes. A tie is
+        never split, and one larger than a bin has a bin to itself. Where only one sample has no
+        row in a bin, it is given half a row.
+    nan_policy, decimals, backend
+        As in `pair_counts`.
+
+    Examples
+    --------
+    >>> shift = score_shift([1, 2, 3, 4], [2, 3, 4, 5], bins=2)
+    >>> round(shift.psi, 4), round(shift.kl, 4), shift.ks
+    (0.2747, 0.1308, 0.25)
+    """
+    n_bins, rule = check_count(bins, "bins"), Rule.of(None, nan_policy, decimals)
+    first, second = read_numbers(reference, "reference"), read_numbers(current, "current")
+    anchor = first if first.on_gpu else second
+    chosen = choose(backend, first.size + second.size, anchor.on_gpu)
+    xp, on_gpu = chosen.xp, chosen.on_gpu
+    dtype = common_dtype(first.dtype, second.dtype) or FLOAT64
+    with chosen.scope(anchor):
+        parts = [widen(chosen, _present(chosen, part, rule), dtype) for part in (first, second)]
+        scores = Column(xp.concat(parts), dtype, f"{first.name} with {second.name}", on_gpu)
+        is_current = xp.ones(scores.size, dtype=xp.bool, device=chosen.device)
+        is_current[: parts[0].shape[0]] = False
+        sample = Sample(chosen, Column(is_current, BOOL, on_gpu=on_gpu), scores, None, rule)
+        return table_shift(chosen, binary_table(sample, _POLYLINE_BYTES), n_bins)
+
+
+def _present(backend: Backend, column: Column, rule: Rule) -> Column:
+    (kept,) = complete_rows(backend, [_flat(backend, column)], rule.nan_policy)
+    if not kept.size:
+        raise ValueError(f"{column.name} has no rows{' with a value' * bool(column.size)}.")
+    return kept

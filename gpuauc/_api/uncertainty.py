@@ -1,0 +1,173 @@
+"""`auc_interval` and `compare_auc`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gpuauc._api.aligned import aligned_samples
+from gpuauc._api.binary import binary_table
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._metrics.ids import number_ids
+from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._sample.sample import Sample
+from gpuauc._sharding.budget import require_memory, sample_bytes
+from gpuauc._stats.delong import placed_estimates, table_estimate
+from gpuauc._stats.inference import (
+    Alternative,
+    Comparison,
+    Estimate,
+    Interval,
+    check_alternative,
+    check_confidence_level,
+    compare,
+    compare_unpaired,
+    normal_interval,
+)
+from gpuauc._stats.interval import IntervalMethod, auc_interval_method
+
+_PLACEMENT_BYTES = 9
+_CLUSTER_BYTES = 4
+_BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
+
+
+def auc_interval(
+    y_true: Any,
+    y_score: Any,
+    *,
+    method: IntervalMethod = "delong",
+    confidence_level: float = 0.95,
+    clusters: Any = None,
+    n_resamples: int = 2000,
+    rng: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> Interval:
+    """The AUC with a confidence interval, within [0, 1].
+
+    Sample weights are not supported. If a class has fewer than two rows (or clusters) the interval
+    is NaN, with a warning. One of zero width, as a perfect model has, also warns.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, nan_policy, decimals, backend
+        As in `pair_counts`.
+    method : {"delong", "bootstrap"}
+        The normal interval with DeLong's variance [1]_, or the percentile interval of a bootstrap
+        that resamples each class to its own size. Either needs the memory of the tie table.
+    confidence_level : float
+    clusters : array_like of int or str, optional
+        Which rows belong together, such as a user's rows or an image's pixels: an id for each
+        label, or for each item of the labels' first axis. The variance is then Obuchowski's [2]_,
+        which takes only the clusters to be independent. Not for ``"bootstrap"``.
+    n_resamples : int
+    rng : int or numpy.random.Generator, optional
+        For ``"bootstrap"``. A seed gives the same resamples on every backend.
+
+    References
+    ----------
+    .. [1] DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44:837.
+    .. [2] Obuchowski (1997), Biometrics 53:567.
+
+    Examples
+    --------
+    >>> found = auc_interval([0, 0, 0, 0, 1, 1, 1, 1], [1, 2, 4, 6, 3, 5, 7, 8])
+    >>> found.estimate, round(found.low, 3), found.high
+    (0.8125, 0.481, 1.0)
+    """
+    interval = auc_interval_method(method, confidence_level, n_resamples, rng)
+    rule = Rule.of(pos_label, nan_policy, decimals)
+    if clusters is None:
+        sample = Sample.read(y_true, y_score, None, rule, backend)
+        with sample.scope():
+            table = binary_table(sample, _BOOTSTRAP_ENTRY_BYTES * (method == "bootstrap"))
+            return interval(sample.backend, table)
+    if method == "bootstrap":
+        raise ValueError("method='bootstrap' resamples rows; with clusters use 'delong'.")
+    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
+    (auc,), variance = _placed(labels, [scores], clusters, rule, backend)
+    return normal_interval(auc, variance, float(confidence_level))
+
+
+def compare_auc(
+    y_true: Any,
+    score_a: Any,
+    score_b: Any,
+    *,
+    y_true_b: Any = None,
+    clusters: Any = None,
+    confidence_level: float = 0.95,
+    alternative: Alternative = "two-sided",
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> Comparison:
+    """DeLong's test of whether two AUCs differ. Sample weights are not supported.
+
+    Models that rank the rows alike give a p-value of 1. If a class has fewer than two rows (or
+    clusters), all but the difference is NaN, with a warning. The paired test holds 9 bytes a row
+    for each model, beside the memory of a sort.
+
+    Parameters
+    ----------
+    y_true, pos_label, nan_policy, decimals, backend
+        As in `pair_counts`. In the paired test, ``"omit"`` drops a row from both models.
+    score_a, score_b : array_like
+        Two models' scores for the same rows. Their dtypes may differ.
+    y_true_b : array_like, optional
+        The labels of `score_b`, if it scores other, independent rows. The test is then unpaired:
+        Student's t, with Welch's degrees of freedom.
+    clusters : array_like of int or str, optional
+        As in `auc_interval`, for the paired test.
+    confidence_level : float
+    alternative : {"two-sided", "greater", "less"}
+        ``"greater"`` asks whether the AUC of `score_a` is the greater.
+
+    Examples
+    --------
+    >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
+    >>> found = compare_auc(y, [1, 2, 4, 6, 3, 5, 7, 8], [5, 2, 7, 6, 3, 1, 4, 8])
+    >>> found.difference, round(found.pvalue, 3)
+    (0.4375, 0.049)
+    """
+    level = check_confidence_level(confidence_level)
+    check_alternative(alternative)
+    rule = Rule.of(pos_label, nan_policy, decimals)
+    labels = read_labels(y_true, "y_true")
+    scores = [read_numbers(score_a, "score_a"), read_numbers(score_b, "score_b")]
+    if y_true_b is None:
+        (auc_a, auc_b), variance = _placed(labels, scores, clusters, rule, backend)
+        return compare(auc_a, auc_b, variance, level, alternative)
+    if clusters is not None:
+        raise ValueError("clusters is for the paired test, and y_true_b asks for the unpaired one.")
+    first = Sample.of(labels, scores[0], None, rule, backend)
+    second = Sample.of(read_labels(y_true_b, "y_true_b"), scores[1], None, rule, backend)
+    return compare_unpaired(_estimate(first), _estimate(second), level, alternative)
+
+
+def _estimate(sample: Sample) -> Estimate:
+    with sample.scope():
+        return table_estimate(sample.backend, binary_table(sample))
+
+
+def _placed(
+    labels: Column, scores: Sequence[Column], clusters: Any, rule: Rule, requested: str | None
+) -> tuple[list[float], float]:
+    """`placed_estimates` of the rows that have a value in every column."""
+    ids = None if clusters is None else read_labels(clusters, "clusters")
+    with aligned_samples(labels, scores, ids, rule, requested) as (samples, ids):
+        backend = samples[0].backend
+        kept = _PLACEMENT_BYTES * len(samples) + _CLUSTER_BYTES * (ids is not None)
+        require_memory(
+            backend,
+            max(sample_bytes(sample, "rank") for sample in samples) + kept * samples[0].size,
+            f"Placing {samples[0].size:,} rows",
+            "A paired or clustered variance needs all the rows at once, so pass a subsample",
+        )
+        numbered = None if ids is None else number_ids(backend, ids)
+        models = [sample.run(backend.placements) for sample in samples]
+        return placed_estimates(backend, models, numbered)

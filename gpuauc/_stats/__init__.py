@@ -1,0 +1,1 @@
+"""Uncertainty, calibration and drift: functions of the backends' records, in the array API."""

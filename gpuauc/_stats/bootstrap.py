@@ -1,0 +1,173 @@
+"""The stratified bootstrap on a tie table.
+
+Each class is resampled with replacement to its own size. A class's rows are numbered down the
+table, so a resample changes only how often each entry is counted, and nothing is sorted again.
+The draws are made on the host, in an order that depends on the table alone, so a seed gives the
+same resamples on every backend.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Table
+from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.running import blocks, class_totals
+from gpuauc._progress import Progress
+from gpuauc._stats.inference import (
+    Interval,
+    can_vary,
+    check_confidence_level,
+    check_count,
+    no_interval,
+    percentile_interval,
+)
+from gpuauc._stats.polyline import from_host, run_ends
+
+# Rows are drawn from this many at a time, so that their counts stay in cache.
+_PIECE = 2**16
+# A binomial draw for an entry costs about as much as drawing this many rows one by one.
+_ROWS_PER_BINOMIAL = 12
+
+
+class Resampling(NamedTuple):
+    """The options of a bootstrap, checked."""
+
+    level: float
+    n_resamples: int
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, confidence_level: float, n_resamples: int, rng: Any) -> Resampling:
+        level = check_confidence_level(confidence_level)
+        return cls(level, check_count(n_resamples, "n_resamples"), np.random.default_rng(rng))
+
+
+def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interval:
+    xp = backend.xp
+    auc = table_auc(backend, table)
+    n_pos, n_neg = map(int, class_totals(backend, table))
+    if math.isnan(auc) or not can_vary(n_pos, n_neg):
+        return no_interval(auc)
+    # Order within a run of one class changes no pair, so each run is resampled as one entry.
+    ends = xp.nonzero(run_ends(backend, table))[0]
+    totals = [xp.take(xp.cumulative_sum(counts), ends) for counts in (table.pos, table.neg)]
+    won = []
+    for tp, fp in _resamples(backend, *totals, options):
+        doubled = 0.0
+        for block in blocks(backend, ends.shape[0]):
+            after = slice(block.start + 1, block.stop + 1)
+            widths = xp.astype(fp[:, after] - fp[:, block], xp.float64)
+            heights = xp.astype(tp[:, after], xp.float64) + xp.astype(tp[:, block], xp.float64)
+            doubled = doubled + xp.sum(widths * heights, axis=1)
+        won.append(backend.to_host(doubled))
+    replicates = np.minimum(np.concatenate(won) / float(2 * n_pos * n_neg), 1.0)
+    return percentile_interval(auc, replicates, options.level)
+
+
+def bootstrap_statistic(
+    backend: Backend, table: Table, statistic: Callable[[Table], float], options: Resampling
+) -> Interval:
+    xp = backend.xp
+    estimate = statistic(table)
+    n_pos, n_neg = map(int, class_totals(backend, table))
+    if not can_vary(n_pos, n_neg):
+        return no_interval(estimate)
+    totals = [xp.cumulative_sum(counts) for counts in (table.pos, table.neg)]
+    replicates = []
+    for tp, fp in _resamples(backend, *totals, options):
+        pos, neg = tp[:, 1:] - tp[:, :-1], fp[:, 1:] - fp[:, :-1]
+        for i in range(pos.shape[0]):
+            drawn = xp.nonzero((pos[i, :] | neg[i, :]) != 0)[0]
+            columns = (xp.take(column, drawn) for column in (table.scores, pos[i, :], neg[i, :]))
+            replicates.append(statistic(Table(*columns)))
+    return percentile_interval(estimate, np.array(replicates), options.level)
+
+
+def _resamples(
+    backend: Backend, tp: Array, fp: Array, options: Resampling
+) -> Iterator[tuple[Array, Array]]:
+    """Batches of resamples of a table's running counts: a row each, with a 0 in front."""
+    pos, neg = _sampler(backend, tp), _sampler(backend, fp)
+    batch = max(1, _PIECE // max(pos.size, neg.size))
+    with Progress("resampling", options.n_resamples) as progress:
+        for start in range(0, options.n_resamples, batch):
+            count = min(batch, options.n_resamples - start)
+            yield pos.draw(options.rng, count), neg.draw(options.rng, count)
+            progress.advance(count)
+
+
+def _sampler(backend: Backend, running: Array) -> _RowSampler | _EntrySampler:
+    """The quicker of two ways to draw from the same distribution."""
+    xp = backend.xp
+    marks = xp.concat([xp.zeros(1, dtype=xp.int64, device=backend.device), running])
+    n_entries = int(xp.count_nonzero(marks[1:] != marks[:-1]))
+    if int(marks[-1]) > _ROWS_PER_BINOMIAL * n_entries:
+        return _EntrySampler(backend, marks)
+    return _RowSampler(backend, marks)
+
+
+class _RowSampler:
+    """Draws row numbers, and counts on the device how many fall before each of the `marks`.
+
+    The draws are first shared out among pieces of the rows, and then made within each piece.
+    """
+
+    def __init__(self, backend: Backend, marks: Array) -> None:
+        xp = backend.xp
+        self._backend, self._n_marks, self._n_rows = backend, marks.shape[0], int(marks[-1])
+        self.size = max(self._n_rows, self._n_marks)
+        starts = np.arange(0, self._n_rows, _PIECE)
+        self._lengths = np.diff(starts, append=self._n_rows)
+        cuts = backend.to_host(xp.searchsorted(marks, from_host(backend, starts))).tolist()
+        self._spans = [slice(*span) for span in itertools.pairwise([*cuts, self._n_marks])]
+        self._marks = [marks[span] - i * _PIECE for i, span in enumerate(self._spans)]
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """`count` resamples. More than one only if the rows are a single piece."""
+        backend, xp = self._backend, self._backend.xp
+        out = xp.empty((count, self._n_marks), dtype=xp.int64, device=backend.device)
+        shares = rng.multinomial(self._n_rows, self._lengths / self._n_rows).tolist()
+        before = 0
+        for length, share, span, marks in zip(
+            self._lengths.tolist(), shares, self._spans, self._marks, strict=True
+        ):
+            # Each resample has a slot for each row, after an empty one that starts its sums.
+            slots = rng.integers(1, length + 1, (count, share))
+            if count > 1:
+                slots += np.arange(count)[:, None] * (length + 1)
+            index = from_host(backend, slots.reshape(-1))
+            drawn = xp.zeros(count * (length + 1), dtype=xp.int64, device=backend.device)
+            backend.scatter_add(drawn, index, xp.ones_like(index))
+            running = xp.reshape(xp.cumulative_sum(drawn), (count, -1))
+            out[:, span] = xp.take(running, marks, axis=1) + (before - running[:, :1])
+            before += share
+        return out
+
+
+class _EntrySampler:
+    """Draws each entry's count at once, at a cost that does not grow with the rows.
+
+    NumPy needs those counts on the host; there are far fewer of them than rows.
+    """
+
+    def __init__(self, backend: Backend, marks: Array) -> None:
+        xp = backend.xp
+        self._backend, self._n_rows, self.size = backend, int(marks[-1]), marks.shape[0]
+        counts = marks[1:] - marks[:-1]
+        # NumPy gives what rounding leaves over to the last entry, which so must not be empty.
+        self._shares: HostArray = backend.to_host(counts[counts > 0]) / self._n_rows
+        self._entry = xp.cumulative_sum(xp.astype(counts > 0, xp.int64), include_initial=True)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        counts = rng.multinomial(self._n_rows, self._shares, count)
+        running = np.zeros((count, counts.shape[1] + 1), np.int64)
+        np.cumsum(counts, axis=1, out=running[:, 1:])
+        return self._backend.xp.take(from_host(self._backend, running), self._entry, axis=1)

@@ -1,0 +1,46 @@
+"""The Brier score, which needs no order and so no table."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import N_COUNTERS, POSITIVE, SKIPPED, Rows, Tally
+from gpuauc._metrics.running import blocks
+
+
+class SquaredErrors(NamedTuple):
+    total: float
+    weight: float
+    stray: float | None
+    """A score that is no probability, if there is one. The sums are then unfinished."""
+    tally: Tally
+
+
+def squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
+    xp = backend.xp
+    counters = xp.zeros(N_COUNTERS, dtype=xp.int64, device=backend.device)
+    all_classes = backend.classify(rows, counters)
+    tally = Tally.from_counters(backend.to_host(counters).tolist())
+    total = weight = 0.0
+    for block in blocks(backend, rows.size):
+        classes = all_classes[block]
+        scores = backend.asarray(backend.to_float64(rows.scores.part(block.start, block.stop)))
+        weights = None if rows.weights is None else rows.weights.values[block]
+        if int(xp.max(classes)) == SKIPPED:
+            kept = classes != SKIPPED
+            classes, scores = classes[kept], scores[kept]
+            weights = None if weights is None else weights[kept]
+            if not scores.shape[0]:
+                continue
+        for extreme in (float(xp.min(scores)), float(xp.max(scores))):
+            if not 0 <= extreme <= 1:
+                return SquaredErrors(math.nan, math.nan, extreme, tally)
+        errors = xp.square(scores - xp.astype(classes == POSITIVE, xp.float64))
+        with np.errstate(over="ignore"):
+            total += float(xp.sum(errors if weights is None else weights * errors))
+            weight += errors.shape[0] if weights is None else float(xp.sum(weights))
+    return SquaredErrors(total, weight, None, tally)

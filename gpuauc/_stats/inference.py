@@ -1,0 +1,209 @@
+"""Intervals and tests, from an estimate and its variance or from its bootstrap replicates."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import statistics
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+
+from gpuauc._inputs.dtypes import HostArray
+from gpuauc._metrics.options import real
+from gpuauc._warnings import UndefinedMetricWarning, warn
+
+Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
+_ALTERNATIVES = get_args(Alternative)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its confidence interval.
+
+    Attributes
+    ----------
+    estimate : float
+        The statistic on the data as given.
+    low, high, standard_error : float
+        NaN if the data is too little to show any variation.
+    """
+
+    estimate: float
+    low: float
+    high: float
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A test of whether two AUCs differ.
+
+    Attributes
+    ----------
+    difference : float
+        The first AUC minus the second.
+    low, high : float
+        The confidence interval of the difference, within [-1, 1]. A one-sided test has one end
+        at -1 or 1.
+    standard_error : float
+        Of the difference.
+    statistic : float
+        ``difference / standard_error``: z for a paired test, t for an unpaired one.
+    pvalue : float
+    """
+
+    difference: float
+    low: float
+    high: float
+    standard_error: float
+    statistic: float
+    pvalue: float
+
+
+class Estimate(NamedTuple):
+    auc: float
+    variance: float
+    n_rows: int
+
+
+def check_confidence_level(level: float) -> float:
+    if not 0 < real(level, "confidence_level") < 1:
+        raise ValueError(f"confidence_level must be in (0, 1), such as 0.95, got {level!r}.")
+    return float(level)
+
+
+def check_count(count: int, name: str) -> int:
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {count!r}.")
+    if count < 2:
+        raise ValueError(f"{name} must be at least 2, got {count}.")
+    return int(count)
+
+
+def check_alternative(alternative: Alternative) -> None:
+    if alternative not in _ALTERNATIVES:
+        known = ", ".join(map(repr, _ALTERNATIVES))
+        raise ValueError(f"alternative must be one of {known}, got {alternative!r}.")
+
+
+def can_vary(n_pos: int, n_neg: int, unit: str = "row") -> bool:
+    """Whether each class has the two rows, or other units, that a variance needs. Warns if not."""
+    if (fewest := min(n_pos, n_neg)) < 2:
+        scarce = "positive" if n_pos == fewest else "negative"
+        warn(
+            f"The variance is undefined: the {scarce} class has {fewest} {unit}{'s' * (not fewest)}"
+            ", and needs at least 2.",
+            UndefinedMetricWarning,
+        )
+    return fewest >= 2
+
+
+def no_interval(estimate: float) -> Interval:
+    return Interval(estimate, math.nan, math.nan, math.nan)
+
+
+def warn_of_zero_width() -> None:
+    warn(
+        "The interval has zero width, which is misleading: the data shows no variation, as when "
+        "a model is perfect or its scores are all equal, but new data may."
+    )
+
+
+def normal_interval(auc: float, variance: float, level: float) -> Interval:
+    """The AUC plus and minus so many standard errors, cut to [0, 1]."""
+    error = math.sqrt(variance)
+    if math.isnan(error):
+        return no_interval(auc)
+    if not error:
+        warn_of_zero_width()
+    margin = _critical_value((1 - level) / 2) * error
+    return Interval(auc, max(auc - margin, 0.0), min(auc + margin, 1.0), error)
+
+
+def percentiles(replicates: HostArray, level: float) -> HostArray:
+    """The low and high ends of the percentile interval, along the first axis."""
+    return np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+
+def percentile_interval(estimate: float, replicates: HostArray, level: float) -> Interval:
+    if n_undefined := np.count_nonzero(~np.isfinite(replicates)):
+        warn(
+            f"The interval is undefined: the statistic is not finite in {n_undefined:,} of "
+            f"{replicates.size:,} resamples.",
+            UndefinedMetricWarning,
+        )
+        return no_interval(estimate)
+    low, high = map(float, percentiles(replicates, level))
+    if low == high:
+        warn_of_zero_width()
+    return Interval(estimate, low, high, float(np.std(replicates - low, ddof=1)))
+
+
+def compare(
+    auc_a: float,
+    auc_b: float,
+    variance: float,
+    level: float,
+    alternative: Alternative,
+    freedom: float | None = None,
+) -> Comparison:
+    """A z test of a difference with this variance, or a t test if it has degrees of `freedom`."""
+    difference, error = auc_a - auc_b, math.sqrt(variance)
+    if math.isnan(error):
+        return Comparison(difference, *[math.nan] * 5)
+    if error:
+        statistic = difference / error
+    else:
+        statistic = math.copysign(math.inf, difference) if difference else 0.0
+        # Two models that rank alike do have equal AUCs, unless the data was merely too easy.
+        if difference or auc_a in (0, 1):
+            warn_of_zero_width()
+
+    if alternative == "two-sided":
+        pvalue = 2 * _upper_tail(abs(statistic), freedom)
+        margin = _critical_value((1 - level) / 2, freedom) * error
+    else:
+        pvalue = _upper_tail(statistic if alternative == "greater" else -statistic, freedom)
+        margin = _critical_value(1 - level, freedom) * error
+    low = -1.0 if alternative == "less" else _within_one(difference - margin)
+    high = 1.0 if alternative == "greater" else _within_one(difference + margin)
+    # With neither a difference nor any variation, every outcome is as extreme as this one.
+    return Comparison(
+        difference, low, high, error, statistic, pvalue if error or difference else 1.0
+    )
+
+
+def compare_unpaired(
+    a: Estimate, b: Estimate, level: float, alternative: Alternative
+) -> Comparison:
+    """Welch's t test of two independent AUCs."""
+    variance, freedom = a.variance + b.variance, None
+    if variance > 0:
+        freedom = 1 / sum((part.variance / variance) ** 2 / (part.n_rows - 1) for part in (a, b))
+    return compare(a.auc, b.auc, variance, level, alternative, freedom)
+
+
+def _within_one(value: float) -> float:
+    return min(max(value, -1.0), 1.0)
+
+
+# The normal distribution comes from the standard library, since importing SciPy takes longer than
+# a paired test of millions of rows. Both work from the tail, which keeps a tiny p-value's digits.
+
+
+def _upper_tail(statistic: float, freedom: float | None) -> float:
+    if freedom is None:
+        return math.erfc(statistic / math.sqrt(2)) / 2
+    from scipy.special import stdtr
+
+    return float(stdtr(freedom, -statistic))
+
+
+def _critical_value(tail: float, freedom: float | None = None) -> float:
+    if freedom is None:
+        return -statistics.NormalDist().inv_cdf(tail)
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(freedom, tail))
