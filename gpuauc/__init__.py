@@ -3,6 +3,7 @@
 from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import roc_auc_score
 from gpuauc._api.table import TieTable, tie_table
+from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
 from gpuauc._streaming.binned import BinnedAccumulator
@@ -19,7 +20,9 @@ __all__ = [
     "UndefinedMetricWarning",
     "WindowAccumulator",
     "__version__",
+    "auc_interval",
     "available_backends",
+    "compare_auc",
     "config_context",
     "pair_counts",
     "roc_auc_score",
