@@ -6,6 +6,7 @@ from gpuauc._api.table import TieTable, tie_table
 from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
+from gpuauc._stats.band import ROCBand
 from gpuauc._stats.inference import Comparison, Interval
 from gpuauc._streaming.binned import BinnedAccumulator
 from gpuauc._streaming.exact import Accumulator
@@ -19,6 +20,7 @@ __all__ = [
     "Comparison",
     "Interval",
     "PairCounts",
+    "ROCBand",
     "TieTable",
     "UndefinedMetricWarning",
     "WindowAccumulator",
