@@ -1,5 +1,6 @@
 """Exact ROC-AUC and its relatives on huge score arrays, on GPUs and CPUs."""
 
+from gpuauc._api.folds import MeanROC, mean_roc
 from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import roc_auc_score
 from gpuauc._api.table import TieTable, tie_table
@@ -19,6 +20,7 @@ __all__ = [
     "BinnedAccumulator",
     "Comparison",
     "Interval",
+    "MeanROC",
     "PairCounts",
     "ROCBand",
     "TieTable",
@@ -29,6 +31,7 @@ __all__ = [
     "available_backends",
     "compare_auc",
     "config_context",
+    "mean_roc",
     "pair_counts",
     "roc_auc_score",
     "set_config",
