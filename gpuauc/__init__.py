@@ -1,5 +1,6 @@
 """Exact ROC-AUC and its relatives on huge score arrays, on GPUs and CPUs."""
 
+from gpuauc._api.calibration import Calibrator, brier_score, calibrate
 from gpuauc._api.folds import MeanROC, mean_roc
 from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import roc_auc_score
@@ -18,6 +19,7 @@ from gpuauc._warnings import UndefinedMetricWarning
 __all__ = [
     "Accumulator",
     "BinnedAccumulator",
+    "Calibrator",
     "Comparison",
     "Interval",
     "MeanROC",
@@ -29,6 +31,8 @@ __all__ = [
     "__version__",
     "auc_interval",
     "available_backends",
+    "brier_score",
+    "calibrate",
     "compare_auc",
     "config_context",
     "mean_roc",
