@@ -4,6 +4,7 @@ from gpuauc._api.calibration import Calibrator, brier_score, calibrate
 from gpuauc._api.folds import MeanROC, mean_roc
 from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import roc_auc_score
+from gpuauc._api.shift import score_shift
 from gpuauc._api.table import TieTable, tie_table
 from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._config import config_context, set_config
@@ -38,6 +39,7 @@ __all__ = [
     "mean_roc",
     "pair_counts",
     "roc_auc_score",
+    "score_shift",
     "set_config",
     "tie_table",
 ]
