@@ -11,6 +11,7 @@ from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
 from gpuauc._stats.band import ROCBand
 from gpuauc._stats.inference import Comparison, Interval
+from gpuauc._stats.shift import Shift
 from gpuauc._streaming.binned import BinnedAccumulator
 from gpuauc._streaming.exact import Accumulator
 from gpuauc._streaming.window import WindowAccumulator
@@ -26,6 +27,7 @@ __all__ = [
     "MeanROC",
     "PairCounts",
     "ROCBand",
+    "Shift",
     "TieTable",
     "UndefinedMetricWarning",
     "WindowAccumulator",
