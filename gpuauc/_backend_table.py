@@ -15,6 +15,9 @@ BACKENDS: dict[str, Entry] = {  # Fastest first.
         True,
         'pip install "cupy-cuda12x>=14.1" "cuda-toolkit[cudart,nvrtc]==12.*"',
     ),
+    "numba-cuda": Entry(
+        "gpuauc._backends.numba_cuda", True, 'pip install "numba-cuda[cu12]>=0.30" "numpy<2.5"'
+    ),
     "numba": Entry("gpuauc._backends.numba_cpu", False, "pip install numba"),
     "numpy": Entry("gpuauc._backends.numpy", False, "pip install numpy"),
 }

@@ -1,0 +1,1 @@
+"""The kernels, each beside the host function that launches it."""
