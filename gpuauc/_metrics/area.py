@@ -8,7 +8,7 @@ from typing import Any
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Counts, Table, Tally
 from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.running import Steps, class_totals, is_weighted, steps
+from gpuauc._metrics.running import Steps, class_totals, is_weighted, running_sums, steps
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 SAFE_PAIRS = 1e200
@@ -36,10 +36,11 @@ def count_table_pairs(backend: Backend, table: Table) -> Counts:
     """Twice the trapezoids' area, as wins and ties, from a table of integer counts."""
     xp = backend.xp
     n_pos, n_neg = int(xp.sum(table.pos)), int(xp.sum(table.neg))
-    below = n_neg - xp.cumulative_sum(table.neg)
-    wins = _exact_dot(xp, table.pos, below, n_pos, n_neg)
-    ties = _exact_dot(xp, table.pos, table.neg, n_pos, n_neg)
-    return Counts(wins, ties, Tally(n_pos, n_neg))
+    not_won = ties = 0
+    for block, fp in running_sums(backend, table.neg):
+        not_won += exact_dot(xp, table.pos[block], fp, n_pos, n_neg)
+        ties += exact_dot(xp, table.pos[block], table.neg[block], n_pos, n_neg)
+    return Counts(n_pos * n_neg - not_won, ties, Tally(n_pos, n_neg))
 
 
 def table_auc(backend: Backend, table: Table) -> float:
@@ -69,7 +70,7 @@ def won_and_lost(block: Steps) -> tuple[Array, Array]:
     return neg * (2 * tp - pos), pos * (2 * fp - neg)
 
 
-def _exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: int) -> int:
+def exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: int) -> int:
     """The dot product of non-negative int64 arrays, however large it is."""
     if left_total * right_max < 2**63:
         return int(xp.sum(left * right))
@@ -82,3 +83,6 @@ def _exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: i
             for j in range(0, right_max.bit_length(), _LIMB_BITS):
                 total += int(xp.sum(limb * ((right[block] >> j) & mask))) << (i + j)
     return total
+
+
+_exact_dot = exact_dot

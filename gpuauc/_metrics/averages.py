@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.dtypes import Array
 from gpuauc._metrics.segments import PerSegment, undefined_as_nan
 from gpuauc._warnings import UndefinedMetricWarning, warn
+
+Metric: TypeAlias = Literal["AUC", "Average precision"]
 
 _NAMED_IN_WARNINGS = 5
 
@@ -18,7 +20,7 @@ class Averager(NamedTuple):
     """What is to be done, and said, about the segments in which a metric is undefined."""
 
     backend: Backend
-    metric: Literal["AUC", "Average precision"]
+    metric: Metric
     skip_undefined: bool
     kind: str = "class"
     """What a segment is, for warnings."""

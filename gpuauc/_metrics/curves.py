@@ -63,7 +63,7 @@ def precision_recall_points(
 def det_points(
     backend: Backend, table: Table, dtype: DType, drop_intermediate: bool
 ) -> tuple[Array, Array, Array]:
-    """FPR, FNR and rising thresholds, from the last miss to the first false alarm."""
+    """FPR, FNR and rising thresholds, between no misses and no false alarms."""
     xp = backend.xp
     total_pos, total_neg = class_totals(backend, table)
     if not (total_pos and total_neg):
@@ -87,6 +87,16 @@ def confusion_points(backend: Backend, table: Table) -> tuple[Array, Array, Arra
     """TN, FP, FN, TP and falling thresholds."""
     tp, fp = (totals[1:] for totals in _true_and_false_positives(backend, table, None))
     return fp[-1] - fp, fp, tp[-1] - tp, tp, backend.xp.asarray(table.scores, copy=True)
+
+
+def trapezoid_area(backend: Backend, x: Array, y: Array) -> float:
+    """The area under float64 points, whichever way `x` runs."""
+    xp = backend.xp
+    widths = x[1:] - x[:-1]
+    falls = bool(xp.any(widths < 0))
+    if falls and not xp.all(widths <= 0):
+        raise ValueError("x neither rises nor falls throughout; sort the points by x.")
+    return float(xp.sum(xp.abs(widths) * (y[1:] + y[:-1]))) / 2
 
 
 def _true_and_false_positives(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from gpuauc._metrics.partial import Span
 from gpuauc._metrics.precision import precision_terms
 from gpuauc._metrics.running import Steps, class_totals, is_weighted
 
+_HOST_BATCH = 2**16  # Entries; see `running.blocks`. A batch has more fixed costs than a block.
 _EXACT_PAIRS = 2**52  # Twice as many are still whole numbers in float64.
 
 
@@ -46,42 +49,69 @@ def counted_aucs(backend: Backend, counts: SegmentCounts) -> PerSegment:
 def table_aucs(backend: Backend, table: Table, span: Span | None = None) -> PerSegment:
     """Each segment's AUC, or its area over a `span`."""
     xp = backend.xp
-    segments = _Segments(backend, table)
-    if span is not None:
+
+    def areas(segments: _Segments) -> PerSegment:
+        if span is None:
+            steps = segments.steps if segments.can_multiply() else segments.shares()
+            won, lost = map(segments.sums, won_and_lost(steps))
+            return segments.with_values(_ratio(xp, won, won + lost))
         shortfall = xp.clip(segments.sums(span.shortfalls(xp, segments.shares())), 0.0, 1.0)
-        areas = PerSegment(span.area(shortfall), segments.n_pos, segments.n_neg)
-        return areas._replace(values=undefined_as_nan(xp, areas))
-    steps = segments.steps if segments.can_multiply() else segments.shares()
-    won, lost = map(segments.sums, won_and_lost(steps))
-    return PerSegment(_ratio(xp, won, won + lost), segments.n_pos, segments.n_neg)
+        found = segments.with_values(span.area(shortfall))
+        return segments.with_values(undefined_as_nan(xp, found))
+
+    return joined(backend, map(areas, _batches(backend, table)))
 
 
 def table_average_precisions(backend: Backend, table: Table) -> PerSegment:
     """Each segment's average precision: 0 with no positives, as in scikit-learn."""
-    xp = backend.xp
-    segments = _Segments(backend, table)
-    totals = segments.sums(precision_terms(segments.steps))
-    return PerSegment(totals / _or_one(xp, segments.n_pos), segments.n_pos, segments.n_neg)
+
+    def precisions(segments: _Segments) -> PerSegment:
+        totals = segments.sums(precision_terms(segments.steps))
+        return segments.with_values(totals / _or_one(backend.xp, segments.n_pos))
+
+    return joined(backend, map(precisions, _batches(backend, table)))
+
+
+def joined(backend: Backend, parts: Iterable[PerSegment]) -> PerSegment:
+    """The segments of each part in turn."""
+    return PerSegment(*map(backend.xp.concat, zip(*parts, strict=True)))
 
 
 def undefined_as_nan(xp: Any, found: PerSegment) -> Array:
     return xp.where(found.defined, found.values, xp.full_like(found.values, math.nan))
 
 
+def _batches(backend: Backend, table: Table) -> Iterator[_Segments]:
+    """The table's segments: all at once on a GPU, and on the host as many as stay in cache."""
+    xp = backend.xp
+    if is_weighted(backend, table):
+        class_totals(backend, table)  # Refuses weights whose sum overflows.
+    size, offsets = table.pos.shape[0], table.offsets
+    if offsets is None:
+        offsets = xp.asarray([0, size], device=backend.device)
+    if backend.on_gpu or size <= _HOST_BATCH:
+        yield _Segments(backend, table.pos, table.neg, offsets)
+        return
+    starts = backend.to_host(offsets)
+    cuts = starts.searchsorted(np.arange(0, size, _HOST_BATCH)).tolist()
+    for first, last in itertools.pairwise(sorted({*cuts, starts.size - 1})):
+        entries = slice(int(starts[first]), int(starts[last]))
+        own = offsets[first : last + 1] - entries.start
+        yield _Segments(backend, table.pos[entries], table.neg[entries], own)
+
+
 class _Segments:
     """A table's steps, with running totals that start afresh in each segment."""
 
-    def __init__(self, backend: Backend, table: Table) -> None:
+    def __init__(self, backend: Backend, pos: Array, neg: Array, offsets: Array) -> None:
         xp = backend.xp
-        if is_weighted(backend, table):
-            class_totals(backend, table)  # Refuses weights whose sum overflows.
-        self._backend, self._offsets = backend, table.offsets
-        if table.offsets is None:
-            self._offsets = xp.asarray([0, table.pos.shape[0]], device=backend.device)
-        tp, fp = (backend.segmented_cumsum(side, self._offsets) for side in (table.pos, table.neg))
+        self._backend, self._offsets = backend, offsets
+        tp, fp = (backend.segmented_cumsum(side, offsets) for side in (pos, neg))
         self.n_pos, self.n_neg = self._lasts(tp), self._lasts(fp)
-        arrays = table.pos, table.neg, tp, fp
-        self.steps = Steps(*(xp.astype(array, xp.float64, copy=False) for array in arrays))
+        self.steps = Steps(*(xp.astype(a, xp.float64, copy=False) for a in (pos, neg, tp, fp)))
+
+    def with_values(self, values: Array) -> PerSegment:
+        return PerSegment(values, self.n_pos, self.n_neg)
 
     def sums(self, terms: Array) -> Array:
         """The sum, within each segment, of a term for each entry."""

@@ -1,0 +1,255 @@
+"""scikit-learn's curves, and `auc`. Their arrays have the type and device of `y_score`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from gpuauc._api.arguments import is_vector, no_weight_error, read_columns
+from gpuauc._api.binary import binary_table
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Table
+from gpuauc._dispatch import choose
+from gpuauc._inputs.dtypes import FLOAT64, Array, DType
+from gpuauc._inputs.read import read_numbers
+from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.curves import (
+    confusion_points,
+    det_points,
+    precision_recall_points,
+    roc_points,
+    trapezoid_area,
+)
+from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._sample.sample import Sample
+
+_POINT_BYTES = 48  # No curve holds more than six 64-bit items for a point at once.
+
+
+def roc_curve(
+    y_true: Any,
+    y_score: Any,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: Any = None,
+    drop_intermediate: bool = True,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> tuple[Array, Array, Array]:
+    """The false and true positive rates of ``score >= threshold``, at each distinct score.
+
+    Parameters
+    ----------
+    y_true, y_score : array_like
+        A label and a real score for each row.
+    pos_label : number or str, optional
+        The positive label, against all others. Labels that are bool, {0, 1} or {-1, 1} need none.
+    sample_weight : array_like, optional
+        A finite weight of at least 0 for each row. Zero drops the row.
+    drop_intermediate : bool
+        Leave out the points between two equal steps, which change neither the line nor its area.
+    nan_policy, decimals, backend
+        As in `pair_counts`.
+
+    Returns
+    -------
+    fpr, tpr : array of float64
+        Rising from 0 to 1. The rate of an absent class is NaN, with an `UndefinedMetricWarning`.
+    thresholds : array of float64
+        Falling. The first is infinity, which stands for predicting nothing.
+
+    Examples
+    --------
+    >>> fpr, tpr, thresholds = roc_curve([0, 0, 1, 1], [1, 3, 2, 4])
+    >>> fpr, tpr
+    (array([0. , 0. , 0.5, 0.5, 1. ]), array([0. , 0.5, 0.5, 1. , 1. ]))
+    >>> thresholds
+    array([inf,  4.,  3.,  2.,  1.])
+    """
+    fpr, tpr, thresholds = _curve(
+        lambda backend, table, dtype: roc_points(backend, table, dtype, drop_intermediate),
+        y_true,
+        y_score,
+        sample_weight,
+        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        backend,
+    )
+    return fpr, tpr, thresholds
+
+
+def precision_recall_curve(
+    y_true: Any,
+    y_score: Any,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: Any = None,
+    drop_intermediate: bool = False,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> tuple[Array, Array, Array]:
+    """The precision and recall of ``score >= threshold``, at each distinct score.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, sample_weight, nan_policy, decimals, backend
+        As in `roc_curve`.
+    drop_intermediate : bool
+        Leave out the points whose recall is that of both their neighbours.
+
+    Returns
+    -------
+    precision, recall : array of float64
+        Recall falls. They end at precision 1 and recall 0, which has no threshold.
+    thresholds : array
+        Rising, in the dtype of the scores.
+
+    Examples
+    --------
+    >>> precision, recall, thresholds = precision_recall_curve([0, 1, 1], [2, 1, 3])
+    >>> precision.round(2), recall, thresholds
+    (array([0.67, 0.5 , 1.  , 1.  ]), array([1. , 0.5, 0.5, 0. ]), array([1, 2, 3]))
+    """
+    precision, recall, thresholds = _curve(
+        lambda backend, table, _: precision_recall_points(backend, table, drop_intermediate),
+        y_true,
+        y_score,
+        sample_weight,
+        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        backend,
+    )
+    return precision, recall, thresholds
+
+
+def det_curve(
+    y_true: Any,
+    y_score: Any,
+    pos_label: Label | None = None,
+    sample_weight: Any = None,
+    drop_intermediate: bool = False,
+    *,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> tuple[Array, Array, Array]:
+    """The detection error tradeoff: false positive against false negative rates.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, sample_weight, drop_intermediate, nan_policy, decimals, backend
+        As in `precision_recall_curve`. Both classes must be present.
+
+    Returns
+    -------
+    fpr, fnr, thresholds : array of float64
+        Thresholds rise, from the highest with no false negative to the lowest with no false
+        positive, which may be infinity.
+
+    Examples
+    --------
+    >>> det_curve([0, 0, 1, 1], [1, 3, 2, 4])
+    (array([0.5, 0.5, 0. ]), array([0. , 0.5, 0.5]), array([2., 3., 4.]))
+    """
+    fpr, fnr, thresholds = _curve(
+        lambda backend, table, dtype: det_points(backend, table, dtype, drop_intermediate),
+        y_true,
+        y_score,
+        sample_weight,
+        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        backend,
+    )
+    return fpr, fnr, thresholds
+
+
+def confusion_matrix_at_thresholds(
+    y_true: Any,
+    y_score: Any,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: Any = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The four outcomes of ``score >= threshold``, at each distinct score.
+
+    Parameters
+    ----------
+    y_true, y_score, pos_label, sample_weight, nan_policy, decimals, backend
+        As in `roc_curve`.
+
+    Returns
+    -------
+    tns, fps, fns, tps : array of float64
+        Rows, or their weights.
+    thresholds : array
+        Falling, in the dtype of the scores.
+
+    Examples
+    --------
+    >>> tns, fps, fns, tps, thresholds = confusion_matrix_at_thresholds([0, 1, 1], [2, 1, 3])
+    >>> fps, tps, thresholds
+    (array([0., 1., 1.]), array([1., 1., 2.]), array([3, 2, 1]))
+    """
+    tns, fps, fns, tps, thresholds = _curve(
+        lambda backend, table, _: confusion_points(backend, table),
+        y_true,
+        y_score,
+        sample_weight,
+        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        backend,
+    )
+    return tns, fps, fns, tps, thresholds
+
+
+def auc(x: Any, y: Any, *, backend: str | None = None) -> float:
+    """The area under any curve, by the trapezoidal rule in float64.
+
+    Parameters
+    ----------
+    x, y : array_like
+        At least two points. `x` never falls, or never rises.
+    backend : str, optional
+        As in `pair_counts`.
+
+    Examples
+    --------
+    >>> auc([0, 0.5, 1], [0, 1, 1])
+    0.75
+    """
+    xs, ys = read_numbers(x, "x"), read_numbers(y, "y")
+    if not (is_vector(xs) and is_vector(ys) and xs.size == ys.size):
+        raise ValueError(f"x and y must be 1-D and of one length, got {xs.shape} and {ys.shape}.")
+    if xs.size < 2:
+        raise ValueError(f"An area needs at least 2 points, and x has {xs.size}.")
+    for column in (xs, ys):
+        if column.missing is not None:
+            raise ValueError(f"{column.name} has missing values; drop those points first.")
+    # No primitive is run, so no number of points on the host is worth a compiler or a copy.
+    chosen = choose(backend, 0, xs.on_gpu or ys.on_gpu)
+    with chosen.scope(xs if xs.on_gpu else ys):
+        return trapezoid_area(chosen, *(chosen.asarray(chosen.to_float64(c)) for c in (xs, ys)))
+
+
+def _curve(
+    points: Callable[[Backend, Table, DType], tuple[Array, ...]],
+    y_true: Any,
+    y_score: Any,
+    sample_weight: Any,
+    rule: Rule,
+    backend: str | None,
+) -> list[Array]:
+    truth, scores, weights = read_columns(y_true, y_score, sample_weight)
+    if not is_vector(scores):
+        raise ValueError(
+            f"y_score has shape {scores.shape}, and a curve takes one score for each row; "
+            "pass one column, or pool every item with tie_table and use its methods."
+        )
+    sample = Sample.of(truth, scores, weights, rule, backend)
+    dtype = scores.dtype.decoded if rule.decimals is None else FLOAT64
+    with sample.scope():
+        table = binary_table(sample, _POINT_BYTES)
+        if not table.pos.shape[0]:
+            raise no_weight_error()
+        return list(map(Origin.of(y_score).restore, points(sample.backend, table, dtype)))

@@ -1,0 +1,233 @@
+"""Multilabel and multiclass input: a matrix of scores, with a column for each label or class."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from gpuauc._api.arguments import check_some_weight, is_vector
+from gpuauc._api.segmented import segmented_bytes
+from gpuauc._backends.contract import Backend
+from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, INT32, Array
+from gpuauc._inputs.read import read_labels
+from gpuauc._inputs.transfer import Origin, to_numpy
+from gpuauc._metrics.averages import Averager, Metric
+from gpuauc._metrics.ids import number_ids
+from gpuauc._metrics.segments import PerSegment, joined
+from gpuauc._sample.missing import complete_rows
+from gpuauc._sample.rule import Findings, Rule
+from gpuauc._sample.sample import Sample, check_same_rows
+from gpuauc._sharding.budget import fits, memory_limit, require_memory
+
+Average: TypeAlias = Literal["macro", "weighted", "micro", "samples"]
+
+
+def is_multiclass(truth: Column, scores: Column) -> bool:
+    """Whether a matrix of scores comes with a class for each row, and not with a 0/1 matrix."""
+    if is_vector(truth) and scores.shape[1] == 2:
+        raise ValueError(
+            "y_score has two columns; for two classes pass the positive one's, as y_score[:, 1]."
+        )
+    return is_vector(truth)
+
+
+class Matrix(NamedTuple):
+    """Checked input, for use within its scope. Build it with `Matrix.opened`."""
+
+    sample: Sample
+    """Its weights are one for each row, loaded and float64. Its labels are the caller's matrix, or
+    for multiclass input the int32 column of each row's class."""
+    classes: list[Any] | None
+    """For multiclass input, the class of each column."""
+
+    @classmethod
+    @contextmanager
+    def opened(
+        cls,
+        truth: Column,
+        scores: Column,
+        weights: Column | None,
+        labels: Any,
+        rule: Rule,
+        backend: str | None,
+    ) -> Iterator[Matrix]:
+        multiclass = is_multiclass(truth, scores)
+        if multiclass:
+            _check_one_for_each_row(truth, scores)
+        else:
+            check_same_rows(truth, scores, "score")
+        if weights is not None:
+            _check_one_for_each_row(weights, scores)
+        if not scores.size:
+            raise ValueError("y_true and y_score have no rows.")
+        on_gpu = any(column.on_gpu for column in (truth, scores, weights) if column)
+        chosen = choose(backend, scores.size, on_gpu)
+        with Sample(chosen, truth, scores, weights, rule).scope():
+            weights = weights and _row_weights(chosen, weights, rule)
+            sample = Sample(chosen, truth, scores, weights, rule)
+            # The kernels refuse a NaN score by themselves, but would omit a cell and not its row.
+            has_nulls = truth.missing is not None or scores.missing is not None
+            if has_nulls or rule.nan_policy == "omit":
+                sample = _complete(sample)
+            classes = None
+            if multiclass:
+                (truth,) = complete_rows(chosen, [sample.labels], "raise")
+                columns, classes = _columns_of_classes(chosen, truth, labels, scores.shape[1])
+                sample = sample._replace(labels=columns)
+            yield cls(sample, classes)
+
+    def complete(self) -> Sample:
+        """The sample with NaN scores refused now, for work that repeats scores."""
+        return _complete(self.sample)
+
+    def cells(self) -> Sample:
+        """The sample with a label, a score and perhaps a weight for every cell."""
+        return self._columns(0, self.sample.scores.shape[1])
+
+    def averaged(
+        self,
+        by_column: Callable[[Sample, int], PerSegment],
+        metric: Metric,
+        average: Average | None,
+        skip_undefined: bool,
+        origin: Origin,
+    ) -> float | Array:
+        """Any `average` but the pooled one, of a metric that is computed for each column."""
+        backend, _, scores, weights, _ = self.sample
+        n_rows, n_columns = scores.shape
+        if average == "samples":
+            found = self._within_memory(by_column, self._rows_as_columns, n_rows, "row")
+            averager = Averager(backend, metric, skip_undefined, "row")
+            return averager.mean(found, weights and backend.asarray(weights))
+        kind = "column" if self.classes is None else "class"
+        found = self._within_memory(by_column, self._columns, n_columns, "column")
+        averager = Averager(backend, metric, skip_undefined, kind, self.classes)
+        if average is None:
+            return origin.restore(averager.each(found))
+        return averager.mean(found, found.n_pos if average == "weighted" else None)
+
+    def _within_memory(
+        self,
+        by_column: Callable[[Sample, int], PerSegment],
+        columns: Callable[[int, int], Sample],
+        count: int,
+        kind: str,
+    ) -> PerSegment:
+        """The metric of `count` columns: all in one call if they fit, or else as many as do."""
+        backend, _, scores, weights, _ = self.sample
+        # Beside a cell's own work: its label, score and weight, copied out of the matrix.
+        copied = 8 + scores.dtype.width // 8 + 8 * (weights is not None)
+        n_bytes = scores.size // count * (segmented_bytes(self.sample) + copied)
+        step = count
+        if not fits(backend, n_bytes * count):
+            way_out = f"Pass each {kind} in a call of its own, which works within any limit"
+            require_memory(backend, n_bytes, f"One {kind} of y_score", way_out)
+            step = max(1, int(memory_limit(backend) // n_bytes))
+        ranges = ((start, min(start + step, count)) for start in range(0, count, step))
+        return joined(backend, (by_column(columns(a, b), b - a) for a, b in ranges))
+
+    def _columns(self, start: int, stop: int) -> Sample:
+        backend, truth, scores, weights, rule = self.sample
+        xp = backend.xp
+        if self.classes is None:
+            truth = _sliced(backend, truth, slice(None), slice(start, stop))
+        else:
+            columns = xp.arange(start, stop, dtype=xp.int32, device=backend.device)
+            truth = Column(truth.values[:, None] == columns, BOOL, truth.name, backend.on_gpu)
+        if weights is not None:
+            spread = xp.broadcast_to(backend.asarray(weights)[:, None], truth.shape)
+            weights = Column(spread, FLOAT64, weights.name, backend.on_gpu)
+        scores = _sliced(backend, scores, slice(None), slice(start, stop))
+        return Sample(backend, truth, scores, weights, rule)
+
+    def _rows_as_columns(self, start: int, stop: int) -> Sample:
+        backend, truth, scores, _, rule = self.sample
+        parts = (_sliced(backend, c, slice(start, stop), slice(None)) for c in (truth, scores))
+        truth, scores = (part._replace(values=part.values.T) for part in parts)
+        return Sample(backend, truth, scores, None, rule)
+
+
+def _check_one_for_each_row(column: Column, scores: Column) -> None:
+    if not is_vector(column) or column.shape[0] != scores.shape[0]:
+        raise ValueError(
+            f"{column.name} has shape {column.shape} but y_score has {scores.shape[0]:,} rows; "
+            "pass one item for each row."
+        )
+
+
+def _row_weights(backend: Backend, weights: Column, rule: Rule) -> Column:
+    """Checked here, since the kernels would count a bad weight once for every column."""
+    if weights.missing is not None:
+        rule.check(Findings(bad_weights=int(weights.missing.sum())))
+    xp = backend.xp
+    weights = backend.to_float64(weights)
+    values = backend.asarray(weights)
+    rule.check(Findings(bad_weights=int(xp.count_nonzero(~xp.isfinite(values) | (values < 0)))))
+    check_some_weight(backend, weights)
+    return weights
+
+
+def _complete(sample: Sample) -> Sample:
+    backend, truth, scores, weights, rule = sample
+    truth, scores, *rest = complete_rows(
+        backend, [truth, scores], rule.nan_policy, along=[weights] if weights else []
+    )
+    if not scores.size:
+        raise ValueError("y_true and y_score have no rows without a missing value.")
+    return Sample(backend, truth, scores, rest[0] if rest else None, rule)
+
+
+def _columns_of_classes(
+    backend: Backend, truth: Column, labels: Any, n_columns: int
+) -> tuple[Column, list[Any]]:
+    """The column of each row's class, and the class of each column."""
+    segments, ids = numbered = number_ids(backend, truth)
+    if labels is None and numbered.n_segments != n_columns:
+        remedy = "; pass labels= to name each column's class" * (numbered.n_segments < n_columns)
+        raise ValueError(
+            f"y_true has {numbered.n_segments:,} classes but y_score has {n_columns:,} columns"
+            f"{remedy}."
+        )
+    # One more than the columns is enough to show a class that has none.
+    ids = ids[: min(numbered.n_segments, n_columns + 1)]
+    present = (backend.to_host(ids) if truth.categories is None else ids).tolist()
+    if labels is None:
+        return segments, present
+    classes = _read_classes(labels, n_columns)
+    column_of = {label: column for column, label in enumerate(classes)}
+    if strangers := [label for label in present if label not in column_of]:
+        raise ValueError(f"y_true has the class {strangers[0]!r}, which is not among labels.")
+    xp = backend.xp
+    columns = xp.asarray([column_of[x] for x in present], dtype=xp.int32, device=backend.device)
+    return Column(xp.take(columns, segments.values), INT32, truth.name, backend.on_gpu), classes
+
+
+def _read_classes(labels: Any, n_columns: int) -> list[Any]:
+    column = read_labels(labels, "labels")
+    values = column.dtype.decode(to_numpy(column.values)).reshape(-1)
+    classes: list[Any] = (
+        values if column.categories is None else column.categories[values]
+    ).tolist()
+    if len(classes) != n_columns:
+        raise ValueError(
+            f"labels has {len(classes):,} items but y_score has {n_columns:,} columns."
+        )
+    if column.missing is not None:
+        raise ValueError("labels has a missing value; name the class of every column.")
+    for first, second in itertools.pairwise(classes):
+        if not first < second:
+            raise ValueError(
+                f"labels must rise, with no repeats, but {second!r} follows {first!r}."
+            )
+    return classes
+
+
+def _sliced(backend: Backend, matrix: Column, rows: slice, columns: slice) -> Column:
+    """A view. A device array goes through `xp`, since it may have no slices of its own."""
+    if matrix.on_gpu:
+        matrix = matrix._replace(values=backend.asarray(matrix), on_gpu=backend.on_gpu)
+    return matrix._replace(values=matrix.values[rows, columns])
