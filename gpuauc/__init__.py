@@ -3,7 +3,7 @@
 from gpuauc._api.calibration import Calibrator, brier_score, calibrate
 from gpuauc._api.folds import MeanROC, mean_roc
 from gpuauc._api.pairs import PairCounts, pair_counts
-from gpuauc._api.scores import roc_auc_score
+from gpuauc._api.scores import average_precision_score, roc_auc_score
 from gpuauc._api.shift import score_shift
 from gpuauc._api.table import TieTable, tie_table
 from gpuauc._api.uncertainty import auc_interval, compare_auc
@@ -34,6 +34,7 @@ __all__ = [
     "__version__",
     "auc_interval",
     "available_backends",
+    "average_precision_score",
     "brier_score",
     "calibrate",
     "compare_auc",
