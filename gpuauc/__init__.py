@@ -1,6 +1,13 @@
 """Exact ROC-AUC and its relatives on huge score arrays, on GPUs and CPUs."""
 
 from gpuauc._api.calibration import Calibrator, brier_score, calibrate
+from gpuauc._api.curves import (
+    auc,
+    confusion_matrix_at_thresholds,
+    det_curve,
+    precision_recall_curve,
+    roc_curve,
+)
 from gpuauc._api.folds import MeanROC, mean_roc
 from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import average_precision_score, roc_auc_score
@@ -32,6 +39,7 @@ __all__ = [
     "UndefinedMetricWarning",
     "WindowAccumulator",
     "__version__",
+    "auc",
     "auc_interval",
     "available_backends",
     "average_precision_score",
@@ -39,9 +47,13 @@ __all__ = [
     "calibrate",
     "compare_auc",
     "config_context",
+    "confusion_matrix_at_thresholds",
+    "det_curve",
     "mean_roc",
     "pair_counts",
+    "precision_recall_curve",
     "roc_auc_score",
+    "roc_curve",
     "score_shift",
     "set_config",
     "tie_table",
