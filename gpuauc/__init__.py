@@ -13,6 +13,7 @@ from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import average_precision_score, roc_auc_score
 from gpuauc._api.shift import score_shift
 from gpuauc._api.table import TieTable, tie_table
+from gpuauc._api.thresholds import operating_point, partial_auc
 from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
@@ -50,7 +51,9 @@ __all__ = [
     "confusion_matrix_at_thresholds",
     "det_curve",
     "mean_roc",
+    "operating_point",
     "pair_counts",
+    "partial_auc",
     "precision_recall_curve",
     "roc_auc_score",
     "roc_curve",
