@@ -17,6 +17,7 @@ from gpuauc._api.thresholds import operating_point, partial_auc
 from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
+from gpuauc._metrics.thresholds import OperatingPoint
 from gpuauc._stats.band import ROCBand
 from gpuauc._stats.inference import Comparison, Interval
 from gpuauc._stats.shift import Shift
@@ -33,6 +34,7 @@ __all__ = [
     "Comparison",
     "Interval",
     "MeanROC",
+    "OperatingPoint",
     "PairCounts",
     "ROCBand",
     "Shift",
