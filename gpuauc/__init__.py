@@ -9,6 +9,7 @@ from gpuauc._api.curves import (
     roc_curve,
 )
 from gpuauc._api.folds import MeanROC, mean_roc
+from gpuauc._api.grouped import GroupedAUC, grouped_auc
 from gpuauc._api.pairs import PairCounts, pair_counts
 from gpuauc._api.scores import average_precision_score, roc_auc_score
 from gpuauc._api.shift import score_shift
@@ -32,6 +33,7 @@ __all__ = [
     "BinnedAccumulator",
     "Calibrator",
     "Comparison",
+    "GroupedAUC",
     "Interval",
     "MeanROC",
     "OperatingPoint",
@@ -52,6 +54,7 @@ __all__ = [
     "config_context",
     "confusion_matrix_at_thresholds",
     "det_curve",
+    "grouped_auc",
     "mean_roc",
     "operating_point",
     "pair_counts",
