@@ -1,0 +1,6 @@
+"""``python -m gpuauc``."""
+
+from gpuauc._cli import main
+
+if __name__ == "__main__":
+    main()

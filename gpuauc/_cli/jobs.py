@@ -1,0 +1,70 @@
+"""What ``gpuauc score`` and ``gpuauc report`` do."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gpuauc._cli.readers.predictions import Request, read_predictions
+from gpuauc._cli.readers.source import TextOptions
+from gpuauc._config import check_backend_name
+from gpuauc._files import atomic_write
+from gpuauc._report import strict_json
+from gpuauc._report.contents import Contents
+from gpuauc._report.extra import require
+from gpuauc._report.formats import printable
+from gpuauc._report.study import Study
+from gpuauc._report.summary import Fields, check_max_fpr, summarize
+from gpuauc._sample.rule import Rule
+
+__all__ = ["Request", "TextOptions", "report", "score"]
+
+
+def score(request: Request, max_fpr: float | None, backend: str | None, as_json: bool) -> None:
+    study, _ = _load(request, max_fpr, backend)
+    _show(strict_json.plain(summarize(study, max_fpr)), as_json)
+
+
+def report(request: Request, out: Path, max_fpr: float, backend: str | None, as_json: bool) -> None:
+    require("gpuauc report", "jinja2", "matplotlib")
+    from gpuauc._report.page import render_page
+    from gpuauc._report.plots import plots_of, render
+
+    if out.exists() and not out.is_dir():
+        raise ValueError(f"--out {out} is a file; name a directory.")
+    study, source = _load(request, max_fpr, backend)
+    contents = Contents.of(study, max_fpr, source)
+    # Everything is made before anything is written, so a failure leaves an older report whole.
+    files = {f"{plot.name}.png": render(plot, contents, "png") for plot in plots_of(contents)}
+    files["report.json"] = contents.json().encode()
+    files["report.html"] = render_page(contents).encode()
+    inputs = {Path(path).resolve() for path in source["files"]}
+    if clashes := [name for name in files if (out / name).resolve() in inputs]:
+        raise ValueError(f"{out / clashes[0]} is one of the inputs; choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        with atomic_write(out / name) as file:
+            file.write(content)
+    _show(contents.summary, as_json)
+    if not as_json:
+        print(printable(f"Wrote {out / 'report.html'}, with report.json and the plots beside it."))
+
+
+def _load(request: Request, max_fpr: float | None, backend: str | None) -> tuple[Study, Fields]:
+    """The rows, and the record of where they came from. Options are checked before any reading."""
+    if max_fpr is not None:
+        check_max_fpr(max_fpr, "--max-fpr")
+    if backend is not None:
+        check_backend_name(backend, "--backend")
+    paths, labels, scores, weights, groups = read_predictions(request)
+    study = Study.read(labels, scores, weights, groups, Rule.of(None, request.nan_policy), backend)
+    options = {name: getattr(request, name) for name in ("label", "positive", "weight", "group")}
+    return study, {"files": paths, **options}
+
+
+def _show(summary: Fields, as_json: bool) -> None:
+    if as_json:
+        print(strict_json.dumps(summary))
+    else:
+        from gpuauc._cli.terminal import print_summary
+
+        print_summary(summary)

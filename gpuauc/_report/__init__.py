@@ -1,0 +1,1 @@
+"""One evaluation of one or more models, and its JSON, HTML and pictures."""

@@ -1,0 +1,98 @@
+"""All that a report holds: the summary, the curves, and the facts that an audit asks for."""
+
+from __future__ import annotations
+
+import platform
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuauc._api.calibration import brier_score
+from gpuauc._api.table import TieTable
+from gpuauc._report import strict_json
+from gpuauc._report.curves import Curve, Drawing, are_probabilities, thin
+from gpuauc._report.study import Study
+from gpuauc._report.summary import CONFIDENCE_LEVEL, Fields, summarize
+from gpuauc._version import __version__
+
+# A million points make 50 MB of JSON. A longer curve is stored thinned, and marked so.
+MAX_STORED_POINTS = 1_000_000
+_STORED_STEPS = 10_000
+_BAND_STEPS = 100
+_BAND_RESAMPLES = 2000
+_DETAILS = ("ks", "brier_score", "roc", "band")
+
+
+class Contents(NamedTuple):
+    summary: Fields
+    """`summarize`'s fields and the audit's, as JSON holds them."""
+    details: dict[str, Fields]
+    """Each model's further fields, with curves as arrays."""
+    drawings: dict[str, Drawing]
+    """Empty if there is only one class."""
+
+    @classmethod
+    def of(cls, study: Study, max_fpr: float, source: Fields | None = None) -> Contents:
+        details: dict[str, Fields] = {name: dict.fromkeys(_DETAILS) for name in study.models}
+        drawings = {}
+
+        def visit(name: str, table: TieTable) -> None:
+            details[name], drawings[name] = _examine(study, name, table)
+
+        summary = summarize(study, max_fpr, visit)
+        if summary["interval_method"] == "clustered":
+            summary["notes"].append("The ROC curves have no band, which would ignore the groups.")
+        audit = {
+            "version": summary["version"],
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": {
+                "gpuauc": __version__,
+                "numpy": np.__version__,
+                "python": platform.python_version(),
+            },
+            "backend": study.backend.name,
+            "source": source,
+            "decimals": study.rule.decimals,
+        }
+        return cls(strict_json.plain(audit | summary), details, drawings)
+
+    def document(self) -> Fields:
+        models = {name: m | self.details[name] for name, m in self.summary["models"].items()}
+        document: Fields = strict_json.plain(self.summary | {"models": models})
+        return document
+
+    def json(self) -> str:
+        return strict_json.dumps(self.document()) + "\n"
+
+
+def _examine(study: Study, name: str, table: TieTable) -> tuple[Fields, Drawing]:
+    fpr, tpr, thresholds = table.roc_curve()
+    complete = len(fpr) <= MAX_STORED_POINTS
+    kept = slice(None) if complete else thin((fpr, tpr), _STORED_STEPS)
+    details: Fields = dict.fromkeys(_DETAILS) | {
+        "ks": table.ks(),
+        "roc": {
+            "complete": complete,
+            "fpr": fpr[kept],
+            "tpr": tpr[kept],
+            "thresholds": thresholds[kept],
+        },
+    }
+    if are_probabilities(table):
+        details["brier_score"] = brier_score(
+            study.labels, study.models[name], sample_weight=study.weights, **study.options
+        )
+    if study.weights is None and study.groups is None:
+        details["band"] = _band(table)
+    return details, Drawing.of(table, Curve(fpr, tpr))
+
+
+def _band(table: TieTable) -> Fields:
+    """On a grid that is fine on a linear and on a logarithmic axis, and the same in every run."""
+    one_row = 1 / table.neg.sum()
+    grid = np.union1d(np.linspace(0, 1, _BAND_STEPS + 1), np.geomspace(one_row, 1, _BAND_STEPS))
+    band = table.roc_band(
+        fpr=grid, confidence_level=CONFIDENCE_LEVEL, n_resamples=_BAND_RESAMPLES, rng=0
+    )
+    return {"fpr": band.fpr, "low": band.low, "high": band.high}

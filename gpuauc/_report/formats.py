@@ -1,0 +1,44 @@
+"""Numbers and users' text as people read them, the same in a terminal, a page and a plot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+ABSENT = "n/a"
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, so that none acts on a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def fixed(value: float | None, sign: str = "") -> str:
+    return ABSENT if value is None else f"{value:{sign}.4f}"
+
+
+def span(bounds: Mapping[str, Any] | None, sign: str = "") -> str:
+    if bounds is None or bounds["low"] is None:
+        return ABSENT
+    return f"{fixed(bounds['low'], sign)} to {fixed(bounds['high'], sign)}"
+
+
+def pvalue(value: float | None) -> str:
+    return "<0.0001" if value is not None and value < 1e-4 else fixed(value)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return ABSENT
+    # Only the whole may read as 100%.
+    return f"{100 * share:.{6 if 0.999 < share < 1 else 3}g}%"
+
+
+def amount(total: float) -> str:
+    """A count of rows, or a sum of weights."""
+    return f"{total:,}" if isinstance(total, int) else f"{total:,.6g}"
+
+
+def threshold(value: float | str | None) -> str:
+    """In full, since a rounded threshold selects other rows."""
+    return "none" if value is None else str(value)

@@ -1,0 +1,248 @@
+"""The report's plots, in matplotlib."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from gpuauc._report.contents import Contents
+from gpuauc._report.formats import fixed, percent, printable
+
+# The first six are from Okabe and Ito's palette for colour-blind readers.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b4b9e", "#7a5c3e")
+_DASHES = ("-", "--", "-.", ":")
+_INK, _GREY = "#1f2933", "#7b8794"
+_PANEL = (5.0, 4.1)  # Inches.
+_HISTOGRAM_HEIGHT = 2.5
+_LABEL_LENGTH = 28
+_LEGEND_ENTRIES = 12
+
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,  # A model's name may hold dollar signs.
+    "font.size": 9.5,
+    "text.color": _INK,
+    "axes.labelcolor": _INK,
+    "axes.edgecolor": "#cbd2d9",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "grid.color": "#edf0f3",
+    "xtick.color": "#52606d",
+    "ytick.color": "#52606d",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "lines.linewidth": 1.7,
+    "legend.fontsize": 8.5,
+    "legend.edgecolor": "none",
+    "svg.fonttype": "none",  # The browser has fonts for every script.
+    "svg.hashsalt": "gpuauc",
+}
+
+
+class Plot(NamedTuple):
+    name: str
+    title: str
+    draw: Callable[[FigureBase, Contents], None]
+    size: tuple[float, float] = _PANEL
+
+    @property
+    def wide(self) -> bool:
+        return self.size != _PANEL
+
+
+def plots_of(contents: Contents) -> list[Plot]:
+    """The plots that this report has."""
+    drawings = contents.drawings.values()
+    if not drawings:
+        return []
+    plots = [
+        Plot("roc", "ROC curve", _roc),
+        Plot("roc_log", "ROC curve at low false positive rates", _roc_log),
+        Plot("precision_recall", "Precision and recall", _precision_recall),
+    ]
+    if any(drawing.calibration is not None for drawing in drawings):
+        plots.append(Plot("calibration", "Calibration", _calibration))
+    n_rows, n_columns = _score_grid(len(drawings), len(plots))
+    size = _PANEL if n_columns == 1 else (2 * _PANEL[0], _HISTOGRAM_HEIGHT * n_rows)
+    return [*plots, Plot("scores", "Scores by class", _scores, size)]
+
+
+def render(plot: Plot, contents: Contents, kind: Literal["png", "svg"]) -> bytes:
+    """A PNG stands alone and has its title; an SVG gets one from the page."""
+    with _styled():
+        figure = Figure(plot.size, layout="constrained")
+        plot.draw(figure, contents)
+        if kind == "png":
+            figure.suptitle(plot.title, fontweight="bold")
+        picture = io.BytesIO()
+        metadata = {"Date": None} if kind == "svg" else None
+        figure.savefig(picture, format=kind, dpi=160, metadata=metadata)
+    return picture.getvalue()
+
+
+def overview(contents: Contents) -> Figure:
+    from matplotlib import pyplot
+
+    plots = plots_of(contents)
+    if not plots:
+        raise ValueError("This report has only one class, so there is nothing to plot.")
+    heights = [plot.size[1] for plot in plots[::2]]
+    with _styled():
+        figure = pyplot.figure(figsize=(2 * _PANEL[0], sum(heights)), layout="constrained")
+        grid = figure.add_gridspec(len(heights), 2, height_ratios=heights)
+        for index, plot in enumerate(plots):
+            row, column = divmod(index, 2)
+            panel = figure.add_subfigure(grid[row, slice(None) if plot.wide else column])
+            panel.suptitle(plot.title, fontweight="bold")
+            plot.draw(panel, contents)
+    return figure
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def _roc(figure: FigureBase, contents: Contents) -> None:
+    axes = _roc_axes(figure, contents, np.array([0.0, 1.0]), "lower right")
+    axes.set_xlim(-0.01, 1.01)
+
+
+def _roc_log(figure: FigureBase, contents: Contents) -> None:
+    lowest = min(drawing.roc.x[drawing.roc.x > 0][0] for drawing in contents.drawings.values())
+    left = 10.0 ** math.floor(math.log10(max(min(lowest, contents.summary["max_fpr"], 0.01), 1e-9)))
+    axes = _roc_axes(figure, contents, np.geomspace(left, 1), "upper left")
+    axes.set_xscale("log")
+    axes.set_xlim(left, 1.05)
+    axes.set_xlabel("False positive rate (log scale)")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _roc_axes(figure: FigureBase, contents: Contents, chance: Any, corner: str) -> Axes:
+    axes = _unit_axes(figure, "False positive rate", "True positive rate")
+    axes.plot(chance, chance, color=_GREY, linewidth=0.9, linestyle=":")
+    entries: list[tuple[Artist, str]] = []
+    for name, style in _styles(contents):
+        model, band = contents.summary["models"][name], contents.details[name]["band"]
+        if band is not None:
+            axes.fill_between(
+                band["fpr"], band["low"], band["high"], color=style["color"], alpha=0.15, lw=0
+            )
+        (line,) = axes.plot(*contents.drawings[name].roc, **style)
+        point = model["operating_point"]
+        _mark(axes, point["fpr"], point["tpr"], style["color"])
+        entries.append((line, f"{_label(name)}   AUC {fixed(model['auc'])}"))
+    max_fpr = contents.summary["max_fpr"]
+    limit = axes.axvline(max_fpr, color=_GREY, linewidth=0.9, linestyle="--")
+    _legend(axes, entries, (limit, f"FPR limit, {percent(max_fpr)}"), corner)
+    return axes
+
+
+def _precision_recall(figure: FigureBase, contents: Contents) -> None:
+    axes = _unit_axes(figure, "Recall", "Precision")
+    entries: list[tuple[Artist, str]] = []
+    for name, style in _styles(contents):
+        model = contents.summary["models"][name]
+        recall, precision = contents.drawings[name].precision_recall
+        # Average precision is the area under these steps.
+        (line,) = axes.step([0, *recall], [precision[0], *precision], where="pre", **style)
+        point = model["operating_point"]
+        if point["threshold"] is not None:
+            _mark(axes, point["tpr"], point["precision"], style["color"])
+        entries.append((line, f"{_label(name)}   AP {fixed(model['average_precision'])}"))
+    base_rate = contents.summary["counts"]["base_rate"]
+    floor = axes.axhline(base_rate, color=_GREY, linewidth=0.9, linestyle="--")
+    axes.set_xlim(-0.01, 1.01)
+    _legend(axes, entries, (floor, f"Base rate, {percent(base_rate)}"), "best")
+
+
+def _calibration(figure: FigureBase, contents: Contents) -> None:
+    axes = _unit_axes(figure, "Mean predicted probability", "Share of positives")
+    entries: list[tuple[Artist, str]] = []
+    highest = 0.0
+    for name, style in _styles(contents):
+        if (curve := contents.drawings[name].calibration) is not None:
+            (line,) = axes.plot(*curve, marker="o", markersize=4, **style)
+            brier = fixed(contents.details[name]["brier_score"])
+            entries.append((line, f"{_label(name)}   Brier {brier}"))
+            highest = max(highest, curve.x.max(), curve.y.max())
+    (ideal,) = axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.9, linestyle="--", zorder=1)
+    # With a rare class, all the points are near the origin.
+    limits = np.array([-0.01, 1.02]) * min(1.1 * highest, 1)
+    axes.set(xlim=limits, ylim=limits)
+    _legend(axes, entries, (ideal, "Perfectly calibrated"), "best")
+
+
+def _score_grid(n_models: int, n_other_plots: int) -> tuple[int, int]:
+    """Up to three models fill the gap beside an odd plot; otherwise they take the page's width."""
+    if n_other_plots % 2 and n_models <= 3:
+        return n_models, 1
+    n_columns = 2 if n_models in (1, 2, 4) else 3
+    return math.ceil(n_models / n_columns), n_columns
+
+
+def _scores(figure: FigureBase, contents: Contents) -> None:
+    drawings = contents.drawings
+    calibrated = any(drawing.calibration is not None for drawing in drawings.values())
+    n_rows, n_columns = _score_grid(len(drawings), 3 + calibrated)
+    for index, (name, style) in enumerate(_styles(contents)):
+        axes = figure.add_subplot(n_rows, min(n_columns, len(drawings)), index + 1)
+        edges, pos, neg, by_rank = drawings[name].histogram
+        for shares, color, label in ((neg, _GREY, "Negatives"), (pos, style["color"], "Positives")):
+            axes.stairs(shares, edges, fill=True, color=color, alpha=0.3, label=label)
+            axes.stairs(shares, edges, color=color, linewidth=1.1)
+        cut = contents.summary["models"][name]["operating_point"]["threshold"]
+        if isinstance(cut, int | float) and not by_rank and edges[0] <= cut <= edges[-1]:
+            axes.axvline(cut, color=_INK, linewidth=0.9, linestyle="--", label="Threshold")
+        axes.set_title(_label(name))
+        axes.set_xlabel("Rank among the distinct scores" if by_rank else "Score")
+        axes.set_ylabel("Share of class")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: percent(share)))
+        axes.legend()
+
+
+def _styles(contents: Contents) -> Iterator[tuple[str, dict[str, Any]]]:
+    for index, name in enumerate(contents.drawings):
+        lap, color = divmod(index, len(COLORS))
+        yield name, {"color": COLORS[color], "linestyle": _DASHES[lap % len(_DASHES)]}
+
+
+def _unit_axes(figure: FigureBase, x_label: str, y_label: str) -> Axes:
+    axes: Axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, ylim=(-0.01, 1.02))
+    return axes
+
+
+def _mark(axes: Axes, x: float, y: float, color: str) -> None:
+    axes.plot(x, y, "o", color=color, markersize=7, markeredgecolor="white", zorder=3)
+
+
+def _legend(
+    axes: Axes, entries: list[tuple[Artist, str]], guide: tuple[Artist, str], corner: Any
+) -> None:
+    """With too many models to list, the page's table is the legend."""
+    shown = [*entries, guide] if len(entries) <= _LEGEND_ENTRIES else [guide]
+    axes.legend(*zip(*shown, strict=True), loc=corner).set_in_layout(False)
+
+
+def _label(name: str) -> str:
+    """Long names tend to differ at their ends."""
+    text, half = printable(name), _LABEL_LENGTH // 2
+    return text if len(text) <= _LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"

@@ -1,0 +1,150 @@
+"""The figures of an evaluation, in the layout of its JSON. docs/command.md lists the fields."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuauc._api.grouped import grouped_auc
+from gpuauc._api.table import TieTable, sample_table
+from gpuauc._api.uncertainty import auc_interval, compare_auc
+from gpuauc._report import cautions
+from gpuauc._report.study import Study
+
+Fields: TypeAlias = dict[str, Any]
+
+VERSION = 1
+CONFIDENCE_LEVEL = 0.95
+
+
+def check_max_fpr(max_fpr: object, name: str = "max_fpr") -> None:
+    if isinstance(max_fpr, bool) or not isinstance(max_fpr, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {max_fpr!r}.")
+    if not 0 < float(max_fpr) <= 1:
+        raise ValueError(f"{name} must be in (0, 1], got {max_fpr}.")
+
+
+def summarize(
+    study: Study, max_fpr: float | None, visit: Callable[[str, TieTable], None] | None = None
+) -> Fields:
+    """What ``gpuauc score`` prints.
+
+    Only one model's table is held at a time. `visit` sees each, if both classes are present.
+    """
+    models: dict[str, Fields] = {}
+    counts: Fields = {}
+    found: list[str] = []
+    for name in study.models:
+        table = sample_table(study.sample(name), None)
+        counts = counts or _counts(study, table)
+        models[name] = dict.fromkeys(_MODEL_FIELDS)
+        if not 0 < counts["base_rate"] < 1:
+            continue
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            models[name] |= _measure(study, name, table, max_fpr)
+            if visit is not None:
+                visit(name, table)
+        found += cautions.about_model(name, models[name])
+        found += dict.fromkeys(f"{name}: {warning.message}" for warning in caught)
+        del table
+    method = "delong" if study.groups is None else "clustered"
+    return {
+        "version": VERSION,
+        "counts": counts,
+        "confidence_level": CONFIDENCE_LEVEL,
+        "interval_method": method if study.weights is None else None,
+        "max_fpr": max_fpr,
+        "models": models,
+        "warnings": cautions.about_rows(counts) + found,
+        "notes": cautions.notes(study),
+    }
+
+
+_MODEL_FIELDS = (
+    "auc",
+    "interval",
+    "average_precision",
+    "tied_pairs",
+    "comparison",
+    "grouped_auc",
+    "partial_auc",
+    "operating_point",
+)
+
+
+def _counts(study: Study, table: TieTable) -> Fields:
+    tally = table._table.tally
+    weighted = study.weights is not None
+    pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else tally[:2]
+    if not pos + neg:
+        raise ValueError("Every weight is zero, so no row is left.")
+    return {
+        "n_rows": tally.n_pos + tally.n_neg,
+        "n_pos": tally.n_pos,
+        "n_neg": tally.n_neg,
+        "n_omitted": study.n_omitted,
+        "weight_pos": pos if weighted else None,
+        "weight_neg": neg if weighted else None,
+        "base_rate": pos / (pos + neg),
+    }
+
+
+def _measure(study: Study, name: str, table: TieTable, max_fpr: float | None) -> Fields:
+    fields: Fields = {
+        "auc": table.auc(),
+        "average_precision": table.average_precision(),
+        "tied_pairs": _tied_share(table),
+    }
+    if study.weights is None:
+        fields |= _uncertainty(study, name, table)
+    if study.groups is not None:
+        grouped = grouped_auc(
+            study.labels,
+            study.models[name],
+            study.groups,
+            sample_weight=study.weights,
+            **study.options,
+        )
+        fields["grouped_auc"] = {
+            "mean": grouped.mean,
+            "n_groups": len(grouped.groups),
+            "n_skipped": grouped.n_skipped,
+        }
+    if max_fpr is not None:
+        fields["partial_auc"] = {
+            "area": table.partial_auc(fpr=(0, max_fpr)),
+            "standardized": table.partial_auc(fpr=(0, max_fpr), standardize=True),
+        }
+        fields["operating_point"] = dataclasses.asdict(table.operating_point(max_fpr=max_fpr))
+    return fields
+
+
+def _uncertainty(study: Study, name: str, table: TieTable) -> Fields:
+    scores, first = study.models[name], next(iter(study.models))
+    options = study.options | {"clusters": study.groups, "confidence_level": CONFIDENCE_LEVEL}
+    if study.groups is None:
+        interval = table.auc_interval(confidence_level=CONFIDENCE_LEVEL)
+    else:
+        interval = auc_interval(study.labels, scores, **options)
+    fields: Fields = {"interval": _pick(interval, "low", "high", "standard_error")}
+    if name != first:
+        test = compare_auc(study.labels, scores, study.models[first], **options)
+        outcome = _pick(test, "difference", "low", "high", "statistic", "pvalue")
+        fields["comparison"] = {"against": first, **outcome}
+    return fields
+
+
+def _pick(record: object, *names: str) -> Fields:
+    """Fields by name, so that one added to the record does not change the stored format."""
+    return {name: getattr(record, name) for name in names}
+
+
+def _tied_share(table: TieTable) -> float:
+    pos, neg = table.pos, table.neg
+    return float(np.einsum("i,i->", pos, neg, dtype=np.float64) / pos.sum() / neg.sum())
