@@ -19,6 +19,7 @@ from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._config import config_context, set_config
 from gpuauc._dispatch import available_backends
 from gpuauc._metrics.thresholds import OperatingPoint
+from gpuauc._report.report import Report, evaluate
 from gpuauc._stats.band import ROCBand
 from gpuauc._stats.inference import Comparison, Interval
 from gpuauc._stats.shift import Shift
@@ -39,6 +40,7 @@ __all__ = [
     "OperatingPoint",
     "PairCounts",
     "ROCBand",
+    "Report",
     "Shift",
     "TieTable",
     "UndefinedMetricWarning",
@@ -54,6 +56,7 @@ __all__ = [
     "config_context",
     "confusion_matrix_at_thresholds",
     "det_curve",
+    "evaluate",
     "grouped_auc",
     "mean_roc",
     "operating_point",
