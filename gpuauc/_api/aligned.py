@@ -1,53 +1,82 @@
-"""Labels, one or more models' scores and ids, kept row for row with each other."""
+"""Labels, one or more models' scores and ids, kept row for row with each other.
+
+A `Sample` drops its own incomplete rows, which would put it out of step with the other columns.
+So the samples are first matched with their nulls held back, and then aligned together::
+
+    samples = match_samples(labels, [score_a, score_b], None, rule, backend)
+    with samples[0].scope():
+        samples, ids = align(samples, ids)
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._sample.missing import complete_rows
 from gpuauc._sample.rule import Rule
-from gpuauc._sample.sample import Sample, _flat, check_same_rows
+from gpuauc._sample.sample import Sample, check_same_rows
+from gpuauc._sample.sample import _flat as flat
+
+Ids = TypeVar("Ids", Column, Column | None)
 
 
-@contextmanager
-def aligned_samples(
-    labels: Column, scores: Sequence[Column], ids: Column | None, rule: Rule, requested: str | None
-) -> Iterator[tuple[list[Sample], Column | None]]:
-    """Within their backend's scope: a sample for each model, and the ids.
-
-    All are flat and loaded, without the rows in which any has no value. `ids` may have one item
-    for each of the labels' first axis, such as one for each image of a stack.
-    """
+def match_samples(
+    labels: Column,
+    scores: Sequence[Column],
+    weights: Column | None,
+    rule: Rule,
+    backend: str | None,
+) -> list[Sample]:
+    """A sample for each model, all with one backend. Nothing is loaded, and no row is dropped."""
     for column in scores:
         check_same_rows(labels, column, "score")
-    if ids is not None and ids.shape != labels.shape[:1]:
-        check_same_rows(labels, ids, "id")
-    if not labels.size:
-        raise ValueError(f"{labels.name} and {scores[0].name} have no rows.")
-    columns = [*scores, labels, *([] if ids is None else [ids])]
-    anchor = next((column for column in columns if column.on_gpu), scores[0])
-    backend = choose(requested, labels.size, anchor.on_gpu)
-    with backend.scope(anchor):
-        flat = [_repeated(backend, _flat(backend, column), labels.size) for column in columns]
-        columns = complete_rows(backend, flat, rule.nan_policy)
+    leading = next((column for column in scores if column.on_gpu), scores[0])
+    sample = Sample.of(
+        labels._replace(missing=None), leading._replace(missing=None), weights, rule, backend
+    )
+    return [sample._replace(labels=labels, scores=column) for column in scores]
+
+
+def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
+    """Drop from all, or refuse, the rows in which any has no value. A NaN may be left to refuse.
+
+    `ids` has an item for each score, or for each item of their first axis, such as an image.
+    """
+    backend, labels, first, weights, rule = samples[0]
+    id_columns = [] if ids is None else [_for_each_score(backend, ids, first)]
+    columns = [labels, *(sample.scores for sample in samples), *id_columns]
+    # The kernels refuse a NaN label or score by themselves, at no cost.
+    if (
+        rule.nan_policy == "omit"
+        or any(column.missing is not None for column in columns)
+        or (ids is not None and ids.dtype.kind == "f")
+    ):
+        along = [backend.load(weights)] if weights else []
+        flattened = [flat(backend, column) for column in columns]
+        columns = complete_rows(backend, flattened, rule.nan_policy, along)
+        weights = columns.pop() if weights else None
         if not columns[0].size:
-            raise ValueError(f"{labels.name} has no rows without a missing value in some argument.")
-        ids = None if ids is None else columns.pop()
-        labels = columns.pop()
-        yield [Sample(backend, labels, column, None, rule) for column in columns], ids
+            *names, last = (column.name for column in columns)
+            raise ValueError(f"{', '.join(names)} and {last} have no rows without a missing value.")
+    if ids is not None:
+        ids = columns.pop()
+    return [Sample(backend, columns[0], scores, weights, rule) for scores in columns[1:]], ids
 
 
-def _repeated(backend: Backend, column: Column, size: int) -> Column:
-    """A flat column with each item repeated, so that it has `size` of them."""
-    if column.size == size:
-        return column
-    xp, times = backend.xp, size // column.size
-    values = xp.repeat(backend.asarray(column), times)
-    missing = None if column.missing is None else np.repeat(column.missing, times)
-    return column._replace(values=values, missing=missing)
+def _for_each_score(backend: Backend, ids: Column, scores: Column) -> Column:
+    if ids.shape != scores.shape[:1] or len(scores.shape) == 1:
+        check_same_rows(scores, ids, "id")
+        return ids
+    along_first = (-1, *[1] * (len(scores.shape) - 1))
+    values = backend.xp.reshape(backend.asarray(ids), along_first)
+    missing = ids.missing
+    if missing is not None:
+        missing = np.broadcast_to(missing.reshape(along_first), scores.shape)
+    return ids._replace(
+        values=backend.xp.broadcast_to(values, scores.shape), on_gpu=backend.on_gpu, missing=missing
+    )

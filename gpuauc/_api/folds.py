@@ -5,19 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from gpuauc._api.aligned import aligned_samples
+from gpuauc._api.aligned import align, match_samples
+from gpuauc._api.segmented import segmented_bytes
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.segments import table_aucs
 from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sharding.budget import require_memory, sample_bytes
+from gpuauc._sharding.budget import require_memory
 from gpuauc._stats.folds import mean_curve
 from gpuauc._stats.polyline import from_host, read_grid
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
-_ROW_BYTES = 72  # A fold number, and each entry's running totals and terms of the area.
+_FOLD_BYTES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +83,19 @@ def mean_roc(
     rule = Rule.of(pos_label, nan_policy, decimals)
     grid = None if fpr is None else read_grid(fpr)
     labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
-    fold_ids = read_labels(folds, "folds")
-    with aligned_samples(labels, [scores], fold_ids, rule, backend) as ((sample,), ids):
-        assert ids is not None
-        chosen, xp = sample.backend, sample.backend.xp
-        require_memory(
-            chosen,
-            sample_bytes(sample, "table") + _ROW_BYTES * sample.size,
-            f"The curves of {sample.size:,} rows",
-            "Pass a subsample",
-        )
+    ids = read_labels(folds, "folds")
+    (sample,) = match_samples(labels, [scores], None, rule, backend)
+    chosen, xp = sample.backend, sample.backend.xp
+    with sample.scope():
+        n_bytes = sample.size * (segmented_bytes(sample) + _FOLD_BYTES)
+        require_memory(chosen, n_bytes, "mean_roc", "Pass a subsample of the rows")
+        (sample,), ids = align([sample], ids)
         numbered = number_ids(chosen, ids)
-        segments = {"segments": numbered.segments, "n_segments": numbered.n_segments}
-        table = sample.run(lambda rows: chosen.tie_table(rows._replace(**segments)))
+        table = sample.run(
+            lambda rows: chosen.tie_table(
+                rows._replace(segments=numbered.segments, n_segments=numbered.n_segments)
+            )
+        )
         each = table_aucs(chosen, table)
         aucs = each.values[each.defined]
         _check_defined(aucs.shape[0], numbered.n_segments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gpuauc._api.aligned import aligned_samples
+from gpuauc._api.aligned import align, match_samples
 from gpuauc._api.binary import binary_table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
@@ -159,8 +159,9 @@ def _placed(
 ) -> tuple[list[float], float]:
     """`placed_estimates` of the rows that have a value in every column."""
     ids = None if clusters is None else read_labels(clusters, "clusters")
-    with aligned_samples(labels, scores, ids, rule, requested) as (samples, ids):
-        backend = samples[0].backend
+    samples = match_samples(labels, scores, None, rule, requested)
+    backend = samples[0].backend
+    with next((sample for sample in samples if sample.scores.on_gpu), samples[0]).scope():
         kept = _PLACEMENT_BYTES * len(samples) + _CLUSTER_BYTES * (ids is not None)
         require_memory(
             backend,
@@ -168,6 +169,7 @@ def _placed(
             f"Placing {samples[0].size:,} rows",
             "A paired or clustered variance needs all the rows at once, so pass a subsample",
         )
+        samples, ids = align(samples, ids)
         numbered = None if ids is None else number_ids(backend, ids)
         models = [sample.run(backend.placements) for sample in samples]
         return placed_estimates(backend, models, numbered)
