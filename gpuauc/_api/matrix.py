@@ -86,7 +86,7 @@ class Matrix(NamedTuple):
 
     def cells(self) -> Sample:
         """The sample with a label, a score and perhaps a weight for every cell."""
-        return self._columns(0, self.sample.scores.shape[1])
+        return self._block(slice(None), slice(None))
 
     def averaged(
         self,
@@ -131,24 +131,26 @@ class Matrix(NamedTuple):
         return joined(backend, (by_column(columns(a, b), b - a) for a, b in ranges))
 
     def _columns(self, start: int, stop: int) -> Sample:
+        return self._block(slice(None), slice(start, stop))
+
+    def _rows_as_columns(self, start: int, stop: int) -> Sample:
+        block = self._block(slice(start, stop), slice(None))
+        truth, scores = (c._replace(values=c.values.T) for c in (block.labels, block.scores))
+        return block._replace(labels=truth, scores=scores, weights=None)
+
+    def _block(self, rows: slice, columns: slice) -> Sample:
         backend, truth, scores, weights, rule = self.sample
         xp = backend.xp
         if self.classes is None:
-            truth = _sliced(backend, truth, slice(None), slice(start, stop))
+            truth = _sliced(backend, truth, rows, columns)
         else:
-            columns = xp.arange(start, stop, dtype=xp.int32, device=backend.device)
-            truth = Column(truth.values[:, None] == columns, BOOL, truth.name, backend.on_gpu)
+            numbers = xp.arange(len(self.classes), dtype=xp.int32, device=backend.device)
+            is_own = truth.values[rows, None] == numbers[columns]
+            truth = Column(is_own, BOOL, truth.name, backend.on_gpu)
         if weights is not None:
-            spread = xp.broadcast_to(backend.asarray(weights)[:, None], truth.shape)
+            spread = xp.broadcast_to(backend.asarray(weights)[rows, None], truth.shape)
             weights = Column(spread, FLOAT64, weights.name, backend.on_gpu)
-        scores = _sliced(backend, scores, slice(None), slice(start, stop))
-        return Sample(backend, truth, scores, weights, rule)
-
-    def _rows_as_columns(self, start: int, stop: int) -> Sample:
-        backend, truth, scores, _, rule = self.sample
-        parts = (_sliced(backend, c, slice(start, stop), slice(None)) for c in (truth, scores))
-        truth, scores = (part._replace(values=part.values.T) for part in parts)
-        return Sample(backend, truth, scores, None, rule)
+        return Sample(backend, truth, _sliced(backend, scores, rows, columns), weights, rule)
 
 
 def _check_one_for_each_row(column: Column, scores: Column) -> None:

@@ -99,7 +99,9 @@ def roc_auc_score(
 
     if is_vector(scores) or _is_pooled(scores, average):
         rule = Rule.of(pos_label, nan_policy, decimals, "greater")
-        return _pooled_auc(Sample.of(truth, scores, weights, rule, backend), method, span)
+        sample = _pooled(truth, scores, weights, rule, backend)
+        with sample.scope():
+            return _pooled_auc(sample, method, span)
 
     if method == "pairwise":
         raise ValueError("method='pairwise' takes one column of scores; use 'rank' for several.")
@@ -159,7 +161,9 @@ def average_precision_score(
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
 
     if is_vector(scores) or _is_pooled(scores, average):
-        return _pooled_average_precision(Sample.of(truth, scores, weights, rule, backend))
+        sample = _pooled(truth, scores, weights, rule, backend)
+        with sample.scope():
+            return binary_average_precision(sample)
 
     if rule.positive != 1:
         raise ValueError(
@@ -168,7 +172,7 @@ def average_precision_score(
     rule = rule._replace(pos_label=None) if is_multiclass(truth, scores) else rule
     with Matrix.opened(truth, scores, weights, labels, rule, backend) as matrix:
         if average == "micro":
-            return _pooled_average_precision(matrix.cells())
+            return binary_average_precision(matrix.cells())
         return matrix.averaged(
             segment_average_precisions,
             "Average precision",
@@ -178,20 +182,20 @@ def average_precision_score(
         )
 
 
+def _pooled(
+    truth: Column, scores: Column, weights: Column | None, rule: Rule, backend: str | None
+) -> Sample:
+    sample = Sample.of(truth, scores, weights, rule, backend)
+    if weights is not None:
+        with sample.scope():
+            check_some_weight(sample.backend, weights)
+    return sample
+
+
 def _pooled_auc(sample: Sample, method: Method, span: Span | None) -> float:
-    with sample.scope():
-        if sample.weights is not None:
-            check_some_weight(sample.backend, sample.weights)
-        if span is None:
-            return binary_auc(sample, method)
-        return table_partial_auc(sample.backend, binary_table(sample), span)
-
-
-def _pooled_average_precision(sample: Sample) -> float:
-    with sample.scope():
-        if sample.weights is not None:
-            check_some_weight(sample.backend, sample.weights)
-        return binary_average_precision(sample)
+    if span is None:
+        return binary_auc(sample, method)
+    return table_partial_auc(sample.backend, binary_table(sample), span)
 
 
 def _one_vs_one_auc(matrix: Matrix, method: Method, by_prevalence: bool) -> float:

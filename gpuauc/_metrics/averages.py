@@ -59,7 +59,7 @@ class Averager(NamedTuple):
         if self.metric == "AUC":
             lacks["negative"] = found.n_neg
         causes = [
-            f"{listed} has no {absent}s"
+            f"{listed} no {absent}s"
             for absent, totals in lacks.items()
             if (listed := self._listed(totals == 0))
         ]
@@ -71,11 +71,14 @@ class Averager(NamedTuple):
             )
 
     def _listed(self, chosen: Array) -> str:
+        """The start of a sentence about the chosen segments, if there are any."""
         indices = self.backend.xp.nonzero(chosen)[0]
         count = indices.shape[0]
         if not count:
             return ""
         first = self.backend.to_host(indices[: min(count, _NAMED_IN_WARNINGS)]).tolist()
         names = ", ".join(repr(i if self.names is None else self.names[i]) for i in first)
+        if count == 1:
+            return f"{self.kind} {names} has"
         more = f" and {count - len(first):,} more" if count > len(first) else ""
-        return f"{self.kind} {names}" if count == 1 else f"each of {self.kind} {names}{more}"
+        return f"{self.kind}{'es' if self.kind.endswith('s') else 's'} {names}{more} have"
