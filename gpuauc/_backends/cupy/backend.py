@@ -1,0 +1,100 @@
+"""The contract's primitives on CuPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.cupy import counts, passes, scans, tables
+from gpuauc._backends.cupy.arguments import key_dtype
+from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.namespace import Namespace
+from gpuauc._backends.cupy.transfer import Chunk, Loader
+from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+    on_gpu = True
+
+    def __init__(self, gpu: Gpu, wrapper: Any) -> None:
+        """`wrapper` is the array API namespace of the arrays of `gpu`."""
+        self.gpu = gpu
+        self.xp = Namespace(gpu, wrapper)
+        self._loader = Loader(gpu)
+
+    def scope(self, anchor: Column) -> AbstractContextManager[object]:
+        return self.gpu.scope(anchor.values) if anchor.on_gpu else nullcontext()
+
+    def load(self, column: Column) -> Column:
+        return self._loader.load(column)
+
+    def load_ahead(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        return self._loader.load_ahead(chunks)
+
+    def asarray(self, column: Column) -> Array:
+        return self._loader.asarray(column)
+
+    def to_float64(self, column: Column, decimals: int | None = None) -> Column:
+        column = self.load(column)
+        if column.dtype == FLOAT64 and decimals is None:
+            return column
+        return Column(passes.to_float64(self.gpu, column, decimals), FLOAT64, column.name, True)
+
+    def to_host(self, array: Array) -> HostArray:
+        copied: HostArray = array.get()
+        return copied
+
+    def devices(self) -> list[str]:
+        return self.gpu.describe()
+
+    def free_memory(self) -> int:
+        return self.gpu.free_memory()
+
+    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+        key = key_dtype(dtype).itemsize
+        spare = 0.5  # The radix sort's own counters, the cuts of a merge, a scan's partials.
+        if work == "rank":
+            # Keys, and the sort's second buffer. Narrow keys need that only while they are fewer
+            # than the bins of their histogram, so they never take more than about 1 MiB in all.
+            return spare + (2 * key if dtype.width > 16 else 0)
+        if not weighted:
+            # Rows in order with their classes, and an entry for each.
+            return spare + (key + 1) + (key + 16)
+        # A copy of the rows that count; their keys; an argsort's keys and order, each twice.
+        return spare + (1 + dtype.width // 8 + 8) + key + 2 * (key + 8) + 2
+
+    def classify(self, rows: Rows, counters: Array) -> Array:
+        return passes.classify(self.gpu, rows, counters)
+
+    def select(self, rows: Rows, low: int, high: int) -> Rows:
+        rows = passes.classified(self.gpu, rows, passes.new_counters(self.gpu))
+        return passes.select(self.gpu, rows, low, high, copy=True)
+
+    def pairwise_count(self, rows: Rows) -> Counts:
+        return counts.pairwise_count(self.gpu, rows)
+
+    def rank_count(self, rows: Rows) -> Counts:
+        return counts.rank_count(self.gpu, rows)
+
+    def segment_count(self, rows: Rows) -> SegmentCounts:
+        return counts.segment_count(self.gpu, rows)
+
+    def tie_table(self, rows: Rows) -> Table:
+        return tables.tie_table(self.gpu, rows)
+
+    def placements(self, rows: Rows) -> Placements:
+        return counts.placements(self.gpu, rows)
+
+    def histogram(self, rows: Rows, bins: Bins, out: Array, counters: Array) -> None:
+        passes.histogram(self.gpu, rows, bins, out, counters)
+
+    def scatter_add(self, out: Array, index: Array, values: Array) -> None:
+        scans.scatter_add(self.gpu, out, index, values)
+
+    def segmented_cumsum(self, values: Array, offsets: Array) -> Array:
+        return scans.running_sums(self.gpu, values, offsets)

@@ -1,0 +1,155 @@
+"""The seam: CuPy's arrays, launches, streams, allocators and device limits."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from gpuauc._backends.cupy.source import OPTIONS, kernel_sources
+from gpuauc._backends.cupy.tuning import THREADS, Limits
+from gpuauc._inputs.dtypes import Array
+
+_lender: ContextVar[Any] = ContextVar("gpuauc_lender", default=None)
+"""``torch.cuda``, while its allocator is in use."""
+
+
+class Hardware(NamedTuple):
+    multiprocessors: int
+    resident_threads: int
+    """For each multiprocessor."""
+    shared_bytes: int
+    """The most shared memory that a block can ask for."""
+
+
+class Gpu:
+    """Whichever device is current, on its current stream."""
+
+    def __init__(self, cupy: Any, limits: Limits | None = None) -> None:
+        self.cupy = cupy
+        self.limits = limits or Limits()
+        self._hardware: dict[int, Hardware] = {}
+        self._kernels: dict[tuple[int, str], Any] = {}
+
+    def empty(self, size: int, dtype: Any) -> Array:
+        return self.cupy.empty(size, dtype)
+
+    def zeros(self, size: int, dtype: Any) -> Array:
+        return self.cupy.zeros(size, dtype)
+
+    def launch(
+        self,
+        kernel: str,
+        n_blocks: int,
+        *arguments: Any,
+        threads: int = THREADS,
+        shared_bytes: int = 0,
+        most_shared_bytes: int = 0,
+    ) -> None:
+        """Launch a kernel such as ``"classify<u32>"``, which is compiled on its first use.
+
+        CuPy checks no argument. An int goes as ``i64``, a float as ``double``, None as a null
+        pointer, and an array as its address whatever its strides. `most_shared_bytes` bounds the
+        dynamic `shared_bytes` of all of this kernel's launches.
+        """
+        if not n_blocks:  # CuPy would run one.
+            return
+        key = (self.cupy.cuda.runtime.getDevice(), kernel)
+        function = self._kernels.get(key)
+        if function is None:
+            source = kernel_sources()[kernel.partition("<")[0]]
+            module = self.cupy.RawModule(code=source, options=OPTIONS, name_expressions=(kernel,))
+            function = module.get_function(kernel)
+            if most_shared_bytes:
+                function.max_dynamic_shared_size_bytes = most_shared_bytes
+            self._kernels[key] = function
+        function((n_blocks,), (threads,), arguments, shared_mem=shared_bytes)
+
+    def blocks(self, n_items: int, tile: int = THREADS) -> int:
+        """The grid of a kernel that strides: a block for each tile, up to what the device holds."""
+        hardware = self.hardware()
+        resident = hardware.multiprocessors * (hardware.resident_threads // THREADS)
+        return min(-(-n_items // tile), resident)
+
+    def hardware(self) -> Hardware:
+        device = self.cupy.cuda.runtime.getDevice()
+        if device not in self._hardware:
+            attributes = self.cupy.cuda.Device(device).attributes
+            self._hardware[device] = Hardware(
+                attributes["MultiProcessorCount"],
+                attributes["MaxThreadsPerMultiProcessor"],
+                attributes["MaxSharedMemoryPerBlockOptin"],
+            )
+        return self._hardware[device]
+
+    def describe(self) -> list[str]:
+        runtime = self.cupy.cuda.runtime
+        return [
+            f"{found['name'].decode()}, {found['totalGlobalMem'] / 2**30:.0f} GiB, "
+            f"compute capability {found['major']}.{found['minor']}"
+            for found in map(runtime.getDeviceProperties, range(runtime.getDeviceCount()))
+        ]
+
+    def free_memory(self) -> int:
+        """What the driver has free, and what the allocator in use holds idle."""
+        free: int = self.cupy.cuda.runtime.memGetInfo()[0]
+        if (cuda := _lender.get()) is not None:
+            return int(free + cuda.memory_reserved() - cuda.memory_allocated())
+        pool = self.cupy.get_default_memory_pool()
+        free += pool.free_bytes()
+        limit = pool.get_limit()
+        return max(0, min(free, limit - pool.used_bytes())) if limit else free
+
+    def adopt(self, array: Array) -> Array:
+        """Any library's device array as CuPy's, with no copy, and ready on the current stream."""
+        if isinstance(array, self.cupy.ndarray):
+            return array
+        if hasattr(array, "__dlpack__"):  # `asarray` would not order the streams.
+            return self.cupy.from_dlpack(array)
+        return self.cupy.asarray(array)
+
+    def scope(self, array: Array) -> AbstractContextManager[object]:
+        """Make a device array's own device current and, for torch, its stream and allocator."""
+        if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+            return self._torch_scope(torch, array.device.index)
+        device: AbstractContextManager[object] = self.adopt(array).device
+        return device
+
+    @contextmanager
+    def _torch_scope(self, torch: Any, device: int) -> Iterator[None]:
+        # Two pools would starve each other in a training loop, so torch's is borrowed.
+        cuda = self.cupy.cuda
+        stream = torch.cuda.current_stream(device).cuda_stream
+        release = torch.cuda.caching_allocator_delete
+
+        def allocate(size: int, device: int) -> Any:
+            own_stream = cuda.get_current_stream().ptr
+            try:
+                return torch.cuda.caching_allocator_alloc(size, device, own_stream)
+            except torch.cuda.OutOfMemoryError as error:
+                # It is a RuntimeError, which CuPy's sort would print and not pass on.
+                raise MemoryError(str(error)) from None
+
+        allocator = cuda.PythonFunctionAllocator(allocate, lambda address, _: release(address))
+        with (
+            torch.cuda.device(device),
+            cuda.Device(device),
+            cuda.Stream.from_external(_ForeignStream(stream)),
+            cuda.using_allocator(allocator.malloc),
+        ):
+            token = _lender.set(torch.cuda)
+            try:
+                yield
+            finally:
+                _lender.reset(token)
+
+
+class _ForeignStream(NamedTuple):
+    """The CUDA stream protocol, which the streams of older torch releases lack."""
+
+    handle: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle

@@ -1,0 +1,55 @@
+// Rows to classes, and rows to the bare keys of each class. Blocks take tiles in turn.
+#include "rows.cuh"
+
+constexpr int ROW_TILE = THREADS * ROW_ITEMS;
+
+template <class Bits>
+__global__ void __launch_bounds__(THREADS) classify(Rows rows, u8* classes, u64* counters) {
+    Tally tally;
+    for (i64 tile = blockIdx.x; tile * ROW_TILE < rows.size; tile += gridDim.x) {
+        const i64 first = tile * ROW_TILE + thread();
+        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, tally);
+#pragma unroll
+        for (int i = 0; i < ROW_ITEMS; ++i) {
+            const i64 row = first + i * THREADS;
+            const u8 other = items.negative >> i & 1 ? NEGATIVE : SKIPPED;
+            if (row < rows.size) classes[row] = items.positive >> i & 1 ? POSITIVE : other;
+        }
+    }
+    tally.add_to(counters);
+}
+
+// The negatives' keys fill `keys` from its start and the positives' from its end, in any order.
+// `filled` counts both, by class, from zero. A tile is grouped by class in shared memory, so that
+// it takes two atomics and its stores coalesce.
+template <class Bits>
+__global__ void __launch_bounds__(THREADS)
+split_by_class(Rows rows, KeyOf<Bits>* keys, u64* filled, u64* counters) {
+    static_assert(ROW_TILE < 1 << 16, "a tile's two counts share one word");
+    __shared__ KeyOf<Bits> grouped[ROW_TILE];
+    __shared__ i64 starts[2];
+    Tally tally;
+    for (i64 tile = blockIdx.x; tile * ROW_TILE < rows.size; tile += gridDim.x) {
+        const i64 first = tile * ROW_TILE + thread();
+        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, tally);
+        // Its barrier also keeps this tile out of `grouped` until the last has left.
+        const BlockSum<int> sum = block_sum(__popc(items.positive) << 16 | __popc(items.negative));
+        const int n_pos = sum.total >> 16, n_neg = sum.total & 0xffff;
+        if (thread() == NEGATIVE || thread() == POSITIVE) {
+            const int count = thread() == POSITIVE ? n_pos : n_neg;
+            const i64 before = i64(atomicAdd(filled + thread(), u64(count)));
+            starts[thread()] = thread() == POSITIVE ? rows.size - before - n_pos : before;
+        }
+        int next_neg = sum.before & 0xffff, next_pos = n_neg + (sum.before >> 16);
+#pragma unroll
+        for (int i = 0; i < ROW_ITEMS; ++i) {
+            if (items.negative >> i & 1) grouped[next_neg++] = items.keys[i];
+            if (items.positive >> i & 1) grouped[next_pos++] = items.keys[i];
+        }
+        __syncthreads();
+        for (int i = thread(); i < n_neg + n_pos; i += THREADS) {
+            keys[i < n_neg ? starts[NEGATIVE] + i : starts[POSITIVE] + (i - n_neg)] = grouped[i];
+        }
+    }
+    tally.add_to(counters);
+}
