@@ -1,0 +1,112 @@
+"""What the emulated devices have done, and the memory that they hold."""
+
+import mmap
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+N_DEVICES = 2
+POISON = 0xA5
+_POISON_LIMIT = 2**30  # Larger arrays are zeros that take no memory until they are touched.
+
+
+class DeviceError(AssertionError):
+    """Something that a GPU would get wrong, crash on, or refuse."""
+
+
+@dataclass
+class Usage:
+    """What happened within `watch`."""
+
+    syncs: int = 0
+    """The times that the host waited for the device."""
+    peak_bytes: int = 0
+    """The most memory in use at once, beyond that in use at the start."""
+    kernels: list = field(default_factory=list)
+    """The name of each of our own kernels launched, in order."""
+    sorts: list = field(default_factory=list)
+    """The length of each call of the library's sort or argsort."""
+    base_bytes: int = 0
+
+
+class _Local(threading.local):
+    device = 0
+    stream = None
+    allocator = None
+
+
+class State:
+    def __init__(self):
+        self.local = _Local()
+        self.lock = threading.RLock()
+        self.capacity = 80 * 2**30
+        self.used_bytes = 0
+        self.watchers = []
+        self.clock = 0
+        """Advances with each use of device memory by a compute stream."""
+
+    def sync(self):
+        for usage in self.watchers:
+            usage.syncs += 1
+
+    def tick(self):
+        self.clock += 1
+        return self.clock
+
+
+state = State()
+
+
+class Allocation:
+    """Counts as device memory for as long as an array refers to it."""
+
+    def __init__(self, n_bytes):
+        self.n_bytes = 0
+        self.device = state.local.device
+        self.last_use = state.tick()
+        if n_bytes and state.local.allocator is not None:
+            self._borrowed = state.local.allocator(n_bytes)
+        with state.lock:
+            if state.used_bytes + n_bytes > state.capacity:
+                raise MemoryError(
+                    f"Out of memory allocating {n_bytes:,} bytes "
+                    f"(allocated so far: {state.used_bytes:,} bytes)."
+                )
+            self.n_bytes = n_bytes
+            state.used_bytes += n_bytes
+            for usage in state.watchers:
+                usage.peak_bytes = max(usage.peak_bytes, state.used_bytes - usage.base_bytes)
+
+    def __del__(self, state=state):
+        with state.lock:
+            state.used_bytes -= self.n_bytes
+
+
+def poisoned(n_bytes):
+    """New memory as uint8."""
+    if n_bytes > _POISON_LIMIT:
+        return np.frombuffer(mmap.mmap(-1, n_bytes), np.uint8)
+    return np.full(n_bytes, POISON, np.uint8)
+
+
+@contextmanager
+def watch():
+    """Count the syncs, bytes, launches and sorts of a block, in a `Usage`."""
+    usage = Usage(base_bytes=state.used_bytes)
+    state.watchers = [*state.watchers, usage]
+    try:
+        yield usage
+    finally:
+        state.watchers = [other for other in state.watchers if other is not usage]
+
+
+@contextmanager
+def memory_cap(n_bytes):
+    """Within a block, only this many more bytes are free. Past them is a `MemoryError`."""
+    capacity, state.capacity = state.capacity, state.used_bytes + n_bytes
+    try:
+        yield
+    finally:
+        state.capacity = capacity
