@@ -72,30 +72,26 @@ class Platt(NamedTuple):
         from scipy.optimize import minimize
 
         xp = backend.xp
-        highest, lowest = float(table.scores[0]), float(table.scores[-1])
-        if math.isinf(highest) or math.isinf(lowest):
+        if any(math.isinf(float(table.scores[end])) for end in (0, -1)):
             raise ValueError("y_score has an infinite value, which only method='isotonic' can fit.")
         n_pos, n_neg = class_totals(backend, table)
         # Targets just inside 0 and 1 keep the slope finite when the classes are separated.
         high_target, low_target = (n_pos + 1) / (n_pos + 2), 1 / (n_neg + 2)
         pos, neg = (xp.astype(totals, xp.float64) / (n_pos + n_neg) for totals in table[1:3])
         share, wanted = pos + neg, high_target * pos + low_target * neg
-        # The solver sees scores of about unit size, whatever their own units and offset.
-        size = table.scores.shape[0]
-        centre = float(table.scores[size // 2])
-        scale = float(table.scores[size // 4]) / 2 - float(table.scores[3 * size // 4]) / 2 or 1.0
+        x, centre, scale = _standardized(backend, table.scores, share)
 
         @functools.lru_cache(1)
         def moments(slope: float, intercept: float) -> HostArray:
             """The mean log loss, its two first derivatives and its three second ones."""
             total = np.zeros(6)
-            for block in blocks(backend, size):
-                x = (table.scores[block] - centre) / scale
-                logit = slope * x + intercept
+            for block in blocks(backend, x.shape[0]):
+                logit = slope * x[block] + intercept
                 p, softplus = _sigmoid_and_softplus(xp, logit)
                 error, curvature = share[block] * p - wanted[block], share[block] * p * (1 - p)
                 loss = share[block] * softplus - wanted[block] * logit
-                terms = loss, error * x, error, curvature * x * x, curvature * x, curvature
+                mixed = curvature * x[block]
+                terms = loss, error * x[block], error, mixed * x[block], mixed, curvature
                 total += [float(xp.sum(term)) for term in terms]
             return total
 
@@ -105,7 +101,7 @@ class Platt(NamedTuple):
             method="trust-exact",
             jac=lambda at: moments(*map(float, at))[1:3],
             hess=lambda at: moments(*map(float, at))[[3, 4, 4, 5]].reshape(2, 2),
-            options={"gtol": 1e-10, "max_trust_radius": math.inf},
+            options={"gtol": 1e-13, "max_trust_radius": math.inf},
         ).x.tolist()
         return cls(slope / scale, intercept - slope / scale * centre)
 
@@ -117,6 +113,20 @@ class Platt(NamedTuple):
                 logit = self.slope * xp.clip(scores[block], -_FARTHEST, _FARTHEST) + self.intercept
                 out[block] = 1 / (1 + xp.exp(-logit))
         return out
+
+
+def _standardized(backend: Backend, scores: Array, share: Array) -> tuple[Array, float, float]:
+    """``(scores - centre) / scale``, whose mean square is 1, with the centre and the scale.
+
+    The solver then meets the same problem whatever the scores' units and offset.
+    """
+    xp = backend.xp
+    centre = float(scores[scores.shape[0] // 2])  # Unlike a mean, it stays among most scores.
+    reach = max(float(scores[0]) - centre, centre - float(scores[-1])) or 1.0
+    x = (scores - centre) / reach
+    spread = math.sqrt(float(xp.sum(share * x * x))) or 1.0
+    x /= spread
+    return x, centre, reach * spread
 
 
 def _sigmoid_and_softplus(xp: Any, logit: Array) -> tuple[Array, Array]:
