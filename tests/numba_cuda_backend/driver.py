@@ -36,6 +36,7 @@ class Driver:
     def __init__(self):
         self.capacity = 2**30
         self.allocations = {}
+        self.peak = 0
         self.contexts = _Contexts()
         self.pending = defaultdict(list)
         """By stream: work that is done only when something is ordered after it."""
@@ -53,6 +54,11 @@ class Driver:
         weakref.finalize(
             owner, lambda: self.allocations.get(address) is entry and self.cuMemFree(address)
         )
+
+    def used(self):
+        """The bytes that Numba holds on the current GPU."""
+        own = (each for each in list(self.allocations.values()) if each.memory is not None)
+        return sum(each.size for each in own if each.gpu == self.gpu)
 
     def find(self, address, size):
         for start, allocation in list(self.allocations.items()):
@@ -94,8 +100,7 @@ class Driver:
         return _OK, binding.CUcontext(self.contexts.stack.pop())
 
     def cuMemGetInfo(self):
-        used = sum(each.size for each in list(self.allocations.values()) if each.gpu == self.gpu)
-        return _OK, self.capacity - used, self.capacity
+        return _OK, self.capacity - self.used(), self.capacity
 
     def cuMemAlloc(self, size):
         assert size > 0
@@ -103,6 +108,7 @@ class Driver:
             return binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None
         memory = np.full(size, POISON, np.uint8)
         self.allocations[memory.ctypes.data] = Allocation(size, self.gpu, memory)
+        self.peak = max(self.peak, self.used())
         return _OK, binding.CUdeviceptr(memory.ctypes.data)
 
     def cuMemFree(self, address):
@@ -197,3 +203,8 @@ class Foreign:
 
     def __getitem__(self, index):
         return Foreign(self.values[index])
+
+    def write_later(self, values):
+        """Queue a write on this array's stream."""
+        stream = self.__cuda_array_interface__.get("stream") or 1
+        DRIVER.pending[stream].append(lambda: np.copyto(self.values, values))

@@ -23,31 +23,12 @@ from numba.cuda.simulator import kernelapi
 
 from tests.numba_cuda_backend import driver, signatures
 
-SMALL_TILES = {
-    "DIGIT_BITS": 3,
-    "THREADS": 8,
-    "LANES": 4,
-    "GROUPS": 2,
-    "GROUP_DIGITS": 16,
-    "ITEMS": 3,
-    "TILE": 24,
-    "MIN_BLOCKS": 2,
-    "MAX_BLOCKS": 4,
-    "CACHED_CELLS": 16,
-}
-
 launches = collections.Counter()
 """By kernel name."""
 
 _random = random.Random(0)
 _one_launch_at_a_time = threading.Lock()
 _USERS = {function.py_func.__module__: function.py_func for function in signatures.DEVICE_FUNCTIONS}
-
-
-def set_tiles(monkeypatch, sizes):
-    for module in signatures.MODULES:
-        for name in sizes.keys() & vars(module).keys():
-            monkeypatch.setattr(module, name, sizes[name])
 
 
 class _Array:
@@ -57,11 +38,11 @@ class _Array:
         self.dtype, self.size, self._items = values.dtype, values.size, memoryview(values)
 
     def __getitem__(self, index):
-        assert index >= 0
+        assert index >= 0, "a negative index"
         return self._items[index]
 
     def __setitem__(self, index, value):
-        assert index >= 0
+        assert index >= 0, "a negative index"
         self._items[index] = value
 
 

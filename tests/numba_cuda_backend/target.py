@@ -4,18 +4,32 @@ import functools
 import os
 
 import numpy as np
+import pytest
 
+from gpuauc import _backends
 from tests import targets
+from tests.numba_cuda_backend import tiles
 
 SIMULATE = "GPUAUC_TEST_SIMULATE_NUMBA_CUDA"
 _SIMULATED_ROWS = 301
 
 
+def is_simulated():
+    return os.environ.get(SIMULATE) == "1"
+
+
+def skip_if_unavailable():
+    """For a GPU host, where this backend is optional."""
+    if not is_simulated() and isinstance(reason := _backends.probe("numba-cuda"), str):
+        pytest.skip(f"the Numba CUDA backend is NOT checked, as it cannot load: {reason}")
+
+
 def set_up(monkeypatch):
-    if os.environ.get(SIMULATE) != "1":
+    if not is_simulated():
         return targets.Target("numba-cuda", targets._load("numba-cuda"), _to_gpu)
     simulator = _simulator()
-    simulator.set_tiles(monkeypatch, simulator.SMALL_TILES)
+    # Tiles of 24 rows, so that ties and segments cross tiles, and blocks of several tiles.
+    tiles.resize(monkeypatch, digit_bits=3, lanes=4, items=3, blocks=(2, 4))
     backend = targets._load("numba-cuda")
     return targets.Target("numba-cuda", backend, simulator.driver.Foreign, _SIMULATED_ROWS)
 

@@ -24,6 +24,8 @@ def bits_of(column: Column) -> Words:
     if isinstance(values := column.values, np.ndarray):
         native = np.require(values, values.dtype.newbyteorder("="), ["C", "A", "E"])
         return device.upload(native.reshape(-1).view(word))
+    if device.is_own(values):
+        return values.view(word)
 
     address, shape, strides, _, owner = device.adopt(column)
     axes = [(length, stride) for length, stride in zip(shape, strides, strict=True) if length > 1]

@@ -56,6 +56,11 @@ def _stream(handle: int) -> Any:
     return cuda.legacy_default_stream() if is_default else cuda.external_stream(handle)
 
 
+def is_own(array: Array) -> bool:
+    """Whether this scope allocated the array, which is then contiguous and in stream order."""
+    return getattr(array, "stream", None) is _scope.get().stream
+
+
 def adopt(column: Column) -> foreign.Layout:
     """Make a device column safe to read here: later launches wait for the work that writes it."""
     here, layout = _scope.get(), foreign.layout_of(column)

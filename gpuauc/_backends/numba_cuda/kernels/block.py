@@ -1,4 +1,4 @@
-"""What the threads of one block do together. All of them must make each call."""
+"""A thread's place in the grid, and sums over a block, which all its threads must call together."""
 
 from __future__ import annotations
 
@@ -6,6 +6,18 @@ import numpy as np
 
 from gpuauc._backends.numba_cuda.tiles import THREADS, TILE
 from gpuauc._backends.numba_cuda.toolkit import Int64s, cuda, device_function
+
+
+@device_function
+def own_thread() -> int:
+    """``threadIdx.x``, masked so that the compiler knows its range and indexes in 32 bits."""
+    return int(cuda.threadIdx.x) & (THREADS - 1)
+
+
+@device_function
+def at(index: int) -> np.uint64:
+    """An index for a hot loop, and for no arithmetic. Unsigned, it is not tested for its sign."""
+    return np.uint64(index)
 
 
 @device_function
@@ -23,14 +35,14 @@ def exclusive_sum(value: int, sums: Int64s) -> tuple[int, int]:
 
     `sums` is shared scratch, with an item for each thread.
     """
-    thread = cuda.threadIdx.x
+    thread = own_thread()
     running = value
     sums[thread] = running
     step = 1
     while step < THREADS:
         cuda.syncthreads()
         if thread >= step:
-            running += int(sums[thread - step])
+            running += int(sums[at(thread - step)])
         cuda.syncthreads()
         sums[thread] = running
         step *= 2

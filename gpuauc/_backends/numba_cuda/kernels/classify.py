@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.numba_cuda import device
-from gpuauc._backends.numba_cuda.kernels.block import add_to_counter
+from gpuauc._backends.numba_cuda.kernels.block import add_to_counter, at
 from gpuauc._backends.numba_cuda.keys import Coded, Coding, KeyRange, is_nan, is_within, key_of
 from gpuauc._backends.numba_cuda.toolkit import Int8s, Int64s, Labels, Words, cuda, kernel
 from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, Rows, Tally
@@ -43,7 +43,8 @@ def _classify(
     """`found` gathers the fields of a `Tally`, with the label keys signed."""
     n_pos = n_neg = nan_scores = nan_labels = bad_weights = 0
     low, high = _HIGHEST, _LOWEST
-    for i in range(cuda.grid(1), classes.size, cuda.gridsize(1)):
+    for row in range(cuda.grid(1), classes.size, cuda.gridsize(1)):
+        i = at(row)
         label = key_of(int(labels[i]), label_coding)
         nan_label = is_nan(label, label_coding)
         nan_score = is_nan(key_of(int(scores[i]), score_coding), score_coding)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.numba_cuda import device
-from gpuauc._backends.numba_cuda.kernels.block import exclusive_sum, own_span
+from gpuauc._backends.numba_cuda.kernels.block import at, exclusive_sum, own_span, own_thread
 from gpuauc._backends.numba_cuda.kernels.scan import counts_to_starts
 from gpuauc._backends.numba_cuda.keys import Coded, Coding, key_of
 from gpuauc._backends.numba_cuda.tiles import ITEMS, THREADS, TILE
@@ -54,7 +54,7 @@ def _count_wanted(flags: Int8s, mask: int, counts: Int64s) -> None:
     start, stop = own_span(flags.size)
     own = 0
     for i in range(start + cuda.threadIdx.x, stop, THREADS):
-        own += mask >> int(flags[i]) & 1
+        own += mask >> int(flags[at(i)]) & 1
     _, total = exclusive_sum(own, sums)
     if cuda.threadIdx.x == 0:
         counts[cuda.blockIdx.x] = total
@@ -67,15 +67,15 @@ def _list_wanted(flags: Int8s, mask: int, tile: int, places: Int32s) -> int:
     Writing from this list is coalesced. There are barriers before and after it is filled.
     """
     sums = cuda.shared.array(THREADS, np.int64)
-    first = cuda.threadIdx.x * ITEMS
+    first = own_thread() * ITEMS
     chosen = 0
     for item in range(ITEMS):
         if tile + first + item < flags.size:
-            chosen |= (mask >> int(flags[tile + first + item]) & 1) << item
+            chosen |= (mask >> int(flags[at(tile + first + item)]) & 1) << item
     slot, total = exclusive_sum(cuda.popc(chosen), sums)
     for item in range(ITEMS):
         if chosen >> item & 1:
-            places[slot] = first + item
+            places[at(slot)] = first + item
             slot += 1
     cuda.syncthreads()
     return total
@@ -89,7 +89,7 @@ def _compact_indices(flags: Int8s, mask: int, starts: Int64s, out: Int64s) -> No
     for tile in range(start, stop, TILE):
         count = _list_wanted(flags, mask, tile, places)
         for slot in range(cuda.threadIdx.x, count, THREADS):
-            out[written + slot] = tile + int(places[slot])
+            out[at(written + slot)] = tile + int(places[at(slot)])
         written += count
 
 
@@ -103,5 +103,6 @@ def _compact_keys(
     for tile in range(start, stop, TILE):
         count = _list_wanted(flags, mask, tile, places)
         for slot in range(cuda.threadIdx.x, count, THREADS):
-            out[written + slot] = key_of(int(scores[tile + int(places[slot])]), coding)
+            row = at(tile + int(places[at(slot)]))
+            out[at(written + slot)] = key_of(int(scores[row]), coding)
         written += count

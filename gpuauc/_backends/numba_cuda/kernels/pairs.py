@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.numba_cuda import device
-from gpuauc._backends.numba_cuda.kernels.block import add_to_counter, own_span
+from gpuauc._backends.numba_cuda.kernels.block import add_to_counter, at, own_span
 from gpuauc._backends.numba_cuda.kernels.copy import zeros
 from gpuauc._backends.numba_cuda.tiles import THREADS, TILE
 from gpuauc._backends.numba_cuda.toolkit import Int64s, Words, cuda, device_function, kernel
@@ -75,7 +75,7 @@ def first_not_below(keys: Words, query: int, low: int, high: int) -> int:
     """The first index in ``range(low, high)`` of a key that is at least the query, or `high`."""
     while low < high:
         middle = (low + high) >> 1
-        if keys[middle] < query:
+        if keys[at(middle)] < query:
             low = middle + 1
         else:
             high = middle

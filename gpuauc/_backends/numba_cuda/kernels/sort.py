@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.numba_cuda import device
-from gpuauc._backends.numba_cuda.kernels.block import exclusive_sum, own_span
+from gpuauc._backends.numba_cuda.kernels.block import at, exclusive_sum, own_span, own_thread
 from gpuauc._backends.numba_cuda.kernels.copy import zeros
 from gpuauc._backends.numba_cuda.kernels.scan import counts_to_starts
 from gpuauc._backends.numba_cuda.tiles import (
@@ -84,12 +84,12 @@ def _digit(key: int, shift: int, flip: int) -> int:
 def _count_digits(keys: Words, shift: int, flip: int, counts: Int64s) -> None:
     """``counts[digit, block]`` gets the keys with that digit in the block's span."""
     in_span = cuda.shared.array(THREADS, np.int32)
-    thread = cuda.threadIdx.x
+    thread = own_thread()
     start, stop = own_span(keys.size)
     in_span[thread] = 0
     cuda.syncthreads()
     for i in range(start + thread, stop, THREADS):
-        cuda.atomic.add(in_span, _digit(int(keys[i]), shift, flip), 1)
+        cuda.atomic.add(in_span, _digit(int(keys[at(i)]), shift, flip), 1)
     cuda.syncthreads()
     counts[thread * cuda.gridDim.x + cuda.blockIdx.x] = in_span[thread]
 
@@ -102,7 +102,7 @@ def _rank_in_group(is_key: bool, cell: int, voters: Array, seen: Array) -> int:
     other by toggling their bits in `voters`, as a warp would with ``match.any``. The lowest of
     them toggles the bits back, which commutes with the next call's votes and needs no barrier.
     """
-    own_bit = 1 << cuda.threadIdx.x % LANES
+    own_bit = 1 << own_thread() % LANES
     if is_key:
         cuda.atomic.xor(voters, cell, own_bit)
     cuda.syncthreads()
@@ -141,7 +141,7 @@ def _scatter(
     own_keys = cuda.local.array(ITEMS, keys.dtype)
     ranks = cuda.local.array(ITEMS, np.int32)
 
-    thread = cuda.threadIdx.x
+    thread = own_thread()
     own_cells = thread // LANES * THREADS
     first = thread // LANES * LANES * ITEMS + thread % LANES
     start, stop = own_span(keys.size)
@@ -151,11 +151,11 @@ def _scatter(
         voters[group * THREADS + thread] = 0
 
     for tile in range(start, stop, TILE):
-        size = min(stop - tile, TILE)
+        size = int(np.int32(min(stop - tile, TILE)))
         for group in range(GROUPS):
             seen[group * THREADS + thread] = 0
         for item in range(ITEMS):
-            own_keys[item] = keys[tile + min(first + item * LANES, size - 1)]
+            own_keys[item] = keys[at(tile + min(first + item * LANES, size - 1))]
         cuda.syncthreads()
         for item in range(ITEMS):
             cell = own_cells + _digit(int(own_keys[item]), shift, flip)
@@ -178,14 +178,16 @@ def _scatter(
         for item in range(ITEMS):
             if first + item * LANES < size:
                 cell = own_cells + _digit(int(own_keys[item]), shift, flip)
-                slot = int(seen[cell]) + int(ranks[item])
+                slot = at(int(seen[cell]) + int(ranks[item]))
                 ordered[slot] = own_keys[item]
                 if rows.size:
                     origins[slot] = first + item * LANES
         cuda.syncthreads()
-        for slot in range(thread, size, THREADS):
-            key = int(ordered[slot])
-            place = int(slot_to_place[_digit(key, shift, flip)]) + slot
-            out_keys[place] = key
-            if rows.size:
-                out_rows[place] = rows[tile + int(origins[slot])]
+        for item in range(ITEMS):
+            leaving = item * THREADS + thread
+            if leaving < size:
+                key = int(ordered[leaving])
+                place = at(int(slot_to_place[_digit(key, shift, flip)]) + leaving)
+                out_keys[place] = key
+                if rows.size:
+                    out_rows[place] = rows[at(tile + int(origins[leaving]))]

@@ -1,0 +1,62 @@
+"""Every kernel compiles, for every dtype that it serves, to code that a GPU can run."""
+
+import functools
+import re
+import subprocess
+
+import pytest
+from cuda.pathfinder import find_nvidia_binary_utility
+from numba import cuda
+
+from gpuauc._backends.numba_cuda.tiles import THREADS
+from tests.numba_cuda_backend import driver
+from tests.numba_cuda_backend.signatures import KERNELS, signatures
+
+driver.install()  # Numba asks the current GPU for its architecture to compile a device function.
+
+OLDEST = (7, 5)
+CONVERTING = {"_convert", "_look_up", "_round"}
+SUMMING = {"_sum_within_runs", "_weigh_rows", "_scatter_add"}
+EVERY = [
+    pytest.param(name, types, id=f"{name}-{number}")
+    for name, kernel in sorted(KERNELS.items())
+    for number, types in enumerate(signatures(kernel))
+]
+
+
+def float_instructions(ptx):
+    return set(re.findall(r"^\s*(?:@\S+\s+)?([a-z][\w.]*\.b?f(?:16|32|64)[\w.]*)", ptx, re.M))
+
+
+@functools.cache
+def ptx_of(name, types):
+    return cuda.compile_ptx(KERNELS[name].py_func, types, cc=OLDEST)[0]
+
+
+@pytest.mark.parametrize(("name", "types"), EVERY)
+def test_only_weights_and_conversions_meet_floats(name, types):
+    floats = float_instructions(ptx_of(name, types))
+    has_float_totals = name in SUMMING and cuda.float64[::1] in types
+    assert bool(floats) == (name in CONVERTING or has_float_totals), floats
+    assert not [each for each in floats if re.search(r"\.(ftz|approx)|^(fma|mad)", each)]
+
+
+@pytest.mark.parametrize(("name", "types"), EVERY)
+def test_a_block_fits_the_gpu_with_nothing_in_local_memory(name, types, tmp_path):
+    (source := tmp_path / "kernel.ptx").write_text(ptx_of(name, types))
+    command = [find_nvidia_binary_utility("ptxas"), "-v", "-arch=sm_90", source]
+    report = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stderr
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}
+    assert sum(map(int, re.findall(r"(\d+) bytes smem", report))) <= 48 * 1024
+    assert int(re.search(r"Used (\d+) registers", report)[1]) * THREADS <= 65_536
+
+
+def test_mixing_signs_would_be_noticed():
+    def mixed(signed, unsigned):
+        either = signed[0] if signed[1] else unsigned[0]
+        signed[0] = either + 1
+
+    ptx, _ = cuda.compile_ptx(mixed, (cuda.int64[::1], cuda.uint64[::1]), cc=OLDEST)
+    assert "add.f64" in float_instructions(ptx)

@@ -1,0 +1,223 @@
+"""Other libraries' device arrays, streams, GPUs, threads and memory, on the stand-in driver."""
+
+import contextlib
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from numba import cuda
+
+import gpuauc
+from gpuauc._inputs.read import read_numbers
+from tests.numba_cuda_backend.driver import DRIVER, Foreign
+from tests.oracles import exact_auc
+
+LABELS = np.random.default_rng(0).random(60) < 0.5
+SCORES = np.random.default_rng(1).integers(0, 9, 60).astype(np.float32) + 16 + LABELS
+AUC = exact_auc(LABELS, SCORES)
+
+
+@pytest.fixture(autouse=True)
+def _fresh(target):
+    DRIVER.used_streams.clear()
+    DRIVER.pending.clear()
+
+
+def auc(labels, scores):
+    return gpuauc.roc_auc_score(labels, scores, backend="numba-cuda")
+
+
+def loaded(target, array):
+    """The address that the kernels read, and what is there."""
+    column = read_numbers(array, "x")
+    with target.backend.scope(column):
+        column = target.backend.load(column)
+        return column.values.__cuda_array_interface__["data"][0], target.backend.asarray(column)
+
+
+CUBE = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
+PACKED = {"cube": CUBE, "offset": CUBE[1:], "column": CUBE.ravel()[:, None], "one": CUBE[1, 1, 2:3]}
+RECORDS = np.array([(0, x) for x in SCORES], [("flag", "u1"), ("score", "f4")])
+SCATTERED = {
+    "transposed": CUBE.transpose(2, 0, 1),
+    "reversed": CUBE[::-1, 1:, ::-2],
+    "broadcast": np.broadcast_to(CUBE[0, 0], (3, 5)),
+    "misaligned field": RECORDS["score"],
+    "one misaligned item": RECORDS["score"][:1],
+}
+
+
+@pytest.mark.parametrize("name", PACKED | SCATTERED)
+def test_only_scattered_layouts_are_copied(target, name):
+    values = (PACKED | SCATTERED)[name]
+    array = Foreign(values)
+    address, got = loaded(target, array)
+    np.testing.assert_array_equal(got, values.ravel(), strict=True)
+    assert (address == array.values.ctypes.data) == (name in PACKED)
+
+
+def test_numba_arrays_and_their_views(target):
+    array = cuda.to_device(CUBE)
+    assert loaded(target, array)[0] == array.__cuda_array_interface__["data"][0]
+    pairs = [(array[:, 2], CUBE[:, 2]), (array[1, 1, ::-1], CUBE[1, 1, ::-1])]
+    pairs += [(cuda.to_device(x), x) for x in (np.asfortranarray(CUBE), SCATTERED["broadcast"])]
+    for view, expected in pairs:
+        np.testing.assert_array_equal(loaded(target, view)[1], expected.ravel(), strict=True)
+
+
+def test_an_array_with_only_dlpack(target):
+    memory = Foreign(CUBE[:, ::2])
+
+    class OnlyDLPack:
+        shape, dtype = memory.values.shape, memory.values.dtype
+
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, stream=None, **options):
+            assert stream == 1
+            return memory.values.__dlpack__(**options)
+
+    np.testing.assert_array_equal(loaded(target, OnlyDLPack())[1], CUBE[:, ::2].ravel())
+
+
+def test_a_loaded_column_keeps_its_array_alive(target):
+    column = read_numbers(array := Foreign(SCORES), "x")
+    alive = weakref.ref(array)
+    with target.backend.scope(column):
+        column = target.backend.load(column)
+        del array
+        gc.collect()
+        assert alive() is not None
+
+
+@pytest.mark.parametrize(("score_stream", "label_stream"), [(70, 80), (70, None), (None, 2)])
+def test_work_runs_on_the_scores_stream_after_all_writes(score_stream, label_stream):
+    labels = Foreign(np.zeros_like(LABELS), stream=label_stream)
+    scores = Foreign(np.zeros_like(SCORES), stream=score_stream)
+    labels.write_later(LABELS)
+    scores.write_later(SCORES)
+    assert auc(labels, scores) == AUC
+    assert DRIVER.used_streams == {score_stream or 1}
+
+
+def test_inputs_are_not_changed():
+    labels, scores = Foreign(LABELS), Foreign(SCORES.astype(float) / 3)
+    gpuauc.roc_auc_score(labels, scores, decimals=0, backend="numba-cuda")
+    np.testing.assert_array_equal(scores.values, SCORES.astype(float) / 3)
+    np.testing.assert_array_equal(labels.values, LABELS)
+
+
+def test_work_runs_on_the_scores_gpu_and_leaves_the_current_one():
+    with cuda.gpus[1]:
+        pass
+    with cuda.gpus[0]:
+        assert (
+            auc(LABELS, Foreign(SCORES, gpu=1)) == AUC
+        )  # The driver refuses another GPU's memory.
+        assert DRIVER.gpu == 0
+
+
+def test_host_data_goes_to_the_current_gpu():
+    with cuda.gpus[1]:
+        DRIVER.peak = 0
+        cuda.current_context().memory_manager.deallocations.clear()
+        assert auc(LABELS, SCORES) == AUC
+        assert 0 < DRIVER.used() <= DRIVER.peak
+
+
+def test_threads_that_have_no_context():
+    def work(number):
+        return auc(
+            LABELS, Foreign(SCORES, gpu=number % 2, stream=70 + number)
+        ), DRIVER.contexts.stack
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [(AUC, [])] * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"gpu": 1}, ValueError, "y_true is on GPU 1 but the other arguments are on GPU 0"),
+        ({"mask": object()}, TypeError, "y_true is a masked device array"),
+        ({"data": (8, False)}, ValueError, "y_true does not point to CUDA memory"),
+    ],
+)
+def test_refusals(options, error, message):
+    with pytest.raises(error, match=message):
+        auc(Foreign(LABELS, **options), Foreign(SCORES))
+
+
+def test_a_full_gpu_is_a_memory_error_and_does_no_harm(monkeypatch):
+    with cuda.gpus[0], monkeypatch.context() as patch:
+        cuda.current_context().memory_manager.deallocations.clear()
+        patch.setattr(DRIVER, "capacity", DRIVER.used() + 400)
+        with pytest.raises(MemoryError, match=r"GPU 0 has no room for \d+ more bytes"):
+            auc(LABELS, SCORES)
+    assert auc(LABELS, SCORES) == AUC
+
+
+def test_devices_are_listed(target):
+    assert target.backend.devices() == [f"Stand-in {n}, compute capability 9.0" for n in (0, 1)]
+
+
+class CudaTensor(torch.Tensor):
+    """torch's own code describes it, as if it were on GPU 1."""
+
+    is_cuda, is_cpu, device = True, False, torch.device("cuda:1")
+
+
+def on_gpu(tensor):
+    tensor = tensor.as_subclass(CudaTensor)
+    DRIVER.register(tensor.data_ptr(), tensor.untyped_storage().nbytes(), tensor, gpu=1)
+    return tensor
+
+
+@pytest.fixture
+def torch_gpu(monkeypatch):
+    """torch's current stream is 90, and its allocator has `room` for each request."""
+    state = SimpleNamespace(room=2**20, requests=0)
+
+    def empty(size, dtype, device):
+        assert device == "cuda:1"
+        if size > state.room:
+            raise torch.cuda.OutOfMemoryError
+        state.requests += 1
+        return on_gpu(torch.full((size,), 0xA5, dtype=dtype))
+
+    monkeypatch.setattr(torch, "empty", empty)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=90))
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda gpu: 700)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda gpu: 200)
+    return state
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_tensors_use_torchs_stream_and_allocator(torch_gpu, dtype):
+    columns = torch.zeros(60, 2, dtype=dtype)
+    matrix = on_gpu(columns).requires_grad_()
+    DRIVER.pending[90].append(lambda: columns.data[:, 1].copy_(torch.from_numpy(SCORES)))
+    DRIVER.peak = 0
+    assert auc(on_gpu(torch.from_numpy(LABELS)), matrix[:, 1]) == AUC
+    assert DRIVER.used_streams == {90}
+    assert torch_gpu.requests > 0
+    assert DRIVER.peak == 0
+
+
+def test_tensors_are_not_copied_and_their_pool_counts_as_free(target, torch_gpu):
+    scores = on_gpu(torch.tensor(SCORES))
+    assert loaded(target, scores)[0] == scores.data_ptr()
+    with target.backend.scope(read_numbers(scores, "x")):
+        assert target.backend.free_memory() == DRIVER.capacity - DRIVER.used() + 500
+
+
+def test_a_full_torch_allocator_is_a_memory_error(torch_gpu):
+    torch_gpu.room = 10
+    with pytest.raises(MemoryError, match="GPU 1 has no room"):
+        auc(LABELS, on_gpu(torch.tensor(SCORES)))
