@@ -40,9 +40,7 @@ class Stream(ABC):
         ignore_index: Label | None = None,
         backend: str | None = None,
     ) -> None:
-        self._rule = Rule.of(pos_label, nan_policy, decimals, "strict", ignore_index)
-        if ignore_index is not None and self._rule.ignore_index == self._rule.positive:
-            raise ValueError(f"ignore_index={ignore_index!r} is the positive label.")
+        self._rule = stream_rule(pos_label, nan_policy, decimals, ignore_index)
         if backend is not None:
             check_backend_name(backend, "backend")
         self._requested = backend
@@ -225,6 +223,15 @@ class Stream(ABC):
 
     def _scope(self) -> AbstractContextManager[object]:
         return self._backend.scope(self._anchor)
+
+
+def stream_rule(
+    pos_label: object, nan_policy: NanPolicy, decimals: int | None, ignore_index: object
+) -> Rule:
+    rule = Rule.of(pos_label, nan_policy, decimals, "strict", ignore_index)
+    if rule.ignore_index == rule.positive:
+        raise ValueError(f"ignore_index={ignore_index!r} is the positive label.")
+    return rule
 
 
 def _marker(backend: Backend, anchor: Column) -> Column:

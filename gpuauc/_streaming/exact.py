@@ -8,15 +8,13 @@ from typing import Self
 from gpuauc._api.binary import binary_auc
 from gpuauc._api.table import TieTable
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import SKIPPED, Bins, Rows, Table
+from gpuauc._backends.records import Bins, Rows, Table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
 from gpuauc._metrics.area import table_auc
 from gpuauc._metrics.merge import merge_tables, widen
-from gpuauc._sample.rule import Rule
-from gpuauc._sample.sample import Sample
 from gpuauc._streaming.base import Stream
-from gpuauc._streaming.stores import Arrays, BinStore, RowStore
+from gpuauc._streaming.stores import Arrays, BinStore, RowStore, as_sample
 
 _WEIGHTED = "weighted_"
 
@@ -127,11 +125,6 @@ def stream_dtype(dtypes: Collection[DType], name: str) -> DType:
         f"{name} has batches of {listed}, and no dtype holds them all exactly; "
         "convert the batches to one dtype."
     )
-
-
-def as_sample(backend: Backend, rows: Rows) -> Sample:
-    """Classified rows, for the functions that split their work to fit in memory."""
-    return Sample(backend, rows.labels, rows.scores, rows.weights, Rule(ignore_index=SKIPPED))
 
 
 def _table_of_bins(backend: Backend, exported: Arrays, dtype: DType, wide: DType) -> Table:

@@ -1,0 +1,70 @@
+"""A `torch.distributed` process group as a `Group`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from gpuauc._backends.contract import Backend
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._inputs.read import read_numbers
+from gpuauc._streaming.ranks import Group, Item
+
+# NCCL has no 16-bit integers and no wider unsigned ones, so columns travel as their bytes.
+_BY_WIDTH = {8: torch.uint8, 16: torch.int16, 32: torch.int32, 64: torch.int64}
+
+
+class TorchGroup(Group):
+    """Use it with this rank's CUDA device current, which is where NCCL's traffic goes."""
+
+    def __init__(self, group: Any, on_gpu: bool) -> None:
+        self._group = group
+        self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
+        config = dist.get_backend_config(group)
+        self._device = traffic_device(config, any(self.gather(on_gpu)))
+
+    def gather(self, item: Item) -> list[Item]:
+        items = [item] * self.size
+        dist.all_gather_object(items, item, self._group)
+        return items
+
+    def sum(self, array: HostArray) -> HostArray:
+        tensor = torch.tensor(array, device=self._device)
+        dist.all_reduce(tensor, group=self._group)
+        return tensor.cpu().numpy()
+
+    def exchange(
+        self, backend: Backend, column: Column, sent: Sequence[int], received: Sequence[int]
+    ) -> Array:
+        width, device = column.dtype.width, self._device
+        if not column.size:  # Its stride may be 0, and then it has no view as bytes.
+            outgoing = torch.empty(0, dtype=torch.uint8, device=device)
+        elif backend.on_gpu and device == "cuda":
+            outgoing = torch.from_dlpack(column.values).view(torch.uint8)  # type: ignore[attr-defined]
+        else:
+            outgoing = torch.from_numpy(backend.to_host(column.values).view("uint8")).to(device)
+        incoming = torch.empty(sum(received), dtype=_BY_WIDTH[width], device=device)
+        dist.all_to_all_single(
+            incoming.view(torch.uint8),
+            outgoing,
+            [size * width // 8 for size in received],
+            [size * width // 8 for size in sent],
+            self._group,
+        )
+        return backend.asarray(read_numbers(incoming, "")._replace(dtype=column.dtype))
+
+
+def traffic_device(config: str, any_on_gpu: bool) -> str:
+    """The kind of device on which every rank must put its tensors, or their collectives differ.
+
+    `config` is such as ``"cpu:gloo,cuda:nccl"``. NCCL takes only CUDA tensors, and gloo is sure to
+    exchange only host tensors.
+    """
+    libraries = dict(entry.split(":") for entry in config.split(","))
+    if any_on_gpu and libraries.get("cuda") == "nccl":
+        return "cuda"
+    return "cpu" if "cpu" in libraries else next(iter(libraries))

@@ -1,0 +1,121 @@
+"""What a metric keeps of its batches: their rows, or their totals between thresholds.
+
+A `MetricCollection` shares one member's state with the others, and tensors made in inference mode
+cannot be written outside it. So nothing here changes a list or a tensor in place.
+"""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpuauc._backends.records import POSITIVE, SKIPPED
+from gpuauc._streaming.bins import MAX_BINS, whole_number
+
+# Every so many pieces, the latest small ones are joined. The lists so stay short enough to copy
+# at each update, and a tensor's own overhead stays small beside its rows.
+_JOIN_EVERY = 32
+_SMALL_PIECE = 2**16
+
+
+class History(NamedTuple):
+    """An exact metric has pieces and no totals; a binned one has only totals."""
+
+    scores: list[Tensor]
+    classes: list[Tensor]
+    """Pieces of shape ``(rows, columns)``."""
+    weights: list[Tensor]
+    """Pieces of shape ``(rows, 1)``; empty where the rows came with none."""
+    totals: Tensor
+    """``(columns, bins, 2)``: int64 rows, or float64 once any row has had a weight."""
+
+    def with_rows(self, scores: Tensor, classes: Tensor, weights: Tensor | None) -> History:
+        """With copies of the scores and weights."""
+        scores = scores.clone(memory_format=torch.contiguous_format)
+        weights = classes.new_empty(0) if weights is None else weights.clone()
+        return self._extended([scores], [classes], [weights], self.totals)
+
+    def with_binned(
+        self, edges: Tensor, scores: Tensor, classes: Tensor, weights: Tensor | None
+    ) -> History:
+        """A score that equals an edge goes to the bin above it."""
+        n_columns, n_bins, _ = self.totals.shape
+        cells = torch.bucketize(scores.double().contiguous(), edges, right=True)
+        if n_columns > 1:
+            cells += torch.arange(0, n_columns * n_bins, n_bins, device=cells.device)
+        cells = 2 * cells + (classes == POSITIVE)
+        counted = classes != SKIPPED
+        if weights is None:
+            values = counted.to(self.totals.dtype)
+        else:
+            values = torch.where(counted, weights, 0.0)
+        totals = self.totals.to(values.dtype).reshape(-1)
+        totals = totals.index_add(0, cells.reshape(-1), values.reshape(-1))
+        return self._replace(totals=totals.view(self.totals.shape))
+
+    def merged(self, other: History) -> History:
+        return self._extended(*other[:3], self.totals + other.totals)
+
+    def _extended(
+        self, scores: list[Tensor], classes: list[Tensor], weights: list[Tensor], totals: Tensor
+    ) -> History:
+        scores, classes, weights = (
+            self.scores + scores,
+            self.classes + classes,
+            self.weights + weights,
+        )
+        if len(scores) % _JOIN_EVERY == 0:
+            start = len(scores)
+            while start and _joins(scores[start - 1], weights[start - 1], scores[-1], weights[-1]):
+                start -= 1
+            if start < len(scores) - 1:
+                for pieces in (scores, classes, weights):
+                    pieces[start:] = [torch.cat(pieces[start:])]
+        return History(scores, classes, weights, totals)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.totals.is_floating_point() or any(piece.numel() for piece in self.weights)
+
+    def joined(self, dtype: torch.dtype, weighted: bool) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The scores, the classes and the weights, each as one matrix."""
+        sizes = [len(piece) for piece in self.scores]
+
+        def matrix(pieces: list[Any], dtype: torch.dtype) -> Tensor:
+            whole = self.totals.new_empty((sum(sizes), len(self.totals)), dtype=dtype)
+            for place, piece in zip(whole.split(sizes), pieces, strict=False):
+                place.copy_(piece) if piece.numel() else place.fill_(1)
+            return whole
+
+        weights = matrix(self.weights, torch.float64) if weighted else None
+        return matrix(self.scores, dtype), matrix(self.classes, torch.uint8), weights
+
+
+def _joins(scores: Tensor, weights: Tensor, last_scores: Tensor, last_weights: Tensor) -> bool:
+    is_alike = scores.dtype == last_scores.dtype and weights.shape[1:] == last_weights.shape[1:]
+    return is_alike and scores.numel() < _SMALL_PIECE
+
+
+def threshold_edges(thresholds: Any) -> Tensor:
+    """The rising float64 edges of the bins that ``thresholds=`` asks for."""
+    if isinstance(thresholds, numbers.Number):
+        count = whole_number(thresholds, "thresholds", 2, MAX_BINS // 2)
+        even = torch.linspace(0, 1, count, dtype=torch.float32, device="cpu").double()
+        # Probabilities meet only the even edges. Logits, which torchmetrics would squash, meet
+        # the logits of those edges as well, and so are resolved as finely.
+        logits = even[1:-1].logit()
+        return torch.cat([logits[logits < 0], even, logits[logits > 1]])
+    try:
+        dtype = None if hasattr(thresholds, "dtype") else torch.float32  # As torchmetrics rounds.
+        edges = torch.as_tensor(thresholds, dtype=dtype, device="cpu").detach().double()
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(
+            f"thresholds must be a count, or a list or tensor of numbers, got {thresholds!r}."
+        ) from None
+    if edges.ndim != 1 or not edges.numel() or edges.isnan().any():
+        raise ValueError(f"thresholds must be one or more numbers in a row, got {thresholds!r}.")
+    distinct: Tensor = edges.unique()
+    return distinct

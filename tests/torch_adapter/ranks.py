@@ -1,0 +1,250 @@
+"""``python -m tests.torch_adapter.ranks FOLDER``: runs every case on two and on three processes.
+
+They talk over gloo on the loopback interface. Each writes what it got to ``FOLDER/SIZE-RANK``.
+"""
+
+import datetime
+import functools
+import multiprocessing
+import os
+import pickle
+import sys
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+import torchmetrics
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC
+from tests import targets
+from tests.torch_adapter.data import cut, fed, make, sample
+
+t = torch.tensor
+SIZES = (2, 3)
+N_ROWS = 1201
+EDGES = (torch.arange(-600, 600) + 0.5) / 100  # One between any two scores of `sample`.
+
+
+class Case(NamedTuple):
+    name: str = "AUROC"
+    task: str = "binary"
+    n_columns: int = 4
+    split: str = "uneven"
+    scores: str = "logits"
+    weighted: bool = False
+    options: tuple = ()
+    backend: str = "numpy"
+
+    def columns(self):
+        rng = np.random.default_rng(0)
+        preds, target = sample(rng, self.task, N_ROWS, self.n_columns)
+        preds = {
+            "logits": preds,
+            "crowded": 1 + preds.double() * 1e-12,
+            "mostly_tied": torch.where(preds.abs() < 1.5, 0.5, preds),
+            "constant": preds * 0,
+            "bfloat16": preds.bfloat16(),
+            "mixed": preds.half().float(),
+        }[self.scores]
+        if self.split == "one_class":
+            preds, target = preds[target.argsort()], target.sort().values
+        weights = t(rng.random(N_ROWS))
+        weights[:100] = 1
+        return preds, target, *[weights] * self.weighted
+
+    def share(self, rank, size):
+        """One rank's batches."""
+        edges = {"uneven": [100, 500], "empty": [0, 700], "one_class": [500, 900]}[self.split]
+        preds, target, *weights = cut(self.columns(), *edges[: size - 1])[rank]
+        if rank == 0 and self.split == "uneven":
+            preds, weights = preds.half() if self.scores == "mixed" else preds, []
+        return cut((preds, target, *weights), 30, 70) if len(preds) else []
+
+    def metric(self):
+        options = dict(self.options)
+        options["thresholds"] = EDGES if options.pop("binned", False) else None
+        return make(self.name, self.task, self.n_columns, backend=self.backend, **options)
+
+
+_EACH, _BINNED, _MAX_FPR = ("average", "none"), ("binned", True), ("max_fpr", 0.6)
+CASES = [
+    case._replace(name=name, weighted=weighted)
+    for name in ("AUROC", "AveragePrecision")
+    for weighted in (False, True)
+    for case in (
+        *(Case(split=split) for split in ("uneven", "empty", "one_class")),
+        *(Case(scores=s) for s in ("crowded", "mostly_tied", "constant", "bfloat16", "mixed")),
+        Case(options=(_BINNED,)),
+        Case(split="empty", options=(_BINNED,)),
+        Case(task="multiclass", split="one_class", options=(_EACH,)),
+        Case(task="multiclass", split="empty", options=(("average", "weighted"),)),
+        Case(task="multiclass", scores="bfloat16"),
+        Case(task="multiclass", options=(_EACH, _BINNED)),
+        Case(task="multilabel", options=(("average", "micro"),)),
+        Case(task="multilabel", n_columns=2, split="empty", options=(_EACH,)),
+    )
+]
+CASES += [
+    Case(scores=scores, weighted=weighted, options=(_MAX_FPR,))
+    for scores in ("logits", "mostly_tied")
+    for weighted in (False, True)
+]
+CASES += [
+    case._replace(backend=backend)
+    for backend in targets.DECLARED
+    if backend != "numpy"
+    for case in (
+        Case(split="empty"),
+        Case(weighted=True, options=(_MAX_FPR,)),
+        Case(task="multilabel", n_columns=2, split="empty"),
+    )
+]
+
+FAULTS = {
+    "nan": (t([torch.nan]), t([1])),
+    "label": (t([0.5]), t([7])),
+    "shape": (t([0.5, 0.6]), t([1])),
+    "type": ([0.5], t([1])),
+}
+
+
+def dataset(task):
+    return sample(np.random.default_rng(1), task, 103)
+
+
+def _outcome(call):
+    try:
+        return call().numpy()
+    except (TypeError, ValueError, RuntimeError) as error:
+        return error
+
+
+def _values(rank, size):
+    for case in CASES:
+        with pytest.MonkeyPatch.context() as patch:
+            named = case._replace(backend=targets.set_up(case.backend, patch).name)
+            yield case, _outcome(fed(named.metric(), case.share(rank, size)).compute)
+
+
+def _faults(rank, size):
+    good, is_last = (t([0.0, 1.0]), t([0, 1])), rank == size - 1
+    for name, bad in FAULTS.items():
+        for thresholds in (None, 9):
+            metric = fed(BinaryAUROC(thresholds=thresholds), [good])
+            step = metric(*bad if is_last else good).item()
+            metric.update(*good)
+            error = _outcome(metric.compute)
+            metric.reset()
+            yield (name, thresholds), (step, error, fed(metric, [good]).compute().item())
+    odd_one_out = {
+        "labels": fed(BinaryAUROC(), [(good[0], t([-is_last, 1]))]),
+        "dtypes": fed(BinaryAUROC(), [(good[0].long() if is_last else good[0], good[1])]),
+        "options": fed(BinaryAUROC(0.5 if is_last else None), [good]),
+        "backend": fed(BinaryAUROC(backend="numpy"), [good]),
+        "no_rows": BinaryAUROC(),
+    }
+    if is_last:
+        odd_one_out["backend"]._backend = "one that fails to load"
+    for name, metric in odd_one_out.items():
+        yield name, _outcome(metric.compute)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        value = fed(BinaryAUROC(), [(good[0], t([1, 1]))]).compute().item()
+    yield "one_class_in_all", (value, [warning.category for warning in caught])
+
+
+def _traffic(rank, size):
+    calls = []
+
+    def record(name, function, received, *args, **kwargs):
+        result = function(received, *args, **kwargs)
+        is_tensor = isinstance(received, torch.Tensor)
+        calls.append((name, received.nbytes if is_tensor else len(pickle.dumps(received))))
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("all_gather", "all_gather_object", "all_reduce", "all_to_all_single"):
+            patch.setattr(dist, name, functools.partial(record, name, getattr(dist, name)))
+        for task, n_columns in (("binary", 1), ("multiclass", 6)):
+            metric = make("AUROC", task, n_columns, backend="numpy")
+            metric(*sample(np.random.default_rng(rank), task, 20_000, n_columns))
+            in_forward = calls.copy()
+            metric.compute()
+            yield ("traffic", task), (in_forward, calls.copy(), 5 * 20_000 * n_columns * size)
+            calls.clear()
+
+
+def _padding(rank, size):
+    for task in ("binary", "multiclass"):
+        for n_samples in (103, 102):
+            rows = TensorDataset(*(column[:n_samples] for column in dataset(task)))
+            sampler = DistributedSampler(rows)
+            metric, values = make("AUROC", task, dataset_size=n_samples), []
+            for epoch, batch_size in enumerate((17, 100)):
+                sampler.set_epoch(epoch)
+                fed(metric, DataLoader(rows, batch_size, sampler=sampler))
+                values.append(metric.compute().item())
+                metric.reset()
+            yield ("padding", task, n_samples), values
+    images = TensorDataset(*(column[:100].reshape(1, 10, 10) for column in dataset("binary")))
+    metric = BinaryAUROC(dataset_size=1)
+    for preds, target in DataLoader(images, sampler=DistributedSampler(images)):
+        metric.update(preds if rank == 0 else -preds, target)
+    yield "one_image", metric.compute().item()
+
+
+def _machinery(rank, size):
+    batches = Case().share(rank, size)
+    collection = torchmetrics.MetricCollection({"a": BinaryAveragePrecision(), "b": BinaryAUROC()})
+    with torch.inference_mode():
+        yield "collection", fed(collection, batches).compute()["b"].item()
+
+    metric = fed(BinaryAUROC(), batches[1:] if rank == 0 else batches)
+    metric.compute()
+    yield "again", fed(metric, batches[:1] if rank == 0 else []).compute().item()
+
+    yield "unsynced", fed(BinaryAUROC(sync_on_compute=False), batches).compute().item()
+    whole = [torch.cat(column) for column in zip(*batches, strict=True)]
+    yield "on_step", BinaryAUROC(dist_sync_on_step=True)(*whole).item()
+
+    members = [size - 2, size - 1]
+    group = dist.new_group(members)
+    if rank in members:
+        metric = MulticlassAUROC(4, process_group=group, dataset_size=103)
+        rows = TensorDataset(*dataset("multiclass"))
+        sampler = DistributedSampler(rows, 2, members.index(rank))
+        yield "subgroup", fed(metric, DataLoader(rows, 20, sampler=sampler)).compute().item()
+
+
+def _work(rank, size, folder):
+    torch.set_num_threads(1)
+    store = (folder / f"store-{size}").as_uri()
+    dist.init_process_group("gloo", store, datetime.timedelta(seconds=240), size, rank)
+    results = {}
+    for part in (_values, _faults, _traffic, _padding, _machinery):
+        results.update(part(rank, size))
+    dist.destroy_process_group()
+    (folder / f"{size}-{rank}").write_bytes(pickle.dumps(results))
+
+
+def main(folder):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    fork = multiprocessing.get_context("fork")  # So that torch is imported only once.
+    for size in SIZES:
+        processes = [fork.Process(target=_work, args=(rank, size, folder)) for rank in range(size)]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+        if any(process.exitcode for process in processes):
+            sys.exit(f"One of {size} ranks failed.")
+
+
+if __name__ == "__main__":
+    from tests.torch_adapter import ranks  # Its cases pickle under that name.
+
+    ranks.main(Path(sys.argv[1]))

@@ -1,0 +1,179 @@
+"""What the metrics give, beside scikit-learn and torchmetrics."""
+
+import inspect
+import warnings
+
+import numpy as np
+import pytest
+import torch
+import torchmetrics
+
+import gpuauc
+import gpuauc.torch
+from gpuauc.torch import AUROC, BinaryAUROC, MulticlassAUROC, MultilabelAUROC
+from tests.oracles import exact_auc
+from tests.torch_adapter.data import PEERS, TASKS, assert_close, cut, fed, make, reference, sample
+
+t = torch.tensor
+SHAPES = [("binary", "macro")] + [
+    (task, average) for task in TASKS[1:] for average in ("macro", "weighted", "micro", "none")
+]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("task", "average"), SHAPES)
+@pytest.mark.parametrize("name", PEERS)
+def test_values_match_scikit_learn(backend, rng, name, task, average, weighted):
+    preds, target = sample(rng, task, 300)
+    target[t(rng.random(target.shape) < 0.1)] = -100
+    columns = preds, target, *[t(rng.random(300))] * weighted
+    options = {"average": average, "ignore_index": -100}
+    metric = fed(make(name, task, backend=backend, **options), cut(columns, 1, 100, 100, 230))
+    result = metric.compute()
+    assert result.dtype == torch.float64
+    assert_close(result, reference(name, *columns, **options))
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int64, torch.bool]
+)
+def test_any_split_gives_the_one_shot_auc_bit_for_bit(backend, rng, dtype):
+    preds, target = sample(rng, "binary", 1000)
+    preds = preds > 0 if dtype == torch.bool else preds.to(dtype)
+    batches = cut((preds, target), *np.sort(rng.integers(0, 1000, 80)))
+    metric = fed(BinaryAUROC(backend=backend), [batches[i] for i in rng.permutation(81)])
+    assert metric.compute().item() == exact_auc(target, preds.double())
+
+
+def test_batches_are_not_squashed_one_by_one():
+    preds, target = t([-0.6, 0.9, 0.8, 0.75, 1.1, -2]), t([0, 1, 0, 0, 1, 0])
+    assert fed(AUROC(task="binary"), cut((preds, target), 2, 4)).compute() == 1.0
+
+
+def test_columns_that_do_not_fit_at_once_are_taken_in_parts(backend, rng):
+    batch = sample(rng, "multiclass", 2000, 5)
+    with gpuauc.config_context(memory_limit=700_000):
+        values = MulticlassAUROC(5, None, backend=backend)(*batch)
+    assert_close(values, reference("AUROC", *batch, average=None))
+
+
+def test_max_fpr(backend, rng):
+    columns = sample(rng, "binary", 500)
+    metric = fed(BinaryAUROC(0.2, backend=backend), cut(columns, 200))
+    assert_close(metric.compute(), reference("AUROC", *columns, max_fpr=0.2))
+
+
+@pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
+@pytest.mark.parametrize("thresholds", [None, 50, [0.0, 0.3, 0.7, 1.0], torch.linspace(0, 1, 11)])
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("name", PEERS)
+def test_probabilities_give_what_torchmetrics_gives(rng, name, task, thresholds):
+    logits, target = sample(rng, task, 400)
+    preds = logits.softmax(1) if task == "multiclass" else logits.sigmoid()
+    preds.view(-1)[:20] = 0.7  # On a threshold.
+    ours, theirs = (
+        fed(make(name, task, module=module, thresholds=thresholds), cut((preds, target), 99, 200))
+        for module in (gpuauc.torch, torchmetrics)
+    )
+    assert ours.compute().item() == pytest.approx(theirs.compute().item(), abs=1e-6)  # float32
+
+
+@pytest.mark.parametrize(("task", "average"), SHAPES)
+@pytest.mark.parametrize("name", PEERS)
+def test_thresholds_tie_the_scores_between_them(rng, name, task, average):
+    preds, target = sample(rng, task, 300)
+    target[::7] = 9
+    weights, edges = t(rng.random(300)), torch.arange(-200, 200) / 64
+    weights[:100] = 1
+    batches = cut((preds, target, weights), 50, 100)
+    batches = [batches[0][:2], batches[2], batches[1][:2]]
+    options = {"average": average, "ignore_index": 9}
+    metric = fed(make(name, task, thresholds=edges, **options), batches)
+    bins = t(np.digitize(preds, edges))
+    assert_close(metric.compute(), reference(name, bins, target, weights, **options))
+
+
+def test_a_count_of_thresholds_serves_logits_too(rng):
+    preds, target = sample(rng, "binary", 3000)
+    with warnings.catch_warnings(action="error"):
+        value = fed(BinaryAUROC(thresholds=200), [(preds, target)]).compute()
+    assert value.item() == pytest.approx(exact_auc(target, preds), abs=1e-3)
+    with pytest.warns(UserWarning, match="100.0% of the pairs lie between the same two thresholds"):
+        assert fed(BinaryAUROC(thresholds=200), [(preds + 100, target)]).compute() == 0.5
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_further_dimensions_are_rows(rng, task):
+    preds, target = sample(rng, task, 120)
+    weights = t(rng.random(10))
+
+    def as_images(rows):
+        images = rows.reshape(10, 3, 4, *rows.shape[1:])
+        return images.movedim(3, 1) if rows.ndim > 1 else images
+
+    expected = reference("AUROC", preds, target, weights.repeat_interleave(12))
+    for weighing in (weights, weights[:, None, None].expand(10, 3, 4)):
+        metric = fed(make("AUROC", task), [(as_images(preds), as_images(target), weighing)])
+        assert_close(metric.compute(), expected)
+
+
+def test_batches_may_differ_in_dtype_and_in_having_weights(rng):
+    preds, target = sample(rng, "binary", 700)
+    preds, weights = preds.bfloat16().half().float(), torch.ones(700)
+    weights[400:] = t(rng.integers(0, 5, 300))
+    metric = BinaryAUROC()
+    for i, (scores, labels, some) in enumerate(cut((preds, target, weights), *range(5, 700, 5))):
+        dtype = [torch.bfloat16, torch.float16, torch.float32][i // 20 % 3]
+        metric.update(scores.to(dtype)[:, None], labels.to(dtype), some if i >= 75 else None)
+    assert_close(metric.compute(), reference("AUROC", preds, target, weights))
+
+
+@pytest.mark.parametrize("thresholds", [None, t([0.5, 1.5, 2.5])])
+def test_undefined_classes(thresholds):
+    batch = t([[1.0, 0, 0], [0, 1, 0], [2, 2, 0], [3, 3, 0]]), t([0, 1, 0, 1])
+    options = {"num_classes": 3, "thresholds": thresholds}
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="class 2 has no positives"):
+        assert MulticlassAUROC(**options)(*batch).isnan()
+    assert MulticlassAUROC(**options, skip_undefined=True)(*batch) == (0.5 + 0.75) / 2
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="no negative rows"):
+        assert BinaryAUROC(thresholds=thresholds)(t([0.0, 1.0]), t([1, 1])).isnan()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_ignoring_every_row_leaves_the_auc_undefined(rng, task):
+    preds, target = sample(rng, task, 5)
+    with pytest.warns(gpuauc.UndefinedMetricWarning):
+        assert fed(make("AUROC", task, ignore_index=7), [(preds, target * 0 + 7)]).compute().isnan()
+
+
+def test_labels_and_the_librarys_own_options():
+    preds = t([0.1, 0.4, 0.35, 0.8])
+    for dtype in (torch.bool, torch.uint8, torch.uint16, torch.bfloat16):
+        assert BinaryAUROC()(preds, t([0, 0, 1, 1]).to(dtype)) == 0.75
+    assert BinaryAUROC()(preds, t([-1, -1, 1, 1])) == 0.75
+    assert BinaryAUROC(pos_label=255)(preds, t([0, 0, 255, 255], dtype=torch.uint8)) == 0.75
+    assert BinaryAUROC(pos_label=0)(preds, t([0, 0, 1, 1])) == 0.25
+    assert BinaryAUROC(decimals=0)(preds, t([0, 0, 1, 1])) == 0.75
+    assert BinaryAUROC(decimals=-1)(preds, t([0, 0, 1, 1])) == 0.5
+
+
+def test_a_nan_omits_its_row_in_every_column(rng):
+    preds, target = sample(rng, "multilabel", 100)
+    preds[:30, 1] = torch.nan
+    metric = MultilabelAUROC(4, None, nan_policy="omit")
+    assert_close(metric(preds, target), reference("AUROC", preds[30:], target[30:], average=None))
+
+
+@pytest.mark.parametrize("name", [name for name in gpuauc.torch.__all__ if name[0].isupper()])
+def test_arguments_are_those_of_torchmetrics_in_its_order(name):
+    def arguments(module):
+        cls = getattr(module, name)
+        assert issubclass(cls, torchmetrics.Metric)
+        parameters = inspect.signature(cls.__new__ if name in PEERS else cls.__init__).parameters
+        return [
+            (key, key == "task" or value.default)
+            for key, value in parameters.items()
+            if key != "normalization"  # Scores are never squashed.
+        ]
+
+    assert arguments(gpuauc.torch) == arguments(torchmetrics.classification)
