@@ -26,7 +26,7 @@ app = typer.Typer(
 Files = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[FILE]...",
+        metavar="FILE",
         help="CSV or TSV (gzipped too), Parquet, JSON Lines, globs of them, or one .npz. "
         "With no FILE, each COL is the path of a .npy file.",
         show_default=False,

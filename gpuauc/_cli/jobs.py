@@ -27,7 +27,7 @@ def score(request: Request, max_fpr: float | None, backend: str | None, as_json:
 def report(request: Request, out: Path, max_fpr: float, backend: str | None, as_json: bool) -> None:
     require("gpuauc report", "jinja2", "matplotlib")
     from gpuauc._report.page import render_page
-    from gpuauc._report.plots import plots_of, render
+    from gpuauc._report.plots import PLOTS, plots_of, render
 
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out {out} is a file; name a directory.")
@@ -41,6 +41,10 @@ def report(request: Request, out: Path, max_fpr: float, backend: str | None, as_
     if clashes := [name for name in files if (out / name).resolve() in inputs]:
         raise ValueError(f"{out / clashes[0]} is one of the inputs; choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
+    if (out / "report.json").exists():
+        # An older report's plot would pass for this one's.
+        for name in {f"{plot.name}.png" for plot in PLOTS} - set(files):
+            (out / name).unlink(missing_ok=True)
     for name, content in files.items():
         with atomic_write(out / name) as file:
             file.write(content)
@@ -55,10 +59,10 @@ def _load(request: Request, max_fpr: float | None, backend: str | None) -> tuple
         check_max_fpr(max_fpr, "--max-fpr")
     if backend is not None:
         check_backend_name(backend, "--backend")
-    paths, labels, scores, weights, groups = read_predictions(request)
+    paths, labels, scores, weights, groups, doubts = read_predictions(request)
     study = Study.read(labels, scores, weights, groups, Rule.of(None, request.nan_policy), backend)
     options = {name: getattr(request, name) for name in ("label", "positive", "weight", "group")}
-    return study, {"files": paths, **options}
+    return study._replace(doubts=doubts), {"files": paths, **options}
 
 
 def _show(summary: Fields, as_json: bool) -> None:

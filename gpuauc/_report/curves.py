@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,19 @@ from gpuauc._inputs.dtypes import HostArray
 _DRAWN_STEPS = 250  # About two pixels each.
 _SCORE_BINS = 60
 _CALIBRATION_BINS = 10
-_TAIL = 0.01
+_TAIL = 0.05
 
 
 class Curve(NamedTuple):
     x: HostArray
     y: HostArray
+
+    def through(self, grid: HostArray) -> Curve:
+        """The same line with points at `grid` too, so that it bends on a logarithmic axis."""
+        extra = np.setdiff1d(grid, self.x)
+        at = np.searchsorted(self.x, extra)
+        y = np.interp(extra, self.x, self.y)
+        return Curve(np.insert(self.x, at, extra), np.insert(self.y, at, y))
 
 
 class Histogram(NamedTuple):
@@ -53,7 +62,7 @@ def are_probabilities(table: TieTable) -> bool:
     return bool(table.scores[-1] >= 0 and table.scores[0] <= 1)
 
 
-def thin(rates: tuple[HostArray, ...] | list[HostArray], n_steps: int) -> HostArray:
+def thin(rates: Sequence[HostArray], n_steps: int) -> HostArray:
     """The points to keep of a curve whose `rates` rise to 1.
 
     They are those on both sides of each of `n_steps` levels of each rate, on a linear and on a
@@ -70,28 +79,29 @@ def thin(rates: tuple[HostArray, ...] | list[HostArray], n_steps: int) -> HostAr
 
 
 def _histogram(scores: HostArray, pos: HostArray, neg: HostArray) -> Histogram:
-    """The end bins take in the tails, so that one outlier does not flatten the picture."""
-    ends = np.concatenate(
-        [_quantiles(totals, np.array([_TAIL, 1 - _TAIL])) for totals in (pos, neg)]
-    )
-    first, last = (0, len(scores) - 1) if len(scores) < _SCORE_BINS else (ends.min(), ends.max())
     values = scores.astype(np.float64)
-    finite = np.searchsorted(values, [-np.finfo(float).max, np.inf])
-    low, high = (
-        float(values[min(max(first, finite[0]), last)]),
-        float(values[min(last, finite[1] - 1)]),
-    )
+    low, high = _bulk(values, pos, neg)
     size = max(abs(low), abs(high))
     by_rank = not (1e-100 < size < 1e100 and high - low > 1e-9 * size)
     if by_rank:
         values, low, high = np.arange(len(scores), dtype=np.float64), 0, max(len(scores) - 1, 1)
-    n_bins = min(_SCORE_BINS, max(15, int(np.sqrt(len(scores)))))
     if high - low < _SCORE_BINS and (values == np.floor(values)).all():
         edges = np.arange(low - 0.5, high + 1)
     else:
+        n_bins = min(_SCORE_BINS, max(15, math.isqrt(len(scores))))
         edges = np.linspace(low, high, n_bins + 1)
     cuts = np.concatenate([[0], np.searchsorted(values, edges[1:-1]), [len(values)]])
     return Histogram(edges, _sums(pos, cuts) / pos.sum(), _sums(neg, cuts) / neg.sum(), by_rank)
+
+
+def _bulk(values: HostArray, pos: HostArray, neg: HostArray) -> tuple[float, float]:
+    """The range of the rising values without far outliers, which would flatten the picture."""
+    tails = np.array([_TAIL, 1 - _TAIL])
+    ends = values[np.concatenate([_quantiles(pos, tails), _quantiles(neg, tails)])]
+    low, high = float(ends.min()), float(ends.max())
+    margin = (high - low) / 2 or math.inf
+    near = values[np.isfinite(values) & (values >= low - margin) & (values <= high + margin)]
+    return (float(near[0]), float(near[-1])) if near.size else (0, 0)
 
 
 def _calibration(scores: HostArray, pos: HostArray, neg: HostArray) -> Curve:

@@ -41,4 +41,4 @@ def amount(total: float) -> str:
 
 def threshold(value: float | str | None) -> str:
     """In full, since a rounded threshold selects other rows."""
-    return "none" if value is None else str(value)
+    return "none" if value is None else str(value).removesuffix(".0")

@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.contents import Contents
 from gpuauc._report.formats import fixed, percent, printable
 
@@ -70,16 +71,12 @@ def plots_of(contents: Contents) -> list[Plot]:
     drawings = contents.drawings.values()
     if not drawings:
         return []
-    plots = [
-        Plot("roc", "ROC curve", _roc),
-        Plot("roc_log", "ROC curve at low false positive rates", _roc_log),
-        Plot("precision_recall", "Precision and recall", _precision_recall),
-    ]
+    *plots, calibration, scores = PLOTS
     if any(drawing.calibration is not None for drawing in drawings):
-        plots.append(Plot("calibration", "Calibration", _calibration))
-    n_rows, n_columns = _score_grid(len(drawings), len(plots))
+        plots.append(calibration)
+    n_rows, n_columns = _score_grid(contents)
     size = _PANEL if n_columns == 1 else (2 * _PANEL[0], _HISTOGRAM_HEIGHT * n_rows)
-    return [*plots, Plot("scores", "Scores by class", _scores, size)]
+    return [*plots, scores._replace(size=size)]
 
 
 def render(plot: Plot, contents: Contents, kind: Literal["png", "svg"]) -> bytes:
@@ -128,7 +125,7 @@ def _roc(figure: FigureBase, contents: Contents) -> None:
 def _roc_log(figure: FigureBase, contents: Contents) -> None:
     lowest = min(drawing.roc.x[drawing.roc.x > 0][0] for drawing in contents.drawings.values())
     left = 10.0 ** math.floor(math.log10(max(min(lowest, contents.summary["max_fpr"], 0.01), 1e-9)))
-    axes = _roc_axes(figure, contents, np.geomspace(left, 1), "upper left")
+    axes = _roc_axes(figure, contents, np.geomspace(left, 1, 150), "upper left")
     axes.set_xscale("log")
     axes.set_xlim(left, 1.05)
     axes.set_xlabel("False positive rate (log scale)")
@@ -136,9 +133,9 @@ def _roc_log(figure: FigureBase, contents: Contents) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _roc_axes(figure: FigureBase, contents: Contents, chance: Any, corner: str) -> Axes:
+def _roc_axes(figure: FigureBase, contents: Contents, grid: HostArray, corner: str) -> Axes:
     axes = _unit_axes(figure, "False positive rate", "True positive rate")
-    axes.plot(chance, chance, color=_GREY, linewidth=0.9, linestyle=":")
+    axes.plot(grid, grid, color=_GREY, linewidth=0.9, linestyle=":")
     entries: list[tuple[Artist, str]] = []
     for name, style in _styles(contents):
         model, band = contents.summary["models"][name], contents.details[name]["band"]
@@ -146,10 +143,10 @@ def _roc_axes(figure: FigureBase, contents: Contents, chance: Any, corner: str) 
             axes.fill_between(
                 band["fpr"], band["low"], band["high"], color=style["color"], alpha=0.15, lw=0
             )
-        (line,) = axes.plot(*contents.drawings[name].roc, **style)
+        (line,) = axes.plot(*contents.drawings[name].roc.through(grid), **style)
         point = model["operating_point"]
         _mark(axes, point["fpr"], point["tpr"], style["color"])
-        entries.append((line, f"{_label(name)}   AUC {fixed(model['auc'])}"))
+        entries.append((line, f"{_label(name)} (AUC {fixed(model['auc'])})"))
     max_fpr = contents.summary["max_fpr"]
     limit = axes.axvline(max_fpr, color=_GREY, linewidth=0.9, linestyle="--")
     _legend(axes, entries, (limit, f"FPR limit, {percent(max_fpr)}"), corner)
@@ -167,7 +164,7 @@ def _precision_recall(figure: FigureBase, contents: Contents) -> None:
         point = model["operating_point"]
         if point["threshold"] is not None:
             _mark(axes, point["tpr"], point["precision"], style["color"])
-        entries.append((line, f"{_label(name)}   AP {fixed(model['average_precision'])}"))
+        entries.append((line, f"{_label(name)} (AP {fixed(model['average_precision'])})"))
     base_rate = contents.summary["counts"]["base_rate"]
     floor = axes.axhline(base_rate, color=_GREY, linewidth=0.9, linestyle="--")
     axes.set_xlim(-0.01, 1.01)
@@ -182,7 +179,7 @@ def _calibration(figure: FigureBase, contents: Contents) -> None:
         if (curve := contents.drawings[name].calibration) is not None:
             (line,) = axes.plot(*curve, marker="o", markersize=4, **style)
             brier = fixed(contents.details[name]["brier_score"])
-            entries.append((line, f"{_label(name)}   Brier {brier}"))
+            entries.append((line, f"{_label(name)} (Brier {brier})"))
             highest = max(highest, curve.x.max(), curve.y.max())
     (ideal,) = axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.9, linestyle="--", zorder=1)
     # With a rare class, all the points are near the origin.
@@ -191,9 +188,10 @@ def _calibration(figure: FigureBase, contents: Contents) -> None:
     _legend(axes, entries, (ideal, "Perfectly calibrated"), "best")
 
 
-def _score_grid(n_models: int, n_other_plots: int) -> tuple[int, int]:
-    """Up to three models fill the gap beside an odd plot; otherwise they take the page's width."""
-    if n_other_plots % 2 and n_models <= 3:
+def _score_grid(contents: Contents) -> tuple[int, int]:
+    """Up to three models fill the gap that no calibration leaves; otherwise they take the width."""
+    n_models = len(contents.drawings)
+    if n_models <= 3 and all(drawing.calibration is None for drawing in contents.drawings.values()):
         return n_models, 1
     n_columns = 2 if n_models in (1, 2, 4) else 3
     return math.ceil(n_models / n_columns), n_columns
@@ -201,8 +199,7 @@ def _score_grid(n_models: int, n_other_plots: int) -> tuple[int, int]:
 
 def _scores(figure: FigureBase, contents: Contents) -> None:
     drawings = contents.drawings
-    calibrated = any(drawing.calibration is not None for drawing in drawings.values())
-    n_rows, n_columns = _score_grid(len(drawings), 3 + calibrated)
+    n_rows, n_columns = _score_grid(contents)
     for index, (name, style) in enumerate(_styles(contents)):
         axes = figure.add_subplot(n_rows, min(n_columns, len(drawings)), index + 1)
         edges, pos, neg, by_rank = drawings[name].histogram
@@ -246,3 +243,12 @@ def _label(name: str) -> str:
     """Long names tend to differ at their ends."""
     text, half = printable(name), _LABEL_LENGTH // 2
     return text if len(text) <= _LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
+
+
+PLOTS = (
+    Plot("roc", "ROC curve", _roc),
+    Plot("roc_log", "ROC curve at low false positive rates", _roc_log),
+    Plot("precision_recall", "Precision and recall", _precision_recall),
+    Plot("calibration", "Calibration", _calibration),
+    Plot("scores", "Scores by class", _scores),
+)

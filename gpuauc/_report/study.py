@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpuauc._api.aligned import align, match_samples
@@ -23,6 +23,8 @@ class Study(NamedTuple):
     groups: Column | None
     rule: Rule
     n_omitted: int
+    doubts: Sequence[str] = ()
+    """Warnings from whoever read the columns."""
 
     @classmethod
     def read(

@@ -61,7 +61,7 @@ def summarize(
         "interval_method": method if study.weights is None else None,
         "max_fpr": max_fpr,
         "models": models,
-        "warnings": cautions.about_rows(counts) + found,
+        "warnings": [*cautions.about_rows(counts), *study.doubts, *found],
         "notes": cautions.notes(study),
     }
 

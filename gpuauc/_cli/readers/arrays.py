@@ -42,6 +42,9 @@ class Arrays:
             return array
         return np.unique(array, return_inverse=True)[1]
 
+    def doubts(self, name: str) -> list[str]:
+        return []  # Programs write arrays, and spell each id one way.
+
     def cell(self, name: str, row: int) -> str:
         item = self._arrays[name][row]
         return item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item)

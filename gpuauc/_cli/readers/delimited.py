@@ -8,7 +8,9 @@ that has them all, and the separator is the one that splits it so.
 from __future__ import annotations
 
 import csv
+import os
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -19,6 +21,9 @@ from gpuauc._cli.readers.source import TextOptions, find_column, matches, quoted
 from gpuauc._cli.readers.sql import Database, literal, one_row, text_file_arguments
 
 _SEPARATORS = ",\t;| "
+_AS_TOLD = "auto_detect = false, header = false"
+_WHOLE_LINES = "DELIMITER '\x1f', QUOTE '', ESCAPE ''"
+_MIXED_LINE_ENDS = "state machine reached an invalid state"
 _HEAD_LINES = 200
 _MAX_REJECTS = 100_000
 _BLANK = " \t\r\n\x1a" + _SEPARATORS  # Ctrl-Z ends a DOS file.
@@ -35,35 +40,55 @@ def insert_delimited(
     database: Database, path: str, names: Sequence[str], options: TextOptions
 ) -> None:
     """Append the file's cells in the named columns, as text, to the table ``cells``."""
-    file = (
-        f"{text_file_arguments(path)}, encoding = {literal(options.encoding)}, "
-        "auto_detect = false, header = false"
-    )
+    file = f"{text_file_arguments(path)}, encoding = {literal(options.encoding)}"
     with _explained(path, options):
-        header = _find_header(database, file, path, names, options.skip)
-        hint = "" if len(header.names) > 1 else " If the header is further down, pass --skip N."
-        wanted = [f"f{find_column(name, header.names, path, hint)}" for name in names]
-        if options.skip is None:
-            _check_title(path, header, names)
-        fields = [f"f{index}" for index in range(len(header.names))]
-        types = ", ".join(f"{field}: 'VARCHAR'" for field in fields)
-        file += f", columns = {{{types}}}, delim = {literal(header.separator)}"
-        file += """, quote = '"', escape = '"'"""
-        _check_position(database, file, path, header, names)
-        rows = (
-            f"read_csv({file}, skip = {len(header.above) + 1}, "
-            f"store_rejects = true, rejects_limit = {_MAX_REJECTS})"
-        )
-        (start,) = one_row(database, "SELECT count(*) FROM cells")
-        insert = f"INSERT INTO cells SELECT {', '.join(wanted)} FROM {rows}"
-        database.execute(insert)
+        try:
+            _insert(database, file, path, names, options)
+        except duckdb.InvalidInputException as error:
+            if _MIXED_LINE_ENDS not in str(error):
+                raise
+            # Only DuckDB's lax mode takes LF and CRLF together, and it would also take bad rows.
+            with tempfile.TemporaryDirectory(prefix="gpuauc-") as folder:
+                copy = os.path.join(folder, "lines.csv")
+                database.execute(
+                    f"COPY ({_lines(file)}) TO {literal(copy)} (HEADER false, {_WHOLE_LINES})"
+                )
+                _insert(database, text_file_arguments(copy), path, names, options)
+
+
+def _insert(
+    database: Database, file: str, path: str, names: Sequence[str], options: TextOptions
+) -> None:
+    header = _find_header(database, file, path, names, options.skip)
+    hint = "" if len(header.names) > 1 else " If the header is further down, pass --skip N."
+    wanted = [f"f{find_column(name, header.names, path, hint)}" for name in names]
+    if options.skip is None:
+        _check_title(path, header, names)
+    fields = [f"f{index}" for index in range(len(header.names))]
+    types = ", ".join(f"{field}: 'VARCHAR'" for field in fields)
+    file += f", {_AS_TOLD}, columns = {{{types}}}, delim = {literal(header.separator)}"
+    file += """, quote = '"', escape = '"'"""
+    _check_position(database, file, path, header, names)
+    (start,) = one_row(database, "SELECT count(*) FROM cells")
+    insert = (
+        f"INSERT INTO cells SELECT {', '.join(wanted)} FROM read_csv({file}, "
+        f"skip = {len(header.above) + 1}, store_rejects = true, rejects_limit = {_MAX_REJECTS})"
+    )
+    database.execute(insert)
+    _check_rejects(database, path, header, options)
+    # Only a row with nothing in any column is a blank line. Few files need that second look.
+    ours = _blank([f"c{index}" for index in range(len(names))])
+    if one_row(database, f"SELECT count(*) FROM cells WHERE rowid >= {start} AND {ours}")[0]:
+        database.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells LIMIT {start}")
+        database.execute(f"{insert} WHERE NOT {_blank(fields)}")
         _check_rejects(database, path, header, options)
-        # Only a row with nothing in any column is a blank line. Few files need that second look.
-        ours = _blank([f"c{index}" for index in range(len(names))])
-        if one_row(database, f"SELECT count(*) FROM cells WHERE rowid >= {start} AND {ours}")[0]:
-            database.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells LIMIT {start}")
-            database.execute(f"{insert} WHERE NOT {_blank(fields)}")
-            _check_rejects(database, path, header, options)
+
+
+def _lines(file: str) -> str:
+    return (
+        f"FROM read_csv({file}, {_AS_TOLD}, columns = {{line: 'VARCHAR'}}, delim = '\x1f', "
+        "quote = '', escape = '', strict_mode = false)"
+    )
 
 
 def _blank(columns: Sequence[str]) -> str:
@@ -74,10 +99,7 @@ def _find_header(
     database: Database, file: str, path: str, names: Sequence[str], skip: int | None
 ) -> _Header:
     """The first line with all the names; failing that, the likeliest header, for the message."""
-    query = (
-        f"FROM read_csv({file}, columns = {{line: 'VARCHAR'}}, delim = '\x1f', quote = '', "
-        f"escape = '', strict_mode = false) LIMIT {_HEAD_LINES + (skip or 0)}"
-    )
+    query = f"{_lines(file)} LIMIT {_HEAD_LINES + (skip or 0)}"
     lines = [(line or "") + "\n" for (line,) in database.execute(query).fetchall()]
     candidates = []
     for separator in _SEPARATORS:
@@ -175,9 +197,4 @@ def _explained(path: str, options: TextOptions) -> Iterator[None]:
             ) from error
         if re.search(r"is not \S+ encoded", message):
             raise ValueError(f"{path} {_not_encoded(options)}.") from error
-        if "state machine reached an invalid state" in message:
-            raise ValueError(
-                f"{path} mixes line endings (LF and CRLF) or has a stray quote; "
-                "save it with one kind of line ending."
-            ) from error
         raise

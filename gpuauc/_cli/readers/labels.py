@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._cli.readers.source import MISSING, Source, absent_rows, quoted
+from gpuauc._cli.readers.source import MISSING, Source, absent_rows, caseless, quoted
 from gpuauc._inputs.dtypes import HostArray
 
 _STANDARD = ((0, 1), (-1, 1), ("false", "true"), ("no", "yes"))
@@ -70,5 +70,5 @@ def _meaning(spelling: str, decimal: str) -> object:
     try:
         number = Decimal(spelling.replace("\N{MINUS SIGN}", "-").replace(decimal, "."))
     except InvalidOperation:
-        return spelling.casefold()
-    return number if number.is_finite() else spelling.casefold()
+        return caseless(spelling)
+    return number if number.is_finite() else caseless(spelling)

@@ -51,8 +51,8 @@ def _remedy(cell: str, decimal: str) -> str:
         return "pass --decimal , if that comma is a decimal mark"
     if decimal == "," and re.fullmatch(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*", cell):
         return "leave out --decimal , if that point is a decimal mark"
-    if re.search(r"\d", cell):
-        return "write plain numbers, with no units or thousands separators"
+    if re.match(r"\W*[1-9]|\W*0[.,]", cell):
+        return "write plain numbers, such as -1234.5, with no units or separators"
     return "mend it, or empty it and pass --nan-policy omit"
 
 

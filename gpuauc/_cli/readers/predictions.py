@@ -41,6 +41,7 @@ class Predictions(NamedTuple):
     scores: dict[str, HostArray]
     weights: HostArray | None
     groups: HostArray | None
+    doubts: list[str]
 
 
 def read_predictions(request: Request) -> Predictions:
@@ -62,7 +63,8 @@ def read_predictions(request: Request) -> Predictions:
         if group is not None and groups is not None:
             needed.append((group, groups))
         _check_missing(source, needed, nan_policy)
-    return Predictions(paths, labels, models, weights, groups)
+        doubts = [] if group is None else source.doubts(group)
+    return Predictions(paths, labels, models, weights, groups, doubts)
 
 
 def _expand(patterns: Sequence[str]) -> list[str]:

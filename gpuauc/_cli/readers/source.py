@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -14,7 +15,7 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 """What R, spreadsheets, pandas and databases write for no value, in lower case."""
 
 _LISTED = 40
-_SPACING = re.compile(r"[\s_]+")
+_SPACING = re.compile(r"^#|[\s_]+")  # numpy.savetxt starts its header with #.
 
 
 class TextOptions(NamedTuple):
@@ -36,6 +37,9 @@ class Source(Protocol):
 
     def keys(self, name: str) -> HostArray:
         """Numbers that are equal where the cells are."""
+
+    def doubts(self, name: str) -> list[str]:
+        """Warnings about ids that `keys` keeps apart, but which the user may not mean to."""
 
     def cell(self, name: str, row: int) -> str:
         """One cell as text."""
@@ -81,5 +85,9 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
+def caseless(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def _folded(name: str) -> str:
-    return _SPACING.sub("", name).casefold()
+    return _SPACING.sub("", caseless(name))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from gpuauc._cli.readers.delimited import insert_delimited
 from gpuauc._cli.readers.numerals import parse_numbers
-from gpuauc._cli.readers.source import TextOptions, find_column
+from gpuauc._cli.readers.source import MISSING, TextOptions, find_column, listed
 from gpuauc._cli.readers.sql import (
     Database,
     file_literal,
@@ -55,11 +55,29 @@ class Tables:
         column = self._columns[name]
         if name in self._numeric:
             return self._fetch(column)
-        self._database.execute(
-            f"CREATE OR REPLACE TYPE keys AS ENUM (SELECT DISTINCT trim({column}) AS key FROM "
-            f"(SELECT DISTINCT {column} FROM cells) WHERE key <> '' ORDER BY key)"
-        )
-        return self._fetch(f"enum_code(TRY_CAST(trim({column}) AS keys))")
+        self._database.execute(f"CREATE OR REPLACE TYPE keys AS ENUM ({_distinct(column)})")
+        return self._fetch(f"enum_code(TRY_CAST({_key(column)} AS keys))")
+
+    def doubts(self, name: str) -> list[str]:
+        if name in self._numeric:
+            return []
+        ids = f"({_distinct(self._columns[name])})"
+        alike = self._database.execute(
+            f"SELECT min(key), max(key) FROM {ids} GROUP BY lower(rtrim(key, '.,;')) "
+            "HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
+        ).fetchall()
+        absent = self._database.execute(
+            f"FROM {ids} WHERE lower(key) IN ({', '.join(map(literal, MISSING))}) LIMIT 1"
+        ).fetchall()
+        return [
+            f"Column {name!r} has ids that look alike, such as {listed(pair)}; "
+            "they are taken as different groups."
+            for pair in alike
+        ] + [
+            f"Column {name!r} has the id {listed(key)}, which is taken as one group; "
+            "empty those cells if they have none."
+            for key in absent
+        ]
 
     def cell(self, name: str, row: int) -> str:
         query = f"SELECT {self._columns[name]}::VARCHAR FROM cells LIMIT 1 OFFSET {row}"
@@ -127,6 +145,8 @@ class Tables:
         records = self._database.execute(
             f"SELECT json_keys(json) FROM read_json_objects({file}) LIMIT {_KEY_RECORDS}"
         ).fetchall()
+        if not records:
+            raise ValueError(f"{path} is empty.")
         header = list(dict.fromkeys(key for (keys,) in records for key in keys or ()))
         found = [header[find_column(name, header, path)] for name in self._columns]
         types = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in dict.fromkeys(found))
@@ -134,6 +154,17 @@ class Tables:
             f"INSERT INTO cells SELECT {', '.join(map(identifier, found))} "
             f"FROM read_json({file}, records = true, columns = {{{types}}})"
         )
+
+
+def _key(column: str) -> str:
+    return f"nfc_normalize(trim({column}))"
+
+
+def _distinct(column: str) -> str:
+    return (
+        f"SELECT DISTINCT {_key(column)} AS key FROM (SELECT DISTINCT {column} FROM cells) "
+        "WHERE key <> '' ORDER BY key"
+    )
 
 
 def _is(path: str, suffixes: tuple[str, ...]) -> bool:
