@@ -12,6 +12,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, DType
 from gpuauc._memory import format_bytes
 from gpuauc._sample.sample import Sample
+from gpuauc._sharding.combine import Metric
 
 Work: TypeAlias = Literal["rank", "pairwise", "table"]
 
@@ -72,6 +73,16 @@ def work_bytes(backend: Backend, work: Work, dtype: DType, weighted: bool) -> fl
         return scratch
     # The metrics' own 64-bit temporaries. On the host most are only a cache-sized block long.
     return max(scratch, entry_bytes(dtype) + 8 * (9 if backend.on_gpu else 3))
+
+
+def range_bytes(backend: Backend, work: Work, dtype: DType, weighted: bool) -> float:
+    """What a row of a key range takes, gathered and then counted."""
+    return selected_bytes(dtype, weighted) + work_bytes(backend, work, dtype, weighted)
+
+
+def metric_work(metric: Metric, weighted: bool) -> Work:
+    """What `count_range` does."""
+    return "rank" if metric == "auc" and not weighted else "table"
 
 
 def sample_bytes(sample: Sample, work: Work) -> float:

@@ -17,8 +17,9 @@ from gpuauc._sharding.budget import (
     Work,
     key_dtype,
     load_bytes,
+    metric_work,
+    range_bytes,
     selected_bytes,
-    work_bytes,
 )
 from gpuauc._sharding.chunks import chunks
 from gpuauc._sharding.combine import Correction, KeyRange, Metric
@@ -62,7 +63,7 @@ def survey(sample: Sample, budget: int) -> Survey:
 def make_plan(found: Survey, work: Work, budget: int) -> Plan:
     sample, backend = found.sample, found.sample.backend
     dtype, weighted = key_dtype(sample), sample.weights is not None
-    row_bytes = selected_bytes(dtype, weighted) + work_bytes(backend, work, dtype, weighted)
+    row_bytes = range_bytes(backend, work, dtype, weighted)
     room = budget - _chunk_rows(sample, budget) * _chunk_bytes(sample)
 
     def refine(windows: Sequence[Bins]) -> Histogram:
@@ -81,8 +82,7 @@ def gather(
 
 def metric_by_ranges(sample: Sample, metric: Metric, budget: int) -> float:
     found = survey(sample, budget)
-    work: Work = "rank" if metric == "auc" and sample.weights is None else "table"
-    plan = make_plan(found, work, budget)
+    plan = make_plan(found, metric_work(metric, sample.weights is not None), budget)
     totals = combine.plan_totals(plan)
 
     def count(rows: Rows, keys: KeyRange) -> Correction:

@@ -16,7 +16,7 @@ logger = logging.getLogger("gpuauc")
 Result = TypeVar("Result")
 
 _SMALL_ROWS = 2**16
-_SMALLEST_BUDGET = 2**16
+_SMALLEST_BUDGET = 2**12
 # A CPU sorts this many rows in some ten seconds, during which Ctrl-C goes unnoticed. Beside that
 # sort, the passes that split a longer job into a few steps cost little.
 LONG_SORT_ROWS = 2**27

@@ -24,7 +24,8 @@ def partition(backend: Backend, rows: Rows, spans: Sequence[tuple[int, int]]) ->
 def join(backend: Backend, pieces: Iterable[Rows], max_rows: int) -> Rows:
     """One or more results of `Backend.select` as one, of at most `max_rows`.
 
-    Pieces are copied as they come, so that they need not all exist at once.
+    Pieces may be on the host or the device. They are copied as they come, so that they need not
+    all exist at once.
     """
     columns: list[Column] = []
     size = 0
@@ -34,7 +35,7 @@ def join(backend: Backend, pieces: Iterable[Rows], max_rows: int) -> Rows:
         if size + piece.size > max_rows:
             raise changed_rows_error()
         for column, source in zip(columns, sources, strict=True):
-            column.values[size : size + piece.size] = source.values
+            column.values[size : size + piece.size] = backend.asarray(source)
         size += piece.size
     classes, *others = (column.part(0, size) for column in columns)
     return Rows.classified(classes.values, *others)
@@ -48,5 +49,6 @@ def changed_rows_error() -> RuntimeError:
 
 
 def _empty_like(backend: Backend, column: Column, size: int) -> Column:
-    values = backend.xp.empty(size, dtype=column.values.dtype, device=backend.device)
-    return column._replace(values=values)
+    dtype = getattr(backend.xp, column.dtype.storage.name)
+    values = backend.xp.empty(size, dtype=dtype, device=backend.device)
+    return column._replace(values=values, on_gpu=backend.on_gpu)

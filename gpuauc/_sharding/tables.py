@@ -113,7 +113,10 @@ def fewest_distinct(sample: Sample, budget: int) -> int:
         )
         index = backend.asarray(Column(np.sort(chosen), INT64))
         scores, weights = (
-            column and column._replace(values=xp.take(column.values, index))
+            column
+            and column._replace(
+                values=xp.take(backend.asarray(column), index), on_gpu=backend.on_gpu
+            )
             for column in (rows.scores, rows.weights)
         )
         assert scores is not None

@@ -1,0 +1,100 @@
+"""The client's side of a metric: survey the blocks, plan key ranges, and exchange the rows."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from dask.task_spec import TaskRef
+
+from gpuauc import _config
+from gpuauc._api.arguments import no_weight_error
+from gpuauc._backends.records import Bins
+from gpuauc._sample.rule import Rule
+from gpuauc._sharding import combine
+from gpuauc._sharding.budget import MIN_ROWS
+from gpuauc._sharding.combine import Correction, Metric
+from gpuauc._sharding.histograms import Histogram
+from gpuauc._sharding.plan import Plan, plan_ranges
+from gpuauc._sharding.rows import changed_rows_error
+from gpuauc.dask import _tasks
+from gpuauc.dask._blocks import Blocks
+from gpuauc.dask._tasks import Job, Keys, Survey
+
+# A worker also holds its blocks and their pieces, and starts to spill at 60% of its limit.
+_TASK_SHARE = 1 / 4
+# With one range a thread, the scheduler's choice of workers would often leave some idle.
+_RANGES_PER_THREAD = 2
+
+
+def compute(
+    metric: Metric, y_true: Any, y_score: Any, sample_weight: Any, rule: Rule, backend: str | None
+) -> float:
+    settings = _config.current()
+    if backend is not None:
+        _config.check_backend_name(backend, "backend")
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    blocks = Blocks({"y_true": y_true, "y_score": y_score, **weights})
+    # Dask already runs a task on each of its threads.
+    job = Job(metric, rule, backend or settings.backend, settings.threads or 1)
+    job, keys = _survey(job, blocks)
+    plan = _plan(job, blocks, keys)
+    return combine.combine(plan, _count(job, blocks, plan), metric)
+
+
+def _survey(job: Job, blocks: Blocks) -> tuple[Job, Keys]:
+    """The job with the rule by which its labels turn out to be read. Raises for bad input."""
+
+    def read(job: Job) -> Survey:
+        keys = blocks.graph.add("survey", _tasks.survey, ((job, *row) for row in blocks.rows()))
+        return blocks.graph.reduce("reading", keys, Survey.merged)
+
+    if not (found := read(job)).aligned:
+        blocks.align()
+        found = read(job)
+    if (rule := job.rule.revised(found.findings)) is not None:
+        job = job._replace(rule=rule)
+        found = read(job)
+    if not found.aligned:
+        raise changed_rows_error()
+    job.rule.check(found.findings)
+    if found.keys is None or not (found.findings.n_pos or found.findings.n_neg):
+        which = " without a missing value" if found.n_rows else ""
+        raise ValueError(f"y_true and y_score have no rows{which}.")
+    if (weights := found.keys.histogram.weights) is not None and not weights.any():
+        raise no_weight_error()
+    return job, found.keys
+
+
+def _plan(job: Job, blocks: Blocks, keys: Keys) -> Plan:
+    graph, capacity = blocks.graph, blocks.graph.capacity()
+    room = keys.free_bytes // capacity.threads
+    if capacity.task_bytes is not None and not keys.on_gpu:
+        room = min(room, capacity.task_bytes)
+    budget = _config.current().memory_limit or room * _TASK_SHARE
+
+    def refine(windows: Sequence[Bins]) -> Histogram:
+        parts = graph.add("refine", _tasks.refine, ((job, windows, *row) for row in blocks.rows()))
+        histogram = graph.reduce("refining", parts, _tasks.merge_histograms)
+        if histogram is None:
+            raise changed_rows_error()
+        return histogram
+
+    max_rows = max(int(budget / keys.row_bytes), MIN_ROWS)
+    n_shares = min(_RANGES_PER_THREAD * capacity.tasks, keys.histogram.rows.sum() // MIN_ROWS + 1)
+    return plan_ranges(keys.histogram, refine, keys.dtype, max_rows, int(n_shares))
+
+
+def _count(job: Job, blocks: Blocks, plan: Plan) -> list[Correction]:
+    graph, ranges = blocks.graph, combine.open_ranges(plan, job.metric)
+    if not ranges:
+        return []
+    spans, totals = [(keys.low, keys.high) for keys in ranges], combine.plan_totals(plan)
+    splits = graph.add("split", _tasks.split, ((job, spans, *row) for row in blocks.rows()))
+    # A piece is a task of its own, so that only it travels to the worker that counts its range.
+    wanted = ((TaskRef(split), i) for i in range(len(ranges)) for split in splits)
+    pieces = list(map(TaskRef, graph.add("piece", operator.getitem, wanted)))
+    n = len(splits)
+    counts = ((job, keys, totals, *pieces[i * n : (i + 1) * n]) for i, keys in enumerate(ranges))
+    return graph.run("counting", graph.add("count", _tasks.count, counts))

@@ -1,0 +1,175 @@
+"""What the workers do. Every task is a pure function, so Dask may run it again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Bins, Rows, Tally
+from gpuauc._config import config_context
+from gpuauc._dispatch import GPU_ROWS, choose
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import Array, DType
+from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._sample.rule import Findings, Rule
+from gpuauc._sample.sample import Sample
+from gpuauc._sharding import combine
+from gpuauc._sharding.budget import key_dtype, metric_work, range_bytes
+from gpuauc._sharding.combine import Correction, KeyRange, Metric
+from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
+from gpuauc._sharding.rows import changed_rows_error, join, partition
+
+Piece: TypeAlias = tuple[Array, ...]
+"""One block's rows in one range: classes, scores and perhaps weights; or nothing for no rows.
+
+Bare arrays in a bare tuple are what Dask knows how to weigh, spill and send without a copy.
+"""
+
+
+class Job(NamedTuple):
+    """The call's options, and the caller's settings, which workers do not share."""
+
+    metric: Metric
+    rule: Rule
+    backend: str | None
+    threads: int
+
+
+class Keys(NamedTuple):
+    """The keys of some rows, and what counting them takes."""
+
+    histogram: Histogram
+    dtype: DType
+    on_gpu: bool
+    row_bytes: float
+    free_bytes: int
+
+    def merged(self, other: Keys) -> Keys:
+        if self.dtype != other.dtype:
+            raise TypeError(
+                f"y_score has chunks of both {self.dtype.name} and {other.dtype.name}; "
+                "convert each chunk to one dtype, with map_blocks or map_partitions."
+            )
+        return Keys(
+            self.histogram.merged(other.histogram),
+            self.dtype,
+            self.on_gpu or other.on_gpu,
+            max(self.row_bytes, other.row_bytes),
+            min(self.free_bytes, other.free_bytes),
+        )
+
+
+class Survey(NamedTuple):
+    """What the first pass found in some blocks."""
+
+    aligned: bool = True
+    n_rows: int = 0
+    findings: Findings = Findings()
+    keys: Keys | None = None
+
+    def merged(self, other: Survey) -> Survey:
+        return Survey(
+            self.aligned and other.aligned,
+            self.n_rows + other.n_rows,
+            self.findings.merged(other.findings),
+            self.keys.merged(other.keys) if self.keys and other.keys else self.keys or other.keys,
+        )
+
+
+def length(block: Any) -> int:
+    return int(block.shape[0])
+
+
+def survey(job: Job, *block: Any) -> Survey:
+    """Bad values are counted, not raised for, so that the error gives the count in all blocks."""
+    if len(set(map(length, block))) > 1:
+        return Survey(aligned=False)
+    columns = _read(*block)
+    n_labels, n_scores, n_weights = (
+        0 if column is None or column.missing is None else int(column.missing.sum())
+        for column in columns
+    )
+    nulls = Survey(True, length(block[0]), Findings(0, 0, n_scores, n_labels, n_weights))
+    if n_weights:
+        return nulls
+    with _opened(job, *columns) as sample:
+        if not sample.size:
+            return nulls
+        backend, dtype = sample.backend, key_dtype(sample)
+        counters = new_counters(backend)
+        histogram = count_keys(backend, sample.rows(), counters).to_host(backend)
+        found = sample.findings(Tally.from_counters(backend.to_host(counters).tolist()))
+        weighted = sample.weights is not None
+        row_bytes = range_bytes(backend, metric_work(job.metric, weighted), dtype, weighted)
+        keys = Keys(histogram, dtype, sample.anchor.on_gpu, row_bytes, backend.free_memory())
+        return nulls.merged(Survey(findings=found, keys=keys))
+
+
+def refine(job: Job, windows: Sequence[Bins], *block: Any) -> Histogram | None:
+    with _opened(job, *_read(*block)) as sample:
+        if not sample.size:
+            return None
+        return count_windows(sample.backend, sample.rows(), windows).to_host(sample.backend)
+
+
+def merge_histograms(first: Histogram | None, second: Histogram | None) -> Histogram | None:
+    return first.merged(second) if first and second else first or second
+
+
+def split(job: Job, spans: Sequence[tuple[int, int]], *block: Any) -> list[Piece]:
+    """A block's piece for each span of keys, on the side of the bus where the block is."""
+    with _opened(job, *_read(*block)) as sample:
+        backend = sample.backend
+
+        def piece(rows: Rows) -> Piece:
+            arrays = [
+                column.values for column in (rows.labels, rows.scores, rows.weights) if column
+            ]
+            return tuple(arrays if sample.anchor.on_gpu else map(backend.to_host, arrays))
+
+        if not sample.size:
+            return [() for _ in spans]
+        return [
+            piece(rows) if rows.size else () for rows in partition(backend, sample.rows(), spans)
+        ]
+
+
+def count(job: Job, keys: KeyRange, totals: tuple[float, float], *pieces: Piece) -> Correction:
+    columns = [[read_numbers(array, "y_score") for array in piece] for piece in pieces if piece]
+    if not columns:
+        raise changed_rows_error()
+    anchor = next((scores for _, scores, *_ in columns if scores.on_gpu), columns[0][1])
+    backend = _backend(job, keys.n_rows, anchor.on_gpu)
+    with config_context(threads=job.threads), backend.scope(anchor):
+        parts = (
+            Rows(classes, scores, weights=next(iter(rest), None))
+            for classes, scores, *rest in columns
+        )
+        rows = join(backend, parts, keys.n_rows)
+        return combine.count_range(backend, rows, keys, job.metric, totals)
+
+
+def _read(labels: Any, scores: Any, weights: Any = None) -> tuple[Column, Column, Column | None]:
+    return (
+        read_labels(labels, "y_true"),
+        read_numbers(scores, "y_score"),
+        None if weights is None else read_numbers(weights, "sample_weight"),
+    )
+
+
+@contextmanager
+def _opened(job: Job, labels: Column, scores: Column, weights: Column | None) -> Iterator[Sample]:
+    on_gpu = any(column.on_gpu for column in (labels, scores, weights) if column)
+    name = _backend(job, scores.size, on_gpu).name
+    rule = job.rule._replace(nan_policy="omit")
+    with config_context(threads=job.threads):
+        sample = Sample.of(labels, scores, weights, rule, name, allow_empty=True)
+        with sample.scope():
+            yield sample
+
+
+def _backend(job: Job, n_rows: int, on_gpu: bool) -> Backend:
+    # Unless told to, host chunks stay on the CPU: a machine's workers would all take its first GPU.
+    return choose(job.backend, min(n_rows, GPU_ROWS - 1), on_gpu)
