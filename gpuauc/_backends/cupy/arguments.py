@@ -16,9 +16,9 @@ def struct(*words: int) -> HostArray:
     return np.array(words, np.uint64).view(f"V{8 * len(words)}")
 
 
-def format_words(dtype: DType) -> tuple[int, int]:
+def format_words(dtype: DType) -> tuple[int, int, int]:
     """``Format`` of keys.cuh."""
-    return dtype.top if dtype.kind == "i" else 0, dtype.infinity
+    return dtype.top, 0 if dtype.kind == "u" else dtype.top, dtype.infinity
 
 
 def rows_struct(rows: Rows) -> HostArray:
@@ -27,10 +27,9 @@ def rows_struct(rows: Rows) -> HostArray:
         *map(_address, (rows.labels, rows.scores, rows.weights, rows.segments)),
         rows.size,
         rows.n_segments,
-        rows.labels.dtype.width,
         *format_words(rows.labels.dtype),
         *format_words(rows.scores.dtype),
-        *((0, 0) if rows.weights is None else format_words(rows.weights.dtype)),
+        *((0, 0, 0) if rows.weights is None else format_words(rows.weights.dtype)),
         *(rows.positive is not None, rows.positive or 0),
         *(rows.ignored is not None, rows.ignored or 0),
     )

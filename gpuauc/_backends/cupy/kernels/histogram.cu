@@ -15,19 +15,19 @@ struct Bins {
 };
 
 // The row's bin, counted through all segments, or -1.
-template <class Key>
-__device__ i64 bin_of(const Rows& rows, const Bins& bins, i64 row, Key key) {
-    const Key offset = key - Key(bins.low);  // Wraps to more than the span for a key below `low`.
-    if (offset > Key(bins.span)) return -1;
-    const i64 bin = bins.shift < i64(8 * sizeof(Key)) ? i64(offset >> bins.shift) : 0;
-    return rows.n_segments == 1 ? bin : rows.segment(row) * bins.n_bins + bin;
+template <class Bits>
+__device__ i64 bin_of(const Rows& rows, const Bins& bins, i64 row) {
+    const u64 offset = rows.key<Bits>(row) - bins.low;  // Wraps past the span, below `low`.
+    if (offset > bins.span) return -1;
+    return rows.segment(row) * bins.n_bins + (bins.shift < 64 ? i64(offset >> bins.shift) : 0);
 }
 
 // Adds to out[segment][bin][class]. `Cell` is u32 for counting rows, or else the weights' type.
 template <class Bits, class Cell, class Total>
 __global__ void __launch_bounds__(HISTOGRAM_THREADS)
 histogram(Rows rows, Bins bins, Total* out, u64* counters) {
-    constexpr int UNSEEN = -2, NOT_KEPT = -1;
+    using Key = KeyOf<Bits>;
+    constexpr int UNSEEN = -2, NOT_KEPT = -1, KEY_WIDTH = 8 * sizeof(Key);
     constexpr int TILE = HISTOGRAM_THREADS * ROW_ITEMS;
     extern __shared__ u64 slots[];
     __shared__ int slot_of_page[HISTOGRAM_PAGES];
@@ -45,9 +45,10 @@ histogram(Rows rows, Bins bins, Total* out, u64* counters) {
 
     // Multiples of the golden ratio spread evenly over the rows, and share no period with them.
     const int n_samples = int(lesser<i64>(rows.size, HISTOGRAM_SAMPLES));
+#pragma unroll 1
     for (int sample = thread(); sample < n_samples; sample += HISTOGRAM_THREADS) {
         const i64 row = i64(__umul64hi(u64(sample) * 0x9e3779b97f4a7c15ull, u64(rows.size)));
-        const i64 bin = bin_of(rows, bins, row, rows.key<Bits>(row));
+        const i64 bin = bin_of<Bits>(rows, bins, row);
         if (bin < 0) continue;
         const int page = int(bin >> bins.page_shift);
         if (atomicCAS(slot_of_page + page, UNSEEN, NOT_KEPT) != UNSEEN) continue;
@@ -62,27 +63,37 @@ histogram(Rows rows, Bins bins, Total* out, u64* counters) {
     for (int cell = thread(); cell < n_cells; cell += HISTOGRAM_THREADS) cells[cell] = 0;
     __syncthreads();
 
+    const auto add = [&](i64 row, auto cell) {
+        Cell weight = 1;
+        if constexpr (sizeof(Cell) == 8) weight = reinterpret_cast<const Cell*>(rows.weights)[row];
+        const int slot = slot_of_page[int(cell >> cell_shift)];
+        if (slot >= 0) {
+            atomicAdd(cells + ((slot << cell_shift) + int(cell & cell_mask)), weight);
+        } else {
+            atomicAdd(out + cell, Total(weight));
+        }
+    };
+    // The usual histogram has one segment, and needs no 64-bit arithmetic for narrow keys.
+    const bool usual = rows.n_segments == 1 && bins.n_bins < 1 << 30 && bins.shift < KEY_WIDTH;
     Tally tally;
     for (i64 tile = blockIdx.x; tile * TILE < rows.size; tile += gridDim.x) {
         const i64 first = tile * TILE + thread();
         const Items<Bits> items = read_items<HISTOGRAM_THREADS, Bits>(rows, first, tally);
+        const u32 counted = items.positive | items.negative;
+        if (usual) {
 #pragma unroll
-        for (int i = 0; i < ROW_ITEMS; ++i) {
-            if (!((items.positive | items.negative) >> i & 1)) continue;
-            const i64 row = first + i * HISTOGRAM_THREADS;
-            const i64 bin = bin_of(rows, bins, row, items.keys[i]);
-            if (bin < 0) continue;
-            Cell weight = 1;
-            if constexpr (sizeof(Cell) == 8) {
-                weight = reinterpret_cast<const Cell*>(rows.weights)[row];
+            for (int i = 0; i < ROW_ITEMS; ++i) {
+                const Key offset = items.keys[i] - Key(bins.low);
+                if (!(counted >> i & 1) || offset > Key(bins.span)) continue;
+                const u32 bin = u32(offset >> int(bins.shift));
+                add(first + i * HISTOGRAM_THREADS, 2 * bin + (items.positive >> i & 1));
             }
-            const i64 cell = 2 * bin + (items.positive >> i & 1);
-            const int slot = slot_of_page[int(cell >> cell_shift)];
-            if (slot >= 0) {
-                atomicAdd(cells + ((slot << cell_shift) + int(cell & cell_mask)), weight);
-            } else {
-                atomicAdd(out + cell, Total(weight));
-            }
+            continue;
+        }
+        for (u32 rest = counted; rest; rest &= rest - 1) {
+            const int i = __ffs(int(rest)) - 1;
+            const i64 row = first + i * HISTOGRAM_THREADS, bin = bin_of<Bits>(rows, bins, row);
+            if (bin >= 0) add(row, 2 * bin + (items.positive >> i & 1));
         }
     }
     tally.add_to(counters);

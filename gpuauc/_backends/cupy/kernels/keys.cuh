@@ -18,33 +18,27 @@ struct Widened<u64> {
 template <class Bits>
 using KeyOf = typename Widened<Bits>::type;
 
-template <class Bits>
-constexpr KeyOf<Bits> TOP = KeyOf<Bits>(1) << (8 * sizeof(Bits) - 1);
-
 struct Format {
-    u64 flip;      // The top bit for signed integers; otherwise 0.
+    u64 top;       // The highest bit of the dtype's width.
+    u64 flip;      // `top` for signed integers and floats; otherwise 0.
     u64 infinity;  // The bits of +inf; 0 for integers.
+
+    // `Key` may be wider than the dtype. Neither of these two branches.
+    template <class Key>
+    __device__ bool is_nan(Key bits) const {
+        const Key magnitude = bits & Key(top - 1), highest = Key(infinity ? infinity : top);
+        return magnitude > highest;
+    }
+
+    template <class Key>
+    __device__ Key key(Key bits) const {
+        // For a negative float, top - magnitude is 2 * top - bits.
+        const Key float_sign = Key(infinity ? top : 0);
+        return bits & float_sign ? Key(2 * top) - bits : bits ^ Key(flip);
+    }
+
+    template <class Key>
+    __device__ Key bits(Key key) const {
+        return infinity && key < top ? Key(2 * top) - key : key ^ Key(flip);
+    }
 };
-
-template <class Bits>
-__device__ KeyOf<Bits> magnitude(Bits bits) {
-    return bits & (TOP<Bits> - 1);
-}
-
-template <class Bits>
-__device__ bool is_nan(Bits bits, Format format) {
-    const auto infinity = KeyOf<Bits>(format.infinity);
-    return infinity != 0 && magnitude(bits) > infinity;
-}
-
-template <class Bits>
-__device__ KeyOf<Bits> key_of(Bits bits, Format format) {
-    if (format.infinity == 0) return bits ^ KeyOf<Bits>(format.flip);
-    return bits & TOP<Bits> ? TOP<Bits> - magnitude(bits) : TOP<Bits> + magnitude(bits);
-}
-
-template <class Bits>
-__device__ Bits bits_of(Bits key, Format format) {
-    if (format.infinity == 0) return Bits(key ^ format.flip);
-    return Bits(key & TOP<Bits> ? magnitude(key) : (TOP<Bits> - key) | TOP<Bits>);
-}

@@ -2,11 +2,12 @@
 #pragma once
 #include "keys.cuh"
 
-constexpr u8 NEGATIVE = 0, POSITIVE = 1, SKIPPED = 2;
+enum Class : u8 { NEGATIVE, POSITIVE, SKIPPED };
 
 struct Label {
-    u64 exists;
-    u64 key;
+    u64 exists, key;
+
+    __device__ bool is(u64 other) const { return exists && key == other; }
 };
 
 // Passed by value. Every field is made of 64-bit words, in the order of arguments.py.
@@ -15,18 +16,28 @@ struct Rows {
     const void* scores;
     const u64* weights;   // Or null.
     const int* segments;  // Or null.
-    i64 size, n_segments, label_width;
+    i64 size, n_segments;
     Format label_format, score_format, weight_format;
     Label positive, ignored;
 
     template <class Bits>
     __device__ KeyOf<Bits> key(i64 row) const {
-        return key_of(static_cast<const Bits*>(scores)[row], score_format);
+        return score_format.key<KeyOf<Bits>>(static_cast<const Bits*>(scores)[row]);
     }
 
     __device__ int segment(i64 row) const {
         if (n_segments == 1) return 0;
         return segments ? segments[row] : int(row % n_segments);
+    }
+
+    // Calls use(labels) with a pointer of the labels' own width, so that one compiled kernel serves
+    // every label dtype.
+    template <class Use>
+    __device__ __forceinline__ void with_labels(Use use) const {
+        if (label_format.top == 1u << 7) return use(static_cast<const u8*>(labels));
+        if (label_format.top == 1u << 15) return use(static_cast<const u16*>(labels));
+        if (label_format.top == 1u << 31) return use(static_cast<const u32*>(labels));
+        use(static_cast<const u64*>(labels));
     }
 };
 
@@ -34,6 +45,7 @@ struct Rows {
 struct Tally {
     u32 n_pos = 0, n_neg = 0, nan_scores = 0, nan_labels = 0, bad_weights = 0;
     u64 low_label = ~0ull, high_label = 0;
+    u64 usual_negative = 0;  // The bits of the last label counted in those two, if any has been.
 
     // Every lane calls this. `counters` are as `Tally.from_counters` says.
     __device__ void add_to(u64* counters) const {
@@ -67,74 +79,85 @@ struct Items {
     u32 positive, negative;
 };
 
-template <int Threads, class Bits, class LabelBits>
-__device__ __forceinline__ Items<Bits> read_items_as(const Rows& rows, i64 first, Tally& tally) {
-    using LabelKey = KeyOf<LabelBits>;
+// Bit i says whether label i has the given bits.
+template <class LabelBits>
+__device__ __forceinline__ u32 matches(const LabelBits (&labels)[ROW_ITEMS], u64 bits) {
+    u32 mask = 0;
+#pragma unroll
+    for (int i = 0; i < ROW_ITEMS; ++i) {
+        if (labels[i] == LabelBits(bits)) mask |= 1u << i;
+    }
+    return mask;
+}
+
+// Nearly every row is sound, and has the positive label or the negative one that its thread saw
+// last: two comparisons settle it. Only the other rows take all the steps, one at a time.
+template <int Threads, class Bits>
+__device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, Tally& tally) {
     const int left = int(lesser<i64>(rows.size - first, Threads * ROW_ITEMS));
-
-    // All loads are issued before any is used.
-    Bits scores[ROW_ITEMS];
-    LabelBits labels[ROW_ITEMS];
+    const int n_items = (greater(left, 0) + Threads - 1) / Threads;
+    const auto load = [&](const auto* column, auto& values) {
 #pragma unroll
-    for (int i = 0; i < ROW_ITEMS; ++i) {
-        scores[i] = 0;
-        labels[i] = 0;
-        if (i * Threads < left) {
-            scores[i] = (static_cast<const Bits*>(rows.scores) + first)[i * Threads];
-            labels[i] = (static_cast<const LabelBits*>(rows.labels) + first)[i * Threads];
+        for (int i = 0; i < ROW_ITEMS; ++i) {
+            values[i] = i < n_items ? (column + first)[i * Threads] : 0;
         }
-    }
+    };
 
-    u32 bad_weight = 0, zero_weight = 0;
-    if (rows.weights) {
-        const u64 infinity = rows.weight_format.infinity;
-        for (int i = 0; i < ROW_ITEMS && i * Threads < left; ++i) {
-            const u64 key = key_of(rows.weights[first + i * Threads], rows.weight_format);
-            bad_weight |= u32(key < TOP<u64> || (infinity && key >= TOP<u64> + infinity)) << i;
-            zero_weight |= u32(key == TOP<u64>) << i;
-        }
-    }
-
+    // The scores are not used until the labels' loads are issued too.
     Items<Bits> items;
-    items.positive = items.negative = 0;
-    LabelKey low = ~LabelKey(0), high = 0;
+    load(static_cast<const Bits*>(rows.scores), items.keys);
+    rows.with_labels([&](const auto* column) {
+        decltype(*column + 0u) labels[ROW_ITEMS];  // Of 32 bits at least.
+        load(column, labels);
+        items.positive = matches(labels, rows.label_format.bits(rows.positive.key));
+        items.negative = matches(labels, tally.usual_negative);
+    });
+    if (!rows.positive.exists || rows.ignored.is(rows.positive.key)) items.positive = 0;
+    if (tally.low_label > tally.high_label) items.negative = 0;
+
+    u32 nan_score = 0, bad_weight = 0, zero_weight = 0;
 #pragma unroll
     for (int i = 0; i < ROW_ITEMS; ++i) {
-        items.keys[i] = key_of(scores[i], rows.score_format);
-        const LabelKey label = key_of(labels[i], rows.label_format);
-        if (i * Threads >= left) continue;
-        if (rows.ignored.exists && label == LabelKey(rows.ignored.key)) continue;
-        const bool nan_score = is_nan(scores[i], rows.score_format);
-        const bool nan_label = is_nan(labels[i], rows.label_format);
-        const bool bad = bad_weight >> i & 1;
-        if (nan_score || nan_label || bad) {
-            tally.nan_scores += nan_score;
-            tally.nan_labels += nan_label;
-            tally.bad_weights += bad;
-        } else if (rows.positive.exists && label == LabelKey(rows.positive.key)) {
+        if (rows.score_format.is_nan(items.keys[i])) nan_score |= 1u << i;
+        items.keys[i] = rows.score_format.key(items.keys[i]);
+    }
+    if (rows.weights) {
+        const Format format = rows.weight_format;
+#pragma unroll 2
+        for (int i = 0; i < n_items; ++i) {
+            const u64 key = format.key(rows.weights[first + i * Threads]);
+            const bool finite = !format.infinity || key < format.top + format.infinity;
+            bad_weight |= u32(key < format.top || !finite) << i;
+            zero_weight |= u32(key == format.top) << i;
+        }
+    }
+
+    const u32 present = (1u << n_items) - 1, sound = present & ~(nan_score | bad_weight);
+    items.positive &= sound;
+    items.negative &= sound;
+    for (u32 rest = present & ~(items.positive | items.negative); rest; rest &= rest - 1) {
+        const int i = __ffs(int(rest)) - 1;
+        u64 bits = 0;
+        rows.with_labels([&](const auto* column) { bits = column[first + i * Threads]; });
+        const u64 key = rows.label_format.key(bits);
+        if (rows.ignored.is(key)) continue;
+        const bool nan_label = rows.label_format.is_nan(bits);
+        tally.nan_labels += nan_label;
+        tally.nan_scores += nan_score >> i & 1;
+        tally.bad_weights += bad_weight >> i & 1;
+        if (nan_label || !(sound >> i & 1)) continue;
+        if (rows.positive.is(key)) {
             items.positive |= 1u << i;
         } else {
             items.negative |= 1u << i;
-            low = lesser(low, label);
-            high = greater(high, label);
+            tally.low_label = lesser(tally.low_label, key);
+            tally.high_label = greater(tally.high_label, key);
+            tally.usual_negative = bits;
         }
     }
     tally.n_pos += __popc(items.positive);
     tally.n_neg += __popc(items.negative);
-    if (items.negative) {
-        tally.low_label = lesser<u64>(tally.low_label, low);
-        tally.high_label = greater<u64>(tally.high_label, high);
-    }
     items.positive &= ~zero_weight;
     items.negative &= ~zero_weight;
     return items;
-}
-
-// The label's width is chosen once a tile, so that one compiled kernel serves every label dtype.
-template <int Threads, class Bits>
-__device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, Tally& tally) {
-    if (rows.label_width == 8) return read_items_as<Threads, Bits, u8>(rows, first, tally);
-    if (rows.label_width == 16) return read_items_as<Threads, Bits, u16>(rows, first, tally);
-    if (rows.label_width == 32) return read_items_as<Threads, Bits, u32>(rows, first, tally);
-    return read_items_as<Threads, Bits, u64>(rows, first, tally);
 }

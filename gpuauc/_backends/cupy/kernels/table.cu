@@ -1,5 +1,5 @@
 // Tie tables. The first two kernels are scans (see scan.cuh) that write one entry for each head:
-// its falling key (see order.cu), its class totals and, unless `entry_segments` is null, its segment.
+// its falling key (see order.cu), its class totals and its segment. `entry_segments` may be null.
 #include "rows.cuh"
 #include "scan.cuh"
 
@@ -10,14 +10,16 @@ total_runs(i64 size, i64 length, Partial<Total, 2>* partials, const Key* falling
            const Total* weights, const u32* segments, Key* entry_keys, Total* pos, Total* neg,
            u32* entry_segments) {
     const auto starts_run = [&](i64 i) {
-        return i == 0 || falling[i] != falling[i - 1] || (segments && segments[i] != segments[i - 1]);
+        if (i == 0 || falling[i] != falling[i - 1]) return true;
+        return segments && segments[i] != segments[i - 1];
     };
     scan(
         size, length, partials, entry_keys != nullptr,
         [&](i64 i) {
-            const Total weight = weights ? weights[i] : 1, none = 0;
-            const bool is_pos = classes[i] == POSITIVE;
-            return Item<Total, 2>{{{is_pos ? none : weight, is_pos ? weight : none}}, starts_run(i)};
+            const Total weight = weights ? weights[i] : 1;
+            const Total as_pos = classes[i] == POSITIVE ? weight : 0;
+            const Total as_neg = classes[i] == POSITIVE ? 0 : weight;
+            return Item<Total, 2>{{{as_neg, as_pos}}, starts_run(i)};
         },
         [&](i64 i, Item<Total, 2>, Partial<Total, 2> upto) {
             if (i + 1 < size && !starts_run(i + 1)) return;
@@ -53,7 +55,7 @@ list_bins(i64 size, i64 length, Partial<u64, 0>* partials, const Total* totals, 
 template <class Bits, class Out>
 __global__ void decode_keys(const KeyOf<Bits>* falling, i64 size, Format format, Out* scores) {
     for (i64 i = first_item(); i < size; i += item_stride()) {
-        const Out bits = bits_of(Bits(~falling[i]), format);
+        const Out bits = Bits(format.bits<KeyOf<Bits>>(Bits(~falling[i])));
         scores[i] = Out(bits << 8 * (sizeof(Out) - sizeof(Bits)));
     }
 }
