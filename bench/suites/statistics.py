@@ -40,7 +40,7 @@ def _two_models(n_rows: int) -> tuple[Any, Any, Any]:
 
 
 def _delong(bench: Bench, place: Place, yardstick: str, auc: Callable[..., float]) -> None:
-    """The yardstick gives less than we do, so answers are checked against midranks instead."""
+    """The yardstick gives less than we do, so answers are checked against NumPy's searches."""
     n_rows = bench.rows(10**7)
     labels, a, b = columns = _two_models(n_rows)
     clusters = np.random.default_rng(2).integers(0, n_rows // 100, n_rows)
@@ -69,12 +69,12 @@ def _delong(bench: Bench, place: Place, yardstick: str, auc: Callable[..., float
 
 def _influences(is_pos: Any, scores: Any) -> Any:
     """What each row adds to the AUC's error. The variance is the sum of their squares."""
-    from scipy.stats import rankdata
-
-    terms = rankdata(scores).astype(np.float64)
+    terms = np.empty(scores.size)
     for side, sign in ((is_pos, 1), (~is_pos, -1)):
-        below = terms[side] - rankdata(scores[side])
-        terms[side] = sign * (below - below.mean()) / (below.size * (scores.size - below.size))
+        own, others = scores[side], np.sort(scores[~side])
+        order, below = np.argsort(own), np.empty(own.size)
+        below[order] = sum(others.searchsorted(own[order], end) for end in ("left", "right")) / 2
+        terms[side] = sign * (below - below.mean()) / (own.size * others.size)
     return terms
 
 

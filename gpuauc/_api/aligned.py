@@ -48,7 +48,7 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
     `ids` has an item for each score, or for each item of their first axis, such as an image.
     """
     backend, labels, first, weights, rule = samples[0]
-    id_columns = [] if ids is None else [_for_each_score(backend, ids, first)]
+    id_columns: list[Column] = [] if ids is None else [_for_each_score(backend, ids, first)]
     columns = [labels, *(sample.scores for sample in samples), *id_columns]
     # The kernels refuse a NaN label or score by themselves, at no cost.
     if (
@@ -61,8 +61,8 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
         columns = complete_rows(backend, flattened, rule.nan_policy, along)
         weights = columns.pop() if weights else None
         if not columns[0].size:
-            *names, last = (column.name for column in columns)
-            raise ValueError(f"{', '.join(names)} and {last} have no rows without a missing value.")
+            names = f"{', '.join(column.name for column in columns[:-1])} and {columns[-1].name}"
+            raise ValueError(f"{names} have no rows without a missing value.")
     if ids is not None:
         ids = columns.pop()
     return [Sample(backend, columns[0], scores, weights, rule) for scores in columns[1:]], ids

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuauc._api.aligned import align, match_samples
-from gpuauc._api.segmented import segmented_bytes
+from gpuauc._api.segmented import run_segmented, segmented_bytes
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import Origin
@@ -91,20 +91,17 @@ def mean_roc(
         require_memory(chosen, n_bytes, "mean_roc", "Pass a subsample of the rows")
         (sample,), ids = align([sample], ids)
         numbered = number_ids(chosen, ids)
-        table = sample.run(
-            lambda rows: chosen.tie_table(
-                rows._replace(segments=numbered.segments, n_segments=numbered.n_segments)
-            )
-        )
+        table = run_segmented(sample, chosen.tie_table, numbered.n_segments, numbered.segments)
         each = table_aucs(chosen, table)
         aucs = each.values[each.defined]
         _check_defined(aucs.shape[0], numbered.n_segments)
-        curve = mean_curve(
-            chosen, table, each.defined, None if grid is None else from_host(chosen, grid)
-        )
+        on_device = None if grid is None else from_host(chosen, grid)
+        rates, tpr, tpr_std = mean_curve(chosen, table, each.defined, on_device)
         restore = Origin.of(y_score).restore
         return MeanROC(
-            *map(restore, curve),
+            fpr=restore(rates),
+            tpr=restore(tpr),
+            tpr_std=restore(tpr_std),
             folds=restore(numbered.ids) if ids.categories is None else numbered.ids,
             auc=restore(each.values),
             auc_mean=float(xp.mean(aucs)),

@@ -27,7 +27,7 @@ from gpuauc._stats.inference import (
 )
 from gpuauc._stats.interval import IntervalMethod, auc_interval_method
 
-_PLACEMENT_BYTES = 9
+_PLACEMENT_BYTES = 9  # While the last model is placed, which takes about what its table would.
 _CLUSTER_BYTES = 4
 _BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
 
@@ -162,10 +162,10 @@ def _placed(
     samples = match_samples(labels, scores, None, rule, requested)
     backend = samples[0].backend
     with next((sample for sample in samples if sample.scores.on_gpu), samples[0]).scope():
-        kept = _PLACEMENT_BYTES * len(samples) + _CLUSTER_BYTES * (ids is not None)
+        kept = _PLACEMENT_BYTES * (len(samples) - 1) + _CLUSTER_BYTES * (ids is not None)
         require_memory(
             backend,
-            max(sample_bytes(sample, "rank") for sample in samples) + kept * samples[0].size,
+            max(sample_bytes(sample, "table") for sample in samples) + kept * samples[0].size,
             f"Placing {samples[0].size:,} rows",
             "A paired or clustered variance needs all the rows at once, so pass a subsample",
         )

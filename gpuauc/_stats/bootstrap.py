@@ -58,9 +58,9 @@ def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interv
         return no_interval(auc)
     # Order within a run of one class changes no pair, so each run is resampled as one entry.
     ends = xp.nonzero(run_ends(backend, table))[0]
-    totals = [xp.take(xp.cumulative_sum(counts), ends) for counts in (table.pos, table.neg)]
+    run_tp, run_fp = (xp.take(xp.cumulative_sum(counts), ends) for counts in (table.pos, table.neg))
     won = []
-    for tp, fp in _resamples(backend, *totals, options):
+    for tp, fp in _resamples(backend, run_tp, run_fp, options):
         doubled = 0.0
         for block in blocks(backend, ends.shape[0]):
             after = slice(block.start + 1, block.stop + 1)
@@ -80,9 +80,9 @@ def bootstrap_statistic(
     n_pos, n_neg = map(int, class_totals(backend, table))
     if not can_vary(n_pos, n_neg):
         return no_interval(estimate)
-    totals = [xp.cumulative_sum(counts) for counts in (table.pos, table.neg)]
+    table_tp, table_fp = xp.cumulative_sum(table.pos), xp.cumulative_sum(table.neg)
     replicates = []
-    for tp, fp in _resamples(backend, *totals, options):
+    for tp, fp in _resamples(backend, table_tp, table_fp, options):
         pos, neg = tp[:, 1:] - tp[:, :-1], fp[:, 1:] - fp[:, :-1]
         for i in range(pos.shape[0]):
             drawn = xp.nonzero((pos[i, :] | neg[i, :]) != 0)[0]

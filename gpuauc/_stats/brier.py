@@ -25,11 +25,12 @@ def squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
     counters = xp.zeros(N_COUNTERS, dtype=xp.int64, device=backend.device)
     all_classes = backend.classify(rows, counters)
     tally = Tally.from_counters(backend.to_host(counters).tolist())
+    all_weights = None if rows.weights is None else backend.asarray(rows.weights)
     total = weight = 0.0
     for block in blocks(backend, rows.size):
         classes = all_classes[block]
         scores = backend.asarray(backend.to_float64(rows.scores.part(block.start, block.stop)))
-        weights = None if rows.weights is None else rows.weights.values[block]
+        weights = None if all_weights is None else all_weights[block]
         if int(xp.max(classes)) == SKIPPED:
             kept = classes != SKIPPED
             classes, scores = classes[kept], scores[kept]

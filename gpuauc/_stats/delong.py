@@ -109,12 +109,12 @@ def _clustered_variance(
     neg_mean: float,
 ) -> float:
     xp = backend.xp
+    codes = backend.asarray(clusters.segments)
     # Whole numbers in float64 add exactly up to 2**53, and cannot overflow beyond.
-    rows, sums = (
-        xp.zeros(2 * clusters.n_segments, dtype=xp.float64, device=backend.device) for _ in range(2)
-    )
+    rows = xp.zeros(2 * clusters.n_segments, dtype=xp.float64, device=backend.device)
+    sums = xp.zeros_like(rows)
     for block, doubled in _contrast(backend, models):
-        cells = 2 * xp.astype(clusters.segments.values[block], xp.int64)
+        cells = 2 * xp.astype(codes[block], xp.int64)
         cells += xp.astype(models[0].classes[block], xp.int64)
         backend.scatter_add(rows, cells, xp.ones_like(doubled))
         backend.scatter_add(sums, cells, doubled)
