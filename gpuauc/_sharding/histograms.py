@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,9 +26,16 @@ class Histogram(NamedTuple):
     """The sums of the weights, in their dtype, if there are any."""
 
     @np.errstate(over="ignore")  # Weights that overflow are refused with the plan's totals.
+    def add(self, other: Histogram) -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            if mine is not None:
+                mine += theirs
+
     def merged(self, other: Histogram) -> Histogram:
-        weights = None if self.weights is None else self.weights + other.weights
-        return Histogram(self.rows + other.rows, weights)
+        """The sum of two on the host, which stay as they are."""
+        total = copy.deepcopy(self)
+        total.add(other)
+        return total
 
     def to_host(self, backend: Backend) -> Histogram:
         weights = None if self.weights is None else backend.to_host(self.weights)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -121,8 +120,11 @@ def _corrections(
 def _summed(sample: Sample, budget: int, count: Callable[[Rows], Histogram]) -> Histogram:
     # Each chunk's weights are summed apart, which keeps the rounding error of a huge tie small.
     with Progress("reading", sample.size) as progress:
-        parts = map(count, chunks(sample, chunk_rows(sample, budget), progress))
-        return functools.reduce(Histogram.merged, parts).to_host(sample.backend)
+        parts = chunks(sample, chunk_rows(sample, budget), progress)
+        total = count(next(parts))
+        for rows in parts:
+            total.add(count(rows))
+    return total.to_host(sample.backend)
 
 
 def _chunk_rows(sample: Sample, budget: int) -> int:
