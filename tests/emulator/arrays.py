@@ -4,6 +4,7 @@ It refuses what CuPy's refuses, and what CuPy's would silently get wrong. It cou
 bytes that CuPy's would need, and flushes float32 subnormals where CuPy's kernels do.
 """
 
+import ctypes
 import operator
 import weakref
 from types import SimpleNamespace
@@ -68,15 +69,19 @@ class ndarray:
     def set(self, arr, stream=None):
         if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
             raise TypeError("Only a numpy.ndarray of the same dtype and shape can be set")
-        if not self.host.flags.c_contiguous:
-            raise RuntimeError("Cannot set to non-contiguous array")
-        target, source = self.host, weakref.ref(arr if arr.base is None else arr.base)
-        start = arr.ctypes.data - np.frombuffer(source(), np.uint8).ctypes.data
+        if not (self.host.flags.c_contiguous and arr.flags.c_contiguous):
+            raise DeviceError("a copy to the device is not between contiguous arrays")
+        # The copy holds only the address, as a GPU does. `owner` is what keeps the bytes alive.
+        target, owner = (
+            self.host,
+            weakref.ref(arr.base if isinstance(arr.base, np.ndarray) else arr),
+        )
+        address = arr.ctypes.data
 
         def copy():
-            if source() is None:
+            if owner() is None:
                 raise DeviceError("host memory is freed before its copy to the device has ended")
-            target[...] = np.ndarray(target.shape, target.dtype, source(), start)
+            ctypes.memmove(target.ctypes.data, address, target.nbytes)
 
         (stream or get_current_stream()).enqueue(copy, self.allocation)
 
@@ -212,19 +217,19 @@ def apply(function, *args, flush=False, **kwargs):
     inputs = []
     args = unwrap(args, flush, inputs)
     kwargs = {name: unwrap(value, flush, inputs) for name, value in kwargs.items()}
-
-    def wrap(result):
-        if isinstance(result, list | tuple):
-            wrapped = [wrap(item) for item in result]
-            return result._make(wrapped) if hasattr(result, "_make") else type(result)(wrapped)
-        if not isinstance(result, np.ndarray | np.generic):
-            return result
-        result = np.asarray(result)
-        viewed = (array for array in inputs if np.may_share_memory(result, array.host))
-        return ndarray(result, next((array.allocation for array in viewed), None))
-
     with np.errstate(all="ignore"):
-        return wrap(function(*args, **kwargs))
+        return _wrap(function(*args, **kwargs), inputs)
+
+
+def _wrap(result, inputs):
+    if isinstance(result, list | tuple):
+        wrapped = [_wrap(item, inputs) for item in result]
+        return result._make(wrapped) if hasattr(result, "_make") else type(result)(wrapped)
+    if not isinstance(result, np.ndarray | np.generic):
+        return result
+    result = np.asarray(result)
+    viewed = (array for array in inputs if np.may_share_memory(result, array.host))
+    return ndarray(result, next((array.allocation for array in viewed), None))
 
 
 def _add_operators():
@@ -261,7 +266,9 @@ def empty(shape, dtype=float):
 
 
 def zeros(shape, dtype=float):
-    return ndarray(np.zeros(shape, dtype))
+    array = empty(shape, dtype)
+    array.host.fill(0)
+    return array
 
 
 def asarray(data, dtype=None):

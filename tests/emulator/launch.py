@@ -74,12 +74,13 @@ class RawKernel:
             *(self._entry, pointers.ctypes.data, ranges.ctypes.data, len(ranges), blocks, threads),
             *(shared_mem, SHARED_BYTES, _SEED * 1_000_003 + next(_launches), first_block),
         )
-        for usage in state.watchers:
-            usage.kernels.append(self._name)
         run = build.runtime().emu_launch
         run.restype = ctypes.c_char_p
         if failure := run((ctypes.c_uint64 * len(words))(*words)):
             self._fail(failure.decode())
+        for usage in state.watchers:
+            usage.kernels.append(self._name)
+            usage.global_atomics += build.runtime().emu_global_atomics()
 
     def _marshal(self, position, value, ranges):
         """The argument's bytes. The memory that it lets the kernel reach is added to `ranges`."""

@@ -76,7 +76,7 @@ alignas(16) char shared[SHARED_ARENA];
 History histories[SHARED_ARENA];
 std::vector<SharedArray> shared_arrays;
 Address static_bytes;
-std::uint64_t epoch, block_epoch;
+std::uint64_t epoch, block_epoch, global_atomics;
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void fail(const char* format, ...) {
     const int used = snprintf(message, sizeof message, "block %u, thread %u: ", block, current);
@@ -231,7 +231,7 @@ const char* emu_launch(const Launch* given) {
     message[0] = 0;
     generator.seed(launch.seed);
     shared_arrays.clear();
-    static_bytes = 0;
+    static_bytes = global_atomics = 0;
     std::vector<unsigned> order(launch.blocks - launch.first_block);
     std::iota(order.begin(), order.end(), launch.first_block);
     std::shuffle(order.begin(), order.end(), generator);
@@ -271,7 +271,14 @@ unsigned long long emu_shuffle(unsigned mask, unsigned long long value, int sour
 
 void* emu_static_shared(int id, unsigned long size) { return shared_array(id, size); }
 void* emu_dynamic_shared() { return shared_array(-1, launch.dynamic_bytes); }
-void emu_check_atomic(void* address, unsigned long size) { check(address, size, ATOMIC, size); }
+
+void emu_check_atomic(void* address, unsigned long size) {
+    check(address, size, ATOMIC, size);
+    global_atomics += Address(address) - Address(shared) >= SHARED_ARENA;
+}
+
+// In the last launch.
+unsigned long emu_global_atomics() { return global_atomics; }
 
 #define CHECK_ACCESSES(size, alignment)                                               \
     void __tsan_read##size(void* address) { check(address, size, READ, alignment); } \

@@ -9,6 +9,7 @@ import numpy as np
 
 N_DEVICES = 2
 POISON = 0xA5
+_MAP_NORESERVE = 0x4000
 _POISON_LIMIT = 2**30  # Larger arrays are zeros that take no memory until they are touched.
 
 
@@ -28,6 +29,7 @@ class Usage:
     """The name of each of our own kernels launched, in order."""
     sorts: list = field(default_factory=list)
     """The length of each call of the library's sort or argsort."""
+    global_atomics: int = 0
     base_bytes: int = 0
 
 
@@ -87,7 +89,7 @@ class Allocation:
 def poisoned(n_bytes):
     """New memory as uint8."""
     if n_bytes > _POISON_LIMIT:
-        return np.frombuffer(mmap.mmap(-1, n_bytes), np.uint8)
+        return np.frombuffer(mmap.mmap(-1, n_bytes, mmap.MAP_PRIVATE | _MAP_NORESERVE), np.uint8)
     return np.full(n_bytes, POISON, np.uint8)
 
 

@@ -51,8 +51,10 @@ struct Partial {
 struct Chunk {
     i64 index, start, stop;
 
+    // The shuffle shows the compiler that all lanes loop together.
     __device__ Chunk(i64 size, i64 length)
-        : index(first_item() / WARP), start(index * length), stop(lesser(start + length, size)) {}
+        : index(i64(blockIdx.x) * (THREADS / WARP) + __shfl_sync(ALL_LANES, thread() / WARP, 0)),
+          start(index * length), stop(lesser(start + length, size)) {}
 };
 
 // Every lane calls this. Item i is read(i), and write(i, item, upto) gets the `Partial` of the
@@ -60,7 +62,8 @@ struct Chunk {
 template <class T, int N, class Read, class Write>
 __device__ __forceinline__ Partial<T, N> scan_chunk(Chunk chunk, Read read, Write write) {
     Partial<T, N> done = {};
-    for (i64 i = chunk.start + lane(); i - lane() < chunk.stop; i += WARP) {
+    for (i64 step = chunk.start; step < chunk.stop; step += WARP) {
+        const i64 i = step + lane();
         const Item<T, N> item = i < chunk.stop ? read(i) : Item<T, N>{};
         const u32 heads = __ballot_sync(ALL_LANES, item.head);
         const u32 heads_upto = heads & (ALL_LANES >> (WARP - 1 - lane()));

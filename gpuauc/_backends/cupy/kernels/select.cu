@@ -5,9 +5,8 @@
 
 // The labels are classes. `weights` and `segments` are null where they are not wanted.
 template <class Bits>
-__global__ void __launch_bounds__(THREADS)
-select_rows(i64 size, i64 length, Partial<u64, 0>* partials, Rows rows, u64 low, u64 high,
-            u8* classes, Bits* scores, u64* weights, int* segments) {
+__global__ void select_rows(i64 size, i64 length, Partial<u64, 0>* partials, Rows rows, u64 low,
+                            u64 high, u8* classes, Bits* scores, u64* weights, int* segments) {
     const u8* const labels = static_cast<const u8*>(rows.labels);
     scan(
         size, length, partials, classes != nullptr,

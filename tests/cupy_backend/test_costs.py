@@ -1,0 +1,107 @@
+"""Host syncs, device memory and sorts, as the emulator counts them."""
+
+import numpy as np
+import pytest
+
+import gpuauc
+from gpuauc._backends.records import N_COUNTERS, Bins
+from gpuauc._inputs.dtypes import DTYPES
+from tests import targets
+from tests.contract.cases import draw_case, segmented, spoiled, weighted
+from tests.oracles import midrank_counts
+
+
+def scored(emulator, case):
+    """The usage of one plain call, whose answer is checked."""
+    labels, scores = emulator.place(case.labels), emulator.place(case.scores)
+    with emulator.watch() as usage:
+        auc = gpuauc.roc_auc_score(labels, scores)
+    n_pos, n_neg, wins, ties = midrank_counts(case.labels, case.scores)
+    assert auc == (2 * wins + ties) / (2 * n_pos * n_neg)
+    return usage
+
+
+def target_of(emulator, **limits):
+    return targets.Target("cupy", emulator.backend(**limits), emulator.place)
+
+
+@pytest.mark.parametrize("positives", [0.001, 0.01, 0.5, 0.99])
+def test_float32_takes_two_syncs_and_eight_and_a_half_bytes_a_row(emulator, rng, positives):
+    usage = scored(emulator, draw_case(rng, 100_000, "float32", "spread", positives))
+    assert usage.syncs <= 2
+    assert 4 <= usage.peak_bytes / 100_000 <= 8.5
+
+
+@pytest.mark.parametrize("positives", [0.002, 0.998])
+def test_a_rare_class_is_sorted_alone(emulator, rng, positives):
+    case = draw_case(rng, 50_000, "float32", "spread", positives)
+    assert scored(emulator, case).sorts == [np.bincount(case.labels).min()]
+
+
+@pytest.mark.parametrize("n_rows", [2**16, 2**19])
+def test_sixteen_bits_take_one_sync_no_sort_and_constant_memory(emulator, rng, n_rows):
+    usage = scored(emulator, draw_case(rng, n_rows, "float16"))
+    assert (usage.syncs, usage.sorts) == (1, [])
+    assert usage.peak_bytes < 2**20 + 1024
+
+
+@pytest.mark.parametrize("shape", ["constant", "spread", "sorted"])
+def test_busy_bins_are_counted_in_shared_memory(emulator, rng, shape):
+    """With plain global atomics there would be one for each row."""
+    target, n_rows = target_of(emulator), 300_000
+    rows = draw_case(rng, n_rows, "bfloat16", shape).rows(target)
+    with emulator.watch() as usage:
+        target.backend.rank_count(rows)
+    assert 0 < usage.global_atomics < n_rows / 20
+
+
+def test_classify_and_histogram_never_sync_even_from_the_host(emulator, rng):
+    target = target_of(emulator)
+    backend, xp = target.backend, target.backend.xp
+    case = segmented(rng, weighted(rng, draw_case(rng, 3000, "float32"), "bad"), 3, "groups")
+    with emulator.watch() as usage:
+        rows, counters = case.rows(target), xp.zeros(N_COUNTERS, dtype=xp.int64)
+        backend.classify(rows, counters)
+        backend.histogram(rows, Bins(0, 24, 256), xp.zeros((3, 256, 2)), counters)
+        values = backend.to_float64(rows.scores, 2).values
+        index = xp.astype(rows.segments.values, xp.int64)
+        backend.scatter_add(xp.zeros(3), index, xp.clip(values, -1, 1))
+        backend.segmented_cumsum(values, xp.asarray([0, 10, 3000]))
+    assert usage.syncs == 0
+
+
+def test_no_library_call_passes_the_limit(emulator, rng):
+    target = target_of(emulator, sort_items=700)
+    case = draw_case(rng, 3000, "float32")
+    with emulator.watch() as usage:
+        target.backend.rank_count(case.rows(target))
+        target.backend.placements(case.rows(target))
+        target.backend.segment_count(segmented(rng, case, 3, "columns").rows(target))
+        target.backend.tie_table(weighted(rng, case, "float64").rows(target))
+    assert max(usage.sorts) == 700
+
+
+@pytest.mark.parametrize("sort_items", [2**30, 9_000])
+@pytest.mark.parametrize("work", ["rank", "table", "weighted table"])
+@pytest.mark.parametrize("score_type", ["float32", "float64"])
+def test_bytes_per_row_is_an_upper_bound_and_not_twice_too_high(
+    emulator, rng, score_type, work, sort_items
+):
+    target, n_rows = target_of(emulator, sort_items=sort_items), 20_000
+    case = draw_case(rng, n_rows, score_type, "spread", 0.03)
+    if work == "weighted table":
+        case = case._replace(weights=np.arange(n_rows, dtype=float))  # One zero forces a copy.
+    rows, backend = case.rows(target), target.backend
+    with emulator.watch() as usage:
+        (backend.rank_count if work == "rank" else backend.tie_table)(rows)
+    stated = backend.bytes_per_row(work.split()[-1], DTYPES[score_type], case.weights is not None)
+    assert stated / 2 < usage.peak_bytes / n_rows <= stated
+
+
+def test_a_failed_allocation_is_a_memory_error_and_leaks_nothing(emulator, rng):
+    target = target_of(emulator)
+    rows = spoiled(rng, draw_case(rng, 10_000, "float32")).rows(target)
+    with emulator.memory_cap(45_000):
+        with pytest.raises(MemoryError):
+            target.backend.rank_count(rows)
+        assert target.backend.free_memory() == 45_000

@@ -1,0 +1,153 @@
+"""Devices, streams and allocators, and copies ahead of the work."""
+
+import sys
+import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import gpuauc
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT32, UINT8
+from gpuauc._inputs.read import read_numbers
+
+LABELS = np.array([1, 1, 0, 1, 0, 0, 1, 0, 0, 0], np.uint8)
+SCORES = np.arange(10, 0, -1, dtype=np.float32)
+
+
+def test_work_is_done_on_the_scores_device(emulator):
+    device = emulator.cupy.cuda.Device
+    with device(1):
+        scores = emulator.place(np.repeat(SCORES, 2))[::2]
+    for labels in (LABELS, emulator.place(LABELS)):
+        assert gpuauc.roc_auc_score(labels, scores) == 20 / 24
+        assert gpuauc.tie_table(labels, scores).pos.device == device(1)
+    assert device() == device(0)
+
+
+def test_an_object_with_only_the_cuda_array_interface(emulator):
+    scores = emulator.place(SCORES)
+    foreign = SimpleNamespace(__cuda_array_interface__=scores.__cuda_array_interface__)
+    assert gpuauc.roc_auc_score(LABELS, foreign) == 20 / 24
+
+
+def test_calls_from_several_threads(emulator):
+    scores, found = emulator.place(SCORES), []
+
+    def work():
+        found.extend(gpuauc.roc_auc_score(LABELS, scores) for _ in range(10))
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert found == [20 / 24] * 40
+
+
+class FakeTorchCuda:
+    """The names of ``torch.cuda`` that a scope uses, for a stream whose handle is 77."""
+
+    class OutOfMemoryError(RuntimeError):
+        pass
+
+    def __init__(self):
+        self.live, self.requests, self.room = {}, [], 2**30
+
+    def device(self, device):
+        return nullcontext()
+
+    def current_stream(self, device):
+        return SimpleNamespace(cuda_stream=77)
+
+    def caching_allocator_alloc(self, size, device, stream):
+        if size > self.room:
+            raise self.OutOfMemoryError("CUDA out of memory.")
+        self.requests.append((device, stream))
+        self.live[len(self.requests)] = size
+        return len(self.requests)
+
+    def caching_allocator_delete(self, mem_ptr):
+        del self.live[mem_ptr]
+
+    def memory_reserved(self):
+        return 5000
+
+    def memory_allocated(self):
+        return 2000
+
+
+class FakeTensor:
+    device = SimpleNamespace(index=1)
+
+
+@pytest.fixture
+def torch_cuda(monkeypatch):
+    cuda = FakeTorchCuda()
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=FakeTensor, cuda=cuda))
+    return cuda
+
+
+def test_a_tensors_scope_borrows_torchs_device_stream_and_allocator(emulator, torch_cuda):
+    backend, cuda = emulator.backend(), emulator.cupy.cuda
+    with emulator.memory_cap(10**6):
+        with backend.scope(Column(FakeTensor(), FLOAT32, on_gpu=True)):
+            assert (cuda.Device().id, cuda.get_current_stream().ptr) == (1, 77)
+            assert backend.free_memory() == 10**6 + 3000
+            result = backend.load(Column(LABELS, UINT8))
+            torch_cuda.room = 100
+            with pytest.raises(MemoryError, match="CUDA out of memory"):
+                backend.xp.zeros(1000)
+        assert (cuda.Device().id, cuda.get_current_stream().ptr) == (0, 0)
+        assert backend.free_memory() == 10**6 - LABELS.size
+    backend.xp.zeros(1000)
+    assert (torch_cuda.requests, torch_cuda.live) == ([(1, 77)], {1: LABELS.size})
+    del result
+    assert not torch_cuda.live
+
+
+def chunks(n_chunks, taken):
+    for i in range(n_chunks):
+        taken.append(i)
+        yield (read_numbers(np.full(1000, i, np.float32), "x"),)
+
+
+def test_load_ahead_copies_one_chunk_ahead_in_two_buffers_and_never_syncs(emulator):
+    taken = []
+    with emulator.watch() as usage:
+        for i, (column,) in enumerate(emulator.backend().load_ahead(chunks(6, taken))):
+            assert taken[-1] == min(i + 1, 5)
+            assert (column.values.host == i).all()
+    assert (usage.syncs, usage.peak_bytes) == (0, 2 * 4000)
+
+
+def test_load_ahead_copies_while_the_caller_works(emulator, monkeypatch):
+    allocate, staged = emulator.cupy.cuda.alloc_pinned_memory, threading.Semaphore(0)
+
+    def noted(size):
+        staged.release()
+        return allocate(size)
+
+    monkeypatch.setattr(emulator.cupy.cuda, "alloc_pinned_memory", noted)
+    loading = emulator.backend().load_ahead(chunks(3, []))
+    next(loading)
+    assert staged.acquire(timeout=20)
+    assert staged.acquire(timeout=20)  # The second chunk, which has not been asked for.
+    loading.close()
+    assert "gpuauc-upload" not in str(threading.enumerate())
+
+
+def test_load_ahead_passes_on_errors_and_device_columns(emulator):
+    on_device = read_numbers(emulator.place(SCORES), "x")
+
+    def source():
+        yield on_device, read_numbers(LABELS, "y")
+        yield on_device, read_numbers(LABELS, "y")
+        raise OSError("the file is gone")
+
+    loading = emulator.backend().load_ahead(source())
+    assert next(loading)[0].values is on_device.values
+    with pytest.raises(OSError, match="the file is gone"):
+        next(loading)

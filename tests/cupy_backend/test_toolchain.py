@@ -1,0 +1,84 @@
+"""What the real CuPy and NVRTC can say with no GPU."""
+
+import inspect
+import io
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from gpuauc._backends.cupy import tuning
+from gpuauc._backends.cupy.source import OPTIONS
+from tests import targets
+from tests.cupy_backend.test_scope import FakeTorchCuda
+from tests.emulator import module, namespace
+from tests.emulator.instantiations import instantiations
+
+pytestmark = pytest.mark.skipif("nvrtc" not in targets.TOOLCHAINS, reason="nvrtc is not declared")
+
+_REPORT = re.compile(
+    r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores, "
+    r"(\d+) bytes spill loads.*?Used \d+ registers([^\n]*)",
+    re.DOTALL,
+)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+def test_every_kernel_compiles_with_no_spills(architecture):
+    from cupy._core.core import assemble_cupy_compiler_options
+    from cupy.cuda import compiler
+
+    # What cupy/cuda/compiler.py adds on the way to NVRTC; it cannot get there without a driver.
+    added = ("-ftz=true", f"-arch={architecture}", "--device-as-default-execution-space")
+    assert all(flag in inspect.getsource(compiler) for flag in added[::2])
+    options = (*assemble_cupy_compiler_options(OPTIONS), *added, "--ptxas-options=-v")
+    for source, names in instantiations().items():
+        log = io.StringIO()
+        program = compiler._NVRTCProgram(source, name_expressions=names, method="cubin")
+        _, mangled = program.compile(options, log)
+        reports = {name: rest for name, *rest in _REPORT.findall(log.getvalue())}
+        assert len(reports) == len(names)
+        for name in names:
+            *local_bytes, usage = reports[mangled[name]]
+            assert local_bytes == ["0", "0", "0"], f"{name} uses local memory"
+            if name.startswith("histogram"):
+                shared_bytes = int(re.search(r"(\d+) bytes smem", usage)[1])
+                assert shared_bytes <= tuning.HISTOGRAM_STATIC_BYTES
+
+
+def public_names(stand_in):
+    return [name for name in dir(stand_in) if not name.startswith("_")]
+
+
+def assert_subset(stand_in, real):
+    for name in public_names(stand_in):
+        found = getattr(real, name)
+        if isinstance(getattr(stand_in, name), SimpleNamespace):
+            assert_subset(getattr(stand_in, name), found)
+
+
+def test_the_stand_ins_offer_nothing_that_the_real_libraries_lack():
+    import array_api_compat.cupy
+    import cupy
+    import torch
+
+    cuda = module.cupy.cuda
+    assert_subset(module.cupy, cupy)
+    assert_subset(namespace.xp, array_api_compat.cupy)
+    assert_subset(module.cupy.get_default_memory_pool(), cupy.cuda.MemoryPool)
+    assert_subset(FakeTorchCuda, torch.cuda)
+    for name, own in [("Device", set()), ("Event", {"finish"}), ("Stream", {"enqueue"})]:
+        assert set(public_names(getattr(cuda, name))) - set(dir(getattr(cupy.cuda, name))) == own
+    extra = set(public_names(module.cupy.ndarray)) - set(dir(cupy.ndarray))
+    assert extra == {"allocation", "host", "to_device", "use"}
+    assert all(hasattr(cupy.cuda.runtime, f"cudaDevAttr{key}") for key in cuda.Device().attributes)
+
+
+def test_the_backend_says_why_it_cannot_be_had(monkeypatch):
+    import cupy
+
+    from gpuauc._backends.cupy import create
+
+    monkeypatch.setattr(cupy, "__version__", "14.0.1")
+    with pytest.raises(RuntimeError, match=r"CuPy 14\.0\.1 is older than 14\.1"):
+        create()
