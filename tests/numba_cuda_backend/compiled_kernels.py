@@ -3,12 +3,18 @@
 import functools
 import re
 import subprocess
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from cuda.pathfinder import find_nvidia_binary_utility
 from numba import cuda
+from numba.cuda import codegen, dispatcher
 
+from gpuauc._backends.numba_cuda import device
+from gpuauc._backends.numba_cuda.kernels import pairs
 from gpuauc._backends.numba_cuda.tiles import THREADS
+from gpuauc._inputs.read import read_numbers
 from tests.numba_cuda_backend import driver
 from tests.numba_cuda_backend.signatures import KERNELS, signatures
 
@@ -60,3 +66,16 @@ def test_mixing_signs_would_be_noticed():
 
     ptx, _ = cuda.compile_ptx(mixed, (cuda.int64[::1], cuda.uint64[::1]), cc=OLDEST)
     assert "add.f64" in float_instructions(ptx)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_small_launch_passes_through_numbas_dispatcher_with_no_warning(monkeypatch):
+    grids, loaded = [], SimpleNamespace(module=None, kernel=None)
+    monkeypatch.setattr(codegen.CUDACodeLibrary, "get_cufunc", lambda library: loaded)
+    monkeypatch.setattr(dispatcher._Kernel, "initialize_once", lambda kernel, module: None)
+    monkeypatch.setattr(dispatcher, "launch", lambda stream, config, *_: grids.append(config.grid))
+    monkeypatch.setattr(KERNELS["_place_sorted"], "_cache", dispatcher.NullCache())
+    with device.scope(read_numbers([0], "x")):
+        one, none = device.upload(np.zeros(1, np.int64)), device.empty(0, np.int64)
+        pairs.place_sorted(one, one, none, one)
+    assert grids == [(128, 1, 1)]

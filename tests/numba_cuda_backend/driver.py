@@ -204,6 +204,9 @@ class Foreign:
     def __getitem__(self, index):
         return Foreign(self.values[index])
 
+    def __setitem__(self, index, values):
+        self.values[index] = values
+
     def write_later(self, values):
         """Queue a write on this array's stream."""
         stream = self.__cuda_array_interface__.get("stream") or 1

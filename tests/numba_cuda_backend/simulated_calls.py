@@ -56,6 +56,13 @@ def test_multiclass(backend, place, rng):
         assert got == pytest.approx(metrics.roc_auc_score(labels, scores, multi_class=way))
 
 
+def test_named_classes(backend, place, rng):
+    labels, scores = rng.integers(0, 3, 40) * 5, rng.dirichlet([1] * 3, 40).astype(np.float16)
+    options = {"multi_class": "ovr", "labels": [0, 5, 10], "average": None}
+    got = gpuauc.roc_auc_score(place(labels), place(scores), **options, backend=backend)
+    assert got.tolist() == [exact_auc(labels == 5 * c, scores[:, c]) for c in range(3)]
+
+
 def test_groups_and_statistics(backend, place, rows, rng):
     groups, rival = rng.integers(0, 4, 90).astype(np.int8), rng.integers(0, 50, 90).astype(np.int8)
     for function, more in [(gpuauc.grouped_auc, groups), (gpuauc.compare_auc, rival)]:

@@ -5,7 +5,8 @@ a block's threads are greenlets. It is also stricter than a GPU:
 
 - blocks, and threads between barriers, run in a seeded random order; a divergent barrier fails;
 - shared and local memory start poisoned, and a negative index or a value that does not fit fails;
-- arguments are typed and marshalled by numba-cuda, and must match a signature that CI compiles.
+- arguments are typed and marshalled by numba-cuda, and must match a signature that CI compiles;
+- a device array does not turn into a NumPy array by itself.
 """
 
 import collections
@@ -18,6 +19,7 @@ from types import SimpleNamespace
 import greenlet
 import numpy as np
 from numba.cuda import dispatcher
+from numba.cuda.cudadrv.devicearray import DeviceNDArray
 from numba.cuda.simulator import kernel as simulated
 from numba.cuda.simulator import kernelapi
 
@@ -114,11 +116,16 @@ def _launch(kernel, arguments, config):
         run[config.griddim, config.blockdim](*map(_in_kernel, arguments))
 
 
+def _refuse_silent_copy(*_, **__):
+    raise AssertionError("a Numba device array was handed to NumPy; use backend.asarray")
+
+
 def install():
     """For the rest of the process, in which no kernel can then be compiled."""
     driver.install()
     dispatcher.CUDADispatcher.call = _launch
     dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
+    DeviceNDArray.__array__ = _refuse_silent_copy
     simulated.BlockManager = _Block
     kernelapi.threading = SimpleNamespace(current_thread=greenlet.getcurrent)
     kernelapi.FakeCUDAShared.array = _shared_array

@@ -41,7 +41,8 @@ class NumbaCudaBackend(HostBackend):
         return device.scope(anchor)
 
     def load(self, column: Column) -> Column:
-        return column._replace(values=bits_of(column), on_gpu=True, missing=None)
+        values = device.as_own(bits_of(column).view(column.dtype.storage))
+        return column._replace(values=values, on_gpu=True, missing=None)
 
     def asarray(self, column: Column) -> HostArray:
         if isinstance(column.values, np.ndarray):

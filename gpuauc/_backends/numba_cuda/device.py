@@ -56,8 +56,12 @@ def _stream(handle: int) -> Any:
     return cuda.legacy_default_stream() if is_default else cuda.external_stream(handle)
 
 
+def as_own(array: Array) -> Array:
+    """Mark a contiguous 1-D array as being in this scope's stream order, as `empty`'s are."""
+    return array.bind(_scope.get().stream)
+
+
 def is_own(array: Array) -> bool:
-    """Whether this scope allocated the array, which is then contiguous and in stream order."""
     return getattr(array, "stream", None) is _scope.get().stream
 
 
