@@ -31,8 +31,9 @@ from gpuauc._stats.inference import (
 )
 from gpuauc._stats.polyline import from_host, run_ends
 
-# Rows are drawn from this many at a time, so that their counts stay in cache.
-_PIECE = 2**16
+# Rows are drawn from this many at a time: a power of two, at most 2**16. With longer pieces, the
+# allocator hands each resample's arrays back to the system, and page faults double the time.
+_PIECE = 2**14
 # A binomial draw for an entry costs about as much as drawing this many rows one by one.
 _ROWS_PER_BINOMIAL = 12
 
@@ -129,6 +130,7 @@ class _RowSampler:
         cuts = backend.to_host(xp.searchsorted(marks, from_host(backend, starts))).tolist()
         self._spans = [slice(*span) for span in itertools.pairwise([*cuts, self._n_marks])]
         self._marks = [marks[span] - i * _PIECE for i, span in enumerate(self._spans)]
+        self._ones = xp.ones(0, dtype=xp.int64, device=backend.device)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """`count` resamples. More than one only if the rows are a single piece."""
@@ -139,17 +141,32 @@ class _RowSampler:
         for length, share, span, marks in zip(
             self._lengths.tolist(), shares, self._spans, self._marks, strict=True
         ):
-            # Each resample has a slot for each row, after an empty one that starts its sums.
-            slots = rng.integers(1, length + 1, (count, share))
-            if count > 1:
-                slots += np.arange(count)[:, None] * (length + 1)
-            index = from_host(backend, slots.reshape(-1))
-            drawn = xp.zeros(count * (length + 1), dtype=xp.int64, device=backend.device)
-            backend.scatter_add(drawn, index, xp.ones_like(index))
-            running = xp.reshape(xp.cumulative_sum(drawn), (count, -1))
-            out[:, span] = xp.take(running, marks, axis=1) + (before - running[:, :1])
+            running = xp.cumulative_sum(self._times_drawn(rng, length, count, share))
+            running = xp.reshape(running, (count, -1))
+            found = xp.take(running, marks, axis=1)
+            found += before - running[:, :1]
+            out[:, span] = found
             before += share
         return out
+
+    def _times_drawn(self, rng: np.random.Generator, length: int, count: int, share: int) -> Array:
+        """For each resample in turn: a 0, then how many of `share` draws hit each row."""
+        backend, xp = self._backend, self._backend.xp
+        if length == _PIECE:
+            # A power of two takes bare random bits, several times faster than bounded integers.
+            words = rng.integers(2**64, size=share // 4 + 1, dtype=np.uint64)
+            rows = (words.view(np.uint16)[:share] & (_PIECE - 1)).astype(np.int64)
+        else:
+            rows = rng.integers(length, size=(count, share))
+            if count > 1:
+                rows += np.arange(count)[:, None] * (length + 1)
+        if rows.size > self._ones.shape[0]:
+            self._ones = xp.ones(rows.size, dtype=xp.int64, device=backend.device)
+        times = xp.zeros(count * (length + 1), dtype=xp.int64, device=backend.device)
+        backend.scatter_add(
+            times[1:], from_host(backend, rows.reshape(-1)), self._ones[: rows.size]
+        )
+        return times
 
 
 class _EntrySampler:

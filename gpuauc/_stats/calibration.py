@@ -16,6 +16,8 @@ from gpuauc._stats.polyline import from_host, run_ends
 
 # Stands for infinity among the knots, so that the distance between any two is finite.
 _FARTHEST = float(np.finfo(np.float64).max / 2)
+# A sigmoid over a narrower range of scores could have a slope beyond float64.
+_NARROWEST = 1e-290
 
 
 class Isotonic(NamedTuple):
@@ -38,7 +40,7 @@ class Isotonic(NamedTuple):
         backend.scatter_add(pos, run, table.pos)
         backend.scatter_add(neg, run, table.neg)
         pos, rows = backend.to_host(pos), backend.to_host(pos + neg)
-        fit = isotonic_regression(pos / rows, weights=rows / rows.max(), increasing=False)
+        fit = isotonic_regression(pos / rows, weights=rows, increasing=False)
 
         # Each level stretch has a knot at its first entry and one at its last.
         last = backend.to_host(xp.take(ends, from_host(backend, fit.blocks[1:] - 1)))
@@ -72,8 +74,11 @@ class Platt(NamedTuple):
         from scipy.optimize import minimize
 
         xp = backend.xp
-        if any(math.isinf(float(table.scores[end])) for end in (0, -1)):
-            raise ValueError("y_score has an infinite value, which only method='isotonic' can fit.")
+        highest, lowest = float(table.scores[0]), float(table.scores[-1])
+        if not math.isfinite(highest - lowest) or 0 < highest - lowest < _NARROWEST:
+            raise ValueError(
+                f"y_score runs from {lowest} to {highest}, which only method='isotonic' can fit."
+            )
         n_pos, n_neg = class_totals(backend, table)
         # Targets just inside 0 and 1 keep the slope finite when the classes are separated.
         high_target, low_target = (n_pos + 1) / (n_pos + 2), 1 / (n_neg + 2)

@@ -69,7 +69,7 @@ class Estimate(NamedTuple):
 
 
 def check_confidence_level(level: float) -> float:
-    if not 0 < real(level, "confidence_level") < 1:
+    if not 0 < 1 - real(level, "confidence_level") < 1:
         raise ValueError(f"confidence_level must be in (0, 1), such as 0.95, got {level!r}.")
     return float(level)
 

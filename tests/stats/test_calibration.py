@@ -160,6 +160,9 @@ def test_refusals():
         gpuauc.calibrate([0, 1], [1, 2], method="sigmoid")
     with pytest.raises(ValueError, match="no negative rows, and calibration needs both"):
         gpuauc.calibrate([1, 1], [1, 2])
+    for low, high in [(-1e308, 1e308), (0.0, 1e-310)]:
+        with pytest.raises(ValueError, match=r"y_score runs from .* only method='isotonic'"):
+            gpuauc.calibrate([0, 1], [low, high], method="platt")
     with pytest.raises(TypeError, match=r"made by gpuauc\.calibrate"):
         gpuauc.Calibrator()
     fitted = gpuauc.calibrate([0, 1], [1, 2])
