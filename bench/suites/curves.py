@@ -63,7 +63,7 @@ def run(bench: Bench) -> None:
 
 
 def run_gpu(bench: Bench, device: str = "cuda", backend: str = "cupy") -> None:
-    """Tensors on the device, beside torchmetrics. The NumPy backend gives the reference answers."""
+    """Tensors on the device, beside torchmetrics. The CPU gives the reference answers."""
     import torch
     from torchmetrics.functional import classification as peer
 
@@ -75,8 +75,11 @@ def run_gpu(bench: Bench, device: str = "cuda", backend: str = "cupy") -> None:
             work,
             lambda: float(call(*tensors, backend=backend)),
             {"torchmetrics": lambda: float(theirs(preds, target))} if theirs else {},
-            expected=call(*arrays, backend="numpy"),
+            expected=call(*arrays, backend="numba"),
         )
+
+    def mean_tpr(y_true: Any, y_score: Any, backend: str) -> Any:
+        return gpuauc.roc_curve(y_true, y_score, drop_intermediate=False, backend=backend)[1].mean()
 
     # Probabilities, since torchmetrics squashes any other scores before it ranks them.
     labels, scores, weights, groups = _binary(bench, data.probabilities)
@@ -89,9 +92,7 @@ def run_gpu(bench: Bench, device: str = "cuda", backend: str = "cupy") -> None:
     )
     race(
         f"roc_curve with every point, {rows}",
-        lambda y, s, backend: gpuauc.roc_curve(y, s, drop_intermediate=False, backend=backend)[
-            1
-        ].mean(),
+        mean_tpr,
         [labels, scores],
         lambda preds, target: peer.binary_roc(preds, target, validate_args=False)[1].mean(),
     )

@@ -5,27 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-import numpy as np
-
+from gpuauc._api.aligned import align, match_samples
 from gpuauc._api.arguments import not_among, read_columns
 from gpuauc._api.segmented import segment_aucs, segmented_bytes
 from gpuauc._backends.contract import Backend
-from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import Array
+from gpuauc._inputs.dtypes import INT64, Array
 from gpuauc._inputs.read import read_labels
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.averages import Averager
 from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.segments import PerSegment
-from gpuauc._sample.missing import complete_rows
 from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample, check_same_rows
-from gpuauc._sample.sample import _flat as flat
 from gpuauc._sharding.budget import require_memory
 
 Weighting: TypeAlias = Literal["size", "uniform", "positives", "pairs"]
 
 _ID_BYTES = 12  # A row's id as it is loaded, and its segment.
+_GROUP_BYTES = 96  # A group's counts and results, and the terms of the mean.
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,17 +85,21 @@ def grouped_auc(
     rule = Rule.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
     ids = read_labels(groups, "groups")
-    # Nulls are held back, so that the ids lose the same rows.
-    sample = Sample.of(
-        truth._replace(missing=None), scores._replace(missing=None), weights, rule, backend
-    )
+    (sample,) = match_samples(truth, [scores], weights, rule, backend)
     chosen, origin = sample.backend, Origin.of(y_score)
-    n_bytes = sample.size * (segmented_bytes(sample) + _ID_BYTES)
-    with sample.scope():
+    # The ids are sorted first, then the scores beside each row's segment.
+    numbering = chosen.bytes_per_row("table", INT64, weighted=False)
+    row_bytes = _ID_BYTES + max(numbering, segmented_bytes(sample, by_table=weights is not None))
+
+    def require_room(n_groups: int) -> None:
+        n_bytes = sample.size * row_bytes + n_groups * _GROUP_BYTES
         require_memory(chosen, n_bytes, "grouped_auc", "Pass some of the groups at a time")
-        ids = _for_each_score(chosen, ids, scores)
-        sample, ids = _complete(sample._replace(labels=truth, scores=scores), ids)
+
+    with sample.scope():
+        require_room(1)
+        (sample,), ids = align([sample], ids)
         numbered = number_ids(chosen, ids)
+        require_room(numbered.n_segments)
         found = segment_aucs(sample, numbered.n_segments, numbered.segments)
         averager = Averager(chosen, "AUC", skip_undefined=True, kind="group")
         return GroupedAUC(
@@ -108,38 +108,6 @@ def grouped_auc(
             origin.restore(numbered.ids) if ids.categories is None else numbered.ids,
             *map(origin.restore, found),
         )
-
-
-def _for_each_score(backend: Backend, ids: Column, scores: Column) -> Column:
-    if ids.shape != scores.shape[:1] or len(scores.shape) == 1:
-        check_same_rows(scores, ids, "id")
-        return ids
-    along_first = (-1, *[1] * (len(scores.shape) - 1))
-    values = backend.xp.reshape(backend.asarray(ids), along_first)
-    missing = ids.missing
-    if missing is not None:
-        missing = np.broadcast_to(missing.reshape(along_first), scores.shape)
-    return ids._replace(
-        values=backend.xp.broadcast_to(values, scores.shape), on_gpu=backend.on_gpu, missing=missing
-    )
-
-
-def _complete(sample: Sample, ids: Column) -> tuple[Sample, Column]:
-    """Drop or refuse the rows with a missing value, but for NaNs that the kernels will refuse."""
-    backend, truth, scores, weights, rule = sample
-    columns = [truth, scores, ids]
-    has_nulls = any(column.missing is not None for column in columns)
-    if not (has_nulls or rule.nan_policy == "omit" or ids.dtype.kind == "f"):
-        return sample, ids
-    truth, scores, ids, *rest = complete_rows(
-        backend,
-        [flat(backend, column) for column in columns],
-        rule.nan_policy,
-        along=[backend.load(weights)] if weights else [],
-    )
-    if not ids.size:
-        raise ValueError("y_true, y_score and groups have no rows without a missing value.")
-    return Sample(backend, truth, scores, rest[0] if rest else None, rule), ids
 
 
 def _group_weights(backend: Backend, found: PerSegment, weighting: Weighting) -> Array | None:

@@ -33,23 +33,27 @@ def segment_aucs(
         )
     longest = sample.size if segments is not None else sample.size // n_segments
     if method == "trapezoid" or span or sample.weights or longest > MAX_SEGMENT_ROWS:
-        return table_aucs(backend, _run(sample, backend.tie_table, n_segments, segments), span)
-    return counted_aucs(backend, _run(sample, backend.segment_count, n_segments, segments))
+        return table_aucs(
+            backend, run_segmented(sample, backend.tie_table, n_segments, segments), span
+        )
+    return counted_aucs(backend, run_segmented(sample, backend.segment_count, n_segments, segments))
 
 
 def segment_average_precisions(sample: Sample, n_segments: int) -> PerSegment:
     backend = sample.backend
-    return table_average_precisions(backend, _run(sample, backend.tie_table, n_segments, None))
+    return table_average_precisions(
+        backend, run_segmented(sample, backend.tie_table, n_segments, None)
+    )
 
 
-def segmented_bytes(sample: Sample) -> float:
-    """The most that the functions here allocate for a row."""
+def segmented_bytes(sample: Sample, by_table: bool = True) -> float:
+    """The most that the functions here allocate for a row. Plain unweighted AUCs need no table."""
     backend, dtype = sample.backend, key_dtype(sample)
     sorting = backend.bytes_per_row("table", dtype, sample.weights is not None)
-    return load_bytes(sample) + max(sorting, entry_bytes(dtype) + 8 * _TEMPORARIES)
+    return load_bytes(sample) + max(sorting, by_table * (entry_bytes(dtype) + 8 * _TEMPORARIES))
 
 
-def _run(
+def run_segmented(
     sample: Sample, primitive: Callable[[Rows], Result], n_segments: int, segments: Column | None
 ) -> Result:
     if n_segments > MAX_SEGMENTS:

@@ -83,6 +83,3 @@ def exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: in
             for j in range(0, right_max.bit_length(), _LIMB_BITS):
                 total += int(xp.sum(limb * ((right[block] >> j) & mask))) << (i + j)
     return total
-
-
-_exact_dot = exact_dot

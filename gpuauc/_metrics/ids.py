@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuauc._backends.contract import Backend
@@ -10,8 +12,9 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT32, INT64, Array
 from gpuauc._metrics.running import blocks
 
-_SLOTS_PER_ID = 8  # One id in eight or nine then shares its slot.
-_ROUNDS = 3
+_SLOTS_PER_ID = 4  # Or up to twice as many. At most about a fifth of the ids then share a slot.
+# Odd, with no pattern in their bits: the fractions of the roots of 2, 3, 5, 7 and 11, times 2**63.
+_MULTIPLIERS = tuple(math.isqrt(prime << 126) % 2**63 | 1 for prime in (2, 3, 5, 7, 11))
 _CACHED_IDS = 2**10  # So few ids are found as quickly by bisection.
 
 
@@ -54,34 +57,56 @@ def _whole_numbers(backend: Backend, column: Column) -> Column:
     return Column(xp.astype(values, xp.int64), INT64, column.name, backend.on_gpu)
 
 
-def _places(backend: Backend, distinct: Array, values: Array, rounds: int = _ROUNDS) -> Array:
+def _places(backend: Backend, distinct: Array, values: Array) -> Array:
     """The int32 index in `distinct`, which rises, of each of `values`."""
     xp = backend.xp
-    count = distinct.shape[0]
-    if backend.on_gpu or count <= _CACHED_IDS or not rounds:
-        return xp.astype(xp.searchsorted(distinct, values), xp.int32)
+    find = _finder(backend, distinct, () if backend.on_gpu else _MULTIPLIERS)
+    places = xp.empty(values.shape[0], dtype=xp.int32, device=backend.device)
+    for block in blocks(backend, values.shape[0]):
+        places[block] = find(values[block])
+    return places
 
-    # On the host, bisection misses the cache at most of its steps, and a table of slots misses it
-    # once. Every value is among the ids, so one that has a slot to itself needs no comparison.
-    wide = xp.astype(distinct, xp.int64)
-    lowest, extent = wide[0], int(distinct[-1]) - int(distinct[0]) + 1
-    n_slots = min(extent, _SLOTS_PER_ID * count + 1)
+
+def _finder(
+    backend: Backend, distinct: Array, multipliers: tuple[int, ...]
+) -> Callable[[Array], Array]:
+    """A function that gives the int32 index of values that are all among `distinct`.
+
+    On the host, bisection misses the cache at most of its steps, and a table of slots misses it
+    once. An id with a slot to itself needs no comparison. The others go on to a smaller table,
+    hashed by the next multiplier, and in the end to bisection.
+    """
+    xp = backend.xp
+    count = distinct.shape[0]
+    if count <= _CACHED_IDS or not multipliers:
+        return lambda values: xp.astype(xp.searchsorted(distinct, values), xp.int32)
+
+    bits = (_SLOTS_PER_ID * count).bit_length()
+    lowest, extent = xp.astype(distinct[:1], xp.int64), int(distinct[-1]) - int(distinct[0]) + 1
 
     def slots(ids: Array) -> Array:
         ids = xp.astype(ids, xp.int64, copy=False)
-        return ids - lowest if n_slots == extent else ids % n_slots
+        if extent <= 2**bits:
+            return ids - lowest
+        # The product wraps, and its top bits depend on every bit of the id.
+        return ((ids * multipliers[0]) >> (64 - bits)) + 2 ** (bits - 1)
 
     # An id adds its index plus `count` to its slot, so a shared slot holds over twice `count`.
-    sums = xp.zeros(n_slots, dtype=xp.int64, device=backend.device)
-    backend.scatter_add(sums, slots(wide), xp.arange(count, 2 * count, device=backend.device))
-    owners = xp.astype(xp.clip(sums - count, 0, count), xp.int32)
-    places = xp.empty(values.shape[0], dtype=xp.int32, device=backend.device)
-    for block in blocks(backend, values.shape[0]):
-        places[block] = xp.take(owners, slots(values[block]))
+    own_slots = slots(distinct)
+    sums = xp.zeros(min(extent, 2**bits), dtype=xp.int64, device=backend.device)
+    backend.scatter_add(sums, own_slots, xp.arange(count, 2 * count, device=backend.device))
+    sums -= count
+    owners = xp.astype(xp.clip(sums, 0, count), xp.int32)
+    crowded = xp.nonzero(xp.take(owners, own_slots) == count)[0]
+    if not crowded.shape[0]:
+        return lambda values: xp.take(owners, slots(values))
+    find_crowded = _finder(backend, xp.take(distinct, crowded), multipliers[1:])
+    crowded = xp.astype(crowded, xp.int32)
 
-    crowded = xp.nonzero(xp.take(owners, slots(wide)) == count)[0]
-    if crowded.shape[0]:
+    def find(values: Array) -> Array:
+        places = xp.take(owners, slots(values))
         unplaced = places == count
-        among = _places(backend, xp.take(distinct, crowded), values[unplaced], rounds - 1)
-        places[unplaced] = xp.take(xp.astype(crowded, xp.int32), among)
-    return places
+        places[unplaced] = xp.take(crowded, find_crowded(xp.take(values, xp.nonzero(unplaced)[0])))
+        return places
+
+    return find

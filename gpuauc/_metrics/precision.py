@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.running import Steps, class_totals, steps
+from gpuauc._metrics.running import class_totals, running_sums
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 
@@ -16,18 +18,19 @@ def precision_sum(
 
     The table may be one range of scores, below rows that total `pos_above` and `neg_above`.
     """
-    total = 0.0
-    for block in steps(backend, table):
+    xp, total = backend.xp, 0.0
+    sides = running_sums(backend, table.pos), running_sums(backend, table.neg)
+    for (block, tp), (_, fp) in zip(*sides, strict=True):
         if pos_above or neg_above:
-            block = block._replace(tp=block.tp + pos_above, fp=block.fp + neg_above)
-        total += float(backend.xp.sum(precision_terms(block)))
+            tp, fp = _floats(xp, tp) + pos_above, _floats(xp, fp) + neg_above
+        total += float(xp.sum(precision_terms(xp, table.pos[block], tp, fp)))
     return total
 
 
-def precision_terms(block: Steps) -> Array:
-    """Each step's positives times its precision."""
-    terms = block.tp / (block.tp + block.fp)
-    terms *= block.pos
+def precision_terms(xp: Any, pos: Array, tp: Array, fp: Array) -> Array:
+    """Each entry's positives times the precision at its score."""
+    terms = _floats(xp, tp) / _floats(xp, tp + fp)
+    terms *= _floats(xp, pos)
     return terms
 
 
@@ -42,3 +45,7 @@ def average_precision_of_sum(total: float, total_pos: float) -> float:
 def table_average_precision(backend: Backend, table: Table) -> float:
     total_pos, _ = class_totals(backend, table)
     return average_precision_of_sum(precision_sum(backend, table), total_pos)
+
+
+def _floats(xp: Any, array: Array) -> Array:
+    return xp.astype(array, xp.float64, copy=False)

@@ -66,7 +66,8 @@ def table_average_precisions(backend: Backend, table: Table) -> PerSegment:
     """Each segment's average precision: 0 with no positives, as in scikit-learn."""
 
     def precisions(segments: _Segments) -> PerSegment:
-        totals = segments.sums(precision_terms(segments.steps))
+        pos, _, tp, fp = segments.steps
+        totals = segments.sums(precision_terms(backend.xp, pos, tp, fp))
         return segments.with_values(totals / _or_one(backend.xp, segments.n_pos))
 
     return joined(backend, map(precisions, _batches(backend, table)))

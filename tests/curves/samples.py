@@ -4,23 +4,12 @@ import warnings
 from contextlib import contextmanager
 
 import numpy as np
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
 
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES
 
 # Sums of a few dozen float64 terms, added in another order than the oracle's.
 TOLERANCE = 1e-12
-
-properties = settings(
-    max_examples=30,
-    deadline=None,
-    derandomize=True,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-seeds = st.integers(0, 2**32 - 1)
 
 
 def tied_scores(rng, shape, dtype=None):
@@ -62,7 +51,7 @@ def call(target, function, *arrays, **options):
 
 
 def to_host(target, array):
-    if isinstance(array, np.ndarray | float):
+    if isinstance(array, np.ndarray | float | int):
         return array
     dtype = DTYPES[str(array.dtype).rpartition(".")[2]]
     backend = target.backend

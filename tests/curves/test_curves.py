@@ -9,14 +9,13 @@ from tests.curves.samples import (
     assert_close,
     both_labels,
     call,
-    properties,
     quietly,
-    seeds,
     some_labels,
     some_weights,
     tied_scores,
     to_host,
 )
+from tests.curves.strategies import properties, seeds
 
 CURVES = ["roc_curve", "precision_recall_curve", "det_curve", "confusion_matrix_at_thresholds"]
 each_curve = pytest.mark.parametrize("name", CURVES)

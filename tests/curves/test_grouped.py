@@ -12,18 +12,17 @@ from gpuauc._backends.records import SegmentCounts, Tally
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64
 from gpuauc._inputs.read import read_labels
-from gpuauc._metrics.ids import number_ids
+from gpuauc._metrics.ids import _MULTIPLIERS, number_ids
 from gpuauc._metrics.segments import counted_aucs
 from tests.curves.samples import (
     assert_close,
     both_labels,
     call,
-    properties,
-    seeds,
     some_weights,
     tied_scores,
     to_host,
 )
+from tests.curves.strategies import properties, seeds
 
 WEIGHTINGS = {
     "size": lambda pos, neg: pos + neg,
@@ -84,7 +83,7 @@ def test_groups_are_scored_as_scikit_learn_scores_each(target, seed):
     "pool",
     [
         np.arange(3000) - 1000,
-        np.arange(3000) * (8 * 3000 + 1),  # Multiples of the number of slots, so all share one.
+        np.arange(3000, dtype=np.uint64) * pow(_MULTIPLIERS[0], -1, 2**64),  # All in one slot.
         np.arange(3000, dtype=np.uint64) + np.uint64(2**63 - 1500),
         np.arange(-30_000, 30_000, 20, dtype=np.int16),
         np.random.default_rng(0).integers(0, 2**64, 20_000, np.uint64),

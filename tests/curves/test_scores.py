@@ -15,14 +15,13 @@ from tests.curves.samples import (
     assert_close,
     both_labels,
     call,
-    properties,
     quietly,
-    seeds,
     some_labels,
     some_weights,
     tied_scores,
     to_host,
 )
+from tests.curves.strategies import properties, seeds
 from tests.oracles import exact_auc
 
 each_score = pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score"])

@@ -16,11 +16,10 @@ from tests.curves.samples import (
     TOLERANCE,
     both_labels,
     call,
-    properties,
-    seeds,
     some_weights,
     tied_scores,
 )
+from tests.curves.strategies import properties, seeds
 
 # From R's pROC 1.18.0, with direction="<": auc(partial.auc=...), raw and by McClish's formula, over
 # each of RANGES; then coords(best.method="youden") as the lowest score called positive, TP and FP.
