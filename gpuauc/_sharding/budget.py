@@ -75,11 +75,6 @@ def work_bytes(backend: Backend, work: Work, dtype: DType, weighted: bool) -> fl
     return max(scratch, entry_bytes(dtype) + 8 * (9 if backend.on_gpu else 3))
 
 
-def range_bytes(backend: Backend, work: Work, dtype: DType, weighted: bool) -> float:
-    """What a row of a key range takes, gathered and then counted."""
-    return selected_bytes(dtype, weighted) + work_bytes(backend, work, dtype, weighted)
-
-
 def metric_work(metric: Metric, weighted: bool) -> Work:
     """What `count_range` does."""
     return "rank" if metric == "auc" and not weighted else "table"

@@ -34,7 +34,7 @@ def _views(columns: tuple[Column, ...], max_rows: int) -> Iterator[tuple[Column,
 
 def _item(column: Column, index: int) -> Column:
     """One item of the first axis, without the axes of length 1 in which columns may differ."""
-    values = column.values[index, ...]
+    values = column.values[index]
     while values.shape[0] == 1:
-        values = values[0, ...]
+        values = values[0]
     return column._replace(values=values)

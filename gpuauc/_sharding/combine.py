@@ -13,31 +13,18 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.numpy import NumpyBackend
+from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import Counts, Rows, Table
 from gpuauc._metrics.area import auc_of_counts, count_table_pairs, table_auc
 from gpuauc._metrics.precision import average_precision_of_sum, precision_sum
 from gpuauc._metrics.running import class_totals
-from gpuauc._sharding.plan import Plan
+from gpuauc._sharding.plan import KeyRange, Plan
 from gpuauc._sharding.rows import changed_rows_error
 
 Metric: TypeAlias = Literal["auc", "average_precision"]
 
 _HOST = NumpyBackend()
 _WEIGHT_TOLERANCE = 1e-6  # Far more than summing the same weights in another order can change.
-
-
-class KeyRange(NamedTuple):
-    """One range of a `Plan`, in Python numbers."""
-
-    low: int
-    high: int
-    n_rows: int
-    pos: float
-    neg: float
-    pos_above: float
-    neg_above: float
-    """The totals of all higher ranges. The four totals are ints, unless the weights are floats."""
 
 
 class Correction(NamedTuple):
@@ -54,9 +41,7 @@ def open_ranges(plan: Plan, metric: Metric) -> list[KeyRange]:
     is_open = (plan.low < plan.high) & (plan.n_rows > 1) & (plan.pos > 0)
     if metric == "auc":
         is_open &= plan.neg > 0
-    above = (np.concatenate(([0], np.cumsum(totals)))[:-1] for totals in (plan.pos, plan.neg))
-    fields = (field[is_open].tolist() for field in (*plan, *above))
-    return [KeyRange(*values) for values in zip(*fields, strict=True)]
+    return plan.ranges(is_open)
 
 
 def plan_totals(plan: Plan) -> tuple[float, float]:

@@ -1,10 +1,10 @@
-"""One sample within a memory budget: a pass to plan, then a pass to gather each key range."""
+"""One sample within a memory budget: a pass to plan, then passes that gather key ranges."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from gpuauc._backends.records import Bins, Counts, Rows, Tally
 from gpuauc._memory import format_bytes
@@ -17,21 +17,23 @@ from gpuauc._sharding.budget import (
     key_dtype,
     load_bytes,
     metric_work,
-    range_bytes,
     selected_bytes,
+    work_bytes,
 )
 from gpuauc._sharding.chunks import chunks
-from gpuauc._sharding.combine import Correction, KeyRange, Metric
+from gpuauc._sharding.combine import Metric
 from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import Plan, plan_ranges
-from gpuauc._sharding.rows import join
+from gpuauc._sharding.plan import KeyRange, plan_ranges
+from gpuauc._sharding.rows import RowBuffer, partition
 
 logger = logging.getLogger("gpuauc")
 
+Result = TypeVar("Result")
+
 # Long enough to repay starting threads or a launch, and short enough to notice Ctrl-C.
 _CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 2**23, 2**25
-# The rest of the budget is for the gathered range, whose size sets the number of passes.
-_CHUNK_SHARE = 1 / 8
+# The rest of the budget is for the gathered ranges, whose size sets the number of passes.
+_CHUNK_SHARE = 1 / 12
 
 
 class Survey(NamedTuple):
@@ -59,62 +61,74 @@ def survey(sample: Sample, budget: int) -> Survey:
     return sample.checked(read)
 
 
-def make_plan(found: Survey, work: Work, budget: int) -> Plan:
-    sample, backend = found.sample, found.sample.backend
-    dtype, weighted = key_dtype(sample), sample.weights is not None
-    row_bytes = range_bytes(backend, work, dtype, weighted)
-    room = budget - _chunk_rows(sample, budget) * _chunk_bytes(sample)
+class Shards:
+    """A surveyed sample, cut into key ranges on each of which `work` fits in the budget."""
 
-    def refine(windows: Sequence[Bins]) -> Histogram:
-        return _summed(sample, budget, lambda rows: count_windows(backend, rows, windows))
+    def __init__(self, sample: Sample, work: Work, budget: int) -> None:
+        sample, first, self.tally = survey(sample, budget)
+        self._sample, self._budget = sample, budget
+        backend, dtype, weighted = sample.backend, key_dtype(sample), sample.weights is not None
+        held, scratch = selected_bytes(dtype, weighted), work_bytes(backend, work, dtype, weighted)
+        # A pass may mean reading a disk or crossing a bus. Where counting a row takes many times
+        # its size, one pass therefore gathers several ranges, which share that scratch space.
+        self._ranges_per_pass = max(int(scratch / held), 1)
+        room = budget - _chunk_rows(sample, budget) * _chunk_bytes(sample)
+        max_rows = int(room / (self._ranges_per_pass * held + scratch))
 
-    return plan_ranges(found.histogram, refine, dtype, max(int(room / row_bytes), MIN_ROWS))
+        def refine(windows: Sequence[Bins]) -> Histogram:
+            return _summed(sample, budget, lambda rows: count_windows(backend, rows, windows))
 
+        self.plan = plan_ranges(first, refine, dtype, max(max_rows, MIN_ROWS))
 
-def gather(
-    sample: Sample, low: int, high: int, n_rows: int, budget: int, progress: Progress
-) -> Rows:
-    """One pass for the rows of one range."""
-    parts = chunks(sample, chunk_rows(sample, budget), progress)
-    return join(sample.backend, (sample.backend.select(rows, low, high) for rows in parts), n_rows)
+    def map(
+        self, function: Callable[[Rows, KeyRange], Result], ranges: Sequence[KeyRange]
+    ) -> list[Result]:
+        """Call `function` on the rows of each range in turn."""
+        step = self._ranges_per_pass
+        batches = [ranges[start : start + step] for start in range(0, len(ranges), step)]
+        logger.debug(
+            "Within %s, %d key ranges take %d passes.",
+            *(format_bytes(self._budget), len(ranges), len(batches)),
+        )
+        results = []
+        with Progress("counting", len(batches) * self._sample.size) as progress:
+            for batch in batches:
+                buffers = self._gather(batch, progress)
+                results += [function(buffers.pop(0).rows(), keys) for keys in batch]
+        return results
+
+    def _gather(self, ranges: Sequence[KeyRange], progress: Progress) -> list[RowBuffer]:
+        sample, backend = self._sample, self._sample.backend
+        buffers = [RowBuffer(backend, keys.n_rows) for keys in ranges]
+        spans = [(keys.low, keys.high) for keys in ranges]
+        for rows in chunks(sample, chunk_rows(sample, self._budget), progress):
+            wanted = backend.select(rows, ranges[-1].low, ranges[0].high)
+            pieces = partition(backend, wanted, spans) if len(spans) > 1 else [wanted]
+            for buffer, piece in zip(buffers, pieces, strict=True):
+                buffer.append(piece)
+        return buffers
 
 
 def metric_by_ranges(sample: Sample, metric: Metric, budget: int) -> float:
-    found = survey(sample, budget)
-    plan = make_plan(found, metric_work(metric, sample.weights is not None), budget)
-    totals = combine.plan_totals(plan)
-
-    def count(rows: Rows, keys: KeyRange) -> Correction:
-        return combine.count_range(sample.backend, rows, keys, metric, totals)
-
-    corrections = _corrections(found.sample, combine.open_ranges(plan, metric), budget, count)
-    return combine.combine(plan, list(corrections), metric)
+    shards = Shards(sample, metric_work(metric, sample.weights is not None), budget)
+    totals = combine.plan_totals(shards.plan)
+    corrections = shards.map(
+        lambda rows, keys: combine.count_range(sample.backend, rows, keys, metric, totals),
+        combine.open_ranges(shards.plan, metric),
+    )
+    return combine.combine(shards.plan, corrections, metric)
 
 
 def counts_by_ranges(
     sample: Sample, count_pairs: Callable[[Rows], Counts], work: Work, budget: int
 ) -> Counts:
     """The pairs of an unweighted sample, with those inside a range counted by `count_pairs`."""
-    found = survey(sample, budget)
-    plan = make_plan(found, work, budget)
-
-    def count(rows: Rows, keys: KeyRange) -> Correction:
-        return combine.pair_correction(count_pairs(rows), keys)
-
-    corrections = _corrections(found.sample, combine.open_ranges(plan, "auc"), budget, count)
-    return combine.combine_counts(plan, list(corrections))._replace(tally=found.tally)
-
-
-def _corrections(
-    sample: Sample,
-    ranges: Sequence[KeyRange],
-    budget: int,
-    count: Callable[[Rows, KeyRange], Correction],
-) -> Iterator[Correction]:
-    logger.debug("Within %s, there are %d key ranges to count.", format_bytes(budget), len(ranges))
-    with Progress("counting", len(ranges) * sample.size) as progress:
-        for keys in ranges:
-            yield count(gather(sample, keys.low, keys.high, keys.n_rows, budget, progress), keys)
+    shards = Shards(sample, work, budget)
+    corrections = shards.map(
+        lambda rows, keys: combine.pair_correction(count_pairs(rows), keys),
+        combine.open_ranges(shards.plan, "auc"),
+    )
+    return combine.combine_counts(shards.plan, corrections)._replace(tally=shards.tally)
 
 
 def _summed(sample: Sample, budget: int, count: Callable[[Rows], Histogram]) -> Histogram:

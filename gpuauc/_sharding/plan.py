@@ -16,6 +16,19 @@ _WINDOW_GAP = 16
 _MIN_SPLIT_BITS = 4
 
 
+class KeyRange(NamedTuple):
+    """One range of a `Plan`, in Python numbers."""
+
+    low: int
+    high: int
+    n_rows: int
+    pos: float
+    neg: float
+    pos_above: float
+    neg_above: float
+    """The totals of all higher ranges. The four totals are ints, unless the weights are floats."""
+
+
 class Plan(NamedTuple):
     """Disjoint ranges of keys that hold every row, falling. None is empty.
 
@@ -33,6 +46,12 @@ class Plan(NamedTuple):
 
     def take(self, index: HostArray) -> Plan:
         return Plan(*(field[index] for field in self))
+
+    def ranges(self, chosen: HostArray) -> list[KeyRange]:
+        """Those where the mask is set."""
+        above = (np.concatenate(([0], np.cumsum(totals)))[:-1] for totals in (self.pos, self.neg))
+        fields = (field[chosen].tolist() for field in (*self, *above))
+        return [KeyRange(*values) for values in zip(*fields, strict=True)]
 
 
 def plan_ranges(

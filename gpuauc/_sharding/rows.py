@@ -21,24 +21,43 @@ def partition(backend: Backend, rows: Rows, spans: Sequence[tuple[int, int]]) ->
         yield from partition(backend, selected, group) if len(group) > 1 else [selected]
 
 
-def join(backend: Backend, pieces: Iterable[Rows], max_rows: int) -> Rows:
-    """One or more results of `Backend.select` as one, of at most `max_rows`.
+class RowBuffer:
+    """Room for `max_rows`, into which results of `Backend.select` are copied as they come."""
 
-    Pieces may be on the host or the device. They are copied as they come, so that they need not
-    all exist at once.
-    """
-    columns: list[Column] = []
-    size = 0
-    for piece in pieces:
-        sources = [column for column in (piece.labels, piece.scores, piece.weights) if column]
-        columns = columns or [_empty_like(backend, column, max_rows) for column in sources]
-        if size + piece.size > max_rows:
+    def __init__(self, backend: Backend, max_rows: int) -> None:
+        self._backend, self._max_rows = backend, max_rows
+        self._columns: list[Column] = []
+        self._size = 0
+
+    def append(self, piece: Rows) -> None:
+        """The piece may be on the host or the device."""
+        start, stop = self._size, self._size + piece.size
+        if stop > self._max_rows:
             raise changed_rows_error()
-        for column, source in zip(columns, sources, strict=True):
-            column.values[size : size + piece.size] = backend.asarray(source)
-        size += piece.size
-    classes, *others = (column.part(0, size) for column in columns)
-    return Rows.classified(classes.values, *others)
+        sources = [column for column in (piece.labels, piece.scores, piece.weights) if column]
+        self._columns = self._columns or [self._empty_like(source) for source in sources]
+        for column, source in zip(self._columns, sources, strict=True):
+            column.values[start:stop] = self._backend.asarray(source)
+        self._size = stop
+
+    def rows(self) -> Rows:
+        """The pieces so far, of which there is at least one."""
+        classes, *others = (column.part(0, self._size) for column in self._columns)
+        return Rows.classified(classes.values, *others)
+
+    def _empty_like(self, column: Column) -> Column:
+        backend = self._backend
+        dtype = getattr(backend.xp, column.dtype.storage.name)
+        values = backend.xp.empty(self._max_rows, dtype=dtype, device=backend.device)
+        return column._replace(values=values, on_gpu=backend.on_gpu)
+
+
+def join(backend: Backend, pieces: Iterable[Rows], max_rows: int) -> Rows:
+    """One or more results of `Backend.select` as one."""
+    buffer = RowBuffer(backend, max_rows)
+    for piece in pieces:
+        buffer.append(piece)
+    return buffer.rows()
 
 
 def changed_rows_error() -> RuntimeError:
@@ -46,9 +65,3 @@ def changed_rows_error() -> RuntimeError:
         "The data changed between two passes over it. Do not write to it during the call, and "
         "persist a Dask collection that gives other values each time it is computed."
     )
-
-
-def _empty_like(backend: Backend, column: Column, size: int) -> Column:
-    dtype = getattr(backend.xp, column.dtype.storage.name)
-    values = backend.xp.empty(size, dtype=dtype, device=backend.device)
-    return column._replace(values=values, on_gpu=backend.on_gpu)

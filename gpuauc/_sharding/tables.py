@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -23,8 +24,8 @@ from gpuauc._sharding.budget import (
 )
 from gpuauc._sharding.chunks import chunks
 from gpuauc._sharding.histograms import BIN_BITS
-from gpuauc._sharding.passes import chunk_rows, gather, make_plan, survey
-from gpuauc._sharding.plan import Plan
+from gpuauc._sharding.passes import Shards, chunk_rows
+from gpuauc._sharding.plan import KeyRange, Plan
 from gpuauc._sharding.route import is_small, with_retries
 from gpuauc._sharding.rows import join
 
@@ -75,23 +76,27 @@ def _check_size(sample: Sample, n_points: int, point_bytes: int, limit: int) -> 
 def _by_ranges(sample: Sample, point_bytes: int, budget: int) -> Table:
     backend, dtype = sample.backend, key_dtype(sample)
     limit = memory_limit(backend)
-    found = survey(sample, budget)
-    plan = make_plan(found, "table", budget)
-    wide = np.flatnonzero(plan.low < plan.high).tolist()
-    pieces: list[Table] = []
-    done = 0
-    with Progress("sorting", len(wide) * sample.size) as progress:
-        for index in wide:
-            keys = (int(field[index]) for field in (plan.low, plan.high, plan.n_rows))
-            pieces.append(_single_keys(backend, plan.take(np.arange(done, index)), dtype))
-            pieces.append(backend.tie_table(gather(found.sample, *keys, budget, progress)))
-            _check_size(sample, sum(piece.scores.shape[0] for piece in pieces), point_bytes, limit)
-            done = index + 1
-    pieces.append(_single_keys(backend, plan.take(np.arange(done, plan.low.size)), dtype))
-    if len(pieces) == 1:
-        return pieces[0]._replace(tally=found.tally)
+    shards = Shards(sample, "table", budget)
+    plan = shards.plan
+    is_wide = plan.low < plan.high
+    n_points = int(np.count_nonzero(~is_wide))
+
+    def sort(rows: Rows, _: KeyRange) -> Table:
+        nonlocal n_points
+        table = backend.tie_table(rows)
+        n_points += table.scores.shape[0]
+        _check_size(sample, n_points, point_bytes, limit)
+        return table
+
+    edges = [-1, *np.flatnonzero(is_wide).tolist(), is_wide.size]
+    between = (np.arange(start + 1, stop) for start, stop in itertools.pairwise(edges))
+    pieces = [_single_keys(backend, plan.take(next(between)), dtype)]
+    for table, index in zip(shards.map(sort, plan.ranges(is_wide)), between, strict=True):
+        pieces += [table, _single_keys(backend, plan.take(index), dtype)]
+    if len(pieces) == 1:  # As with all 16-bit scores.
+        return pieces[0]._replace(tally=shards.tally)
     scores, pos, neg = (backend.xp.concat([piece[i] for piece in pieces]) for i in range(3))
-    return Table(scores, pos, neg, None, found.tally)
+    return Table(scores, pos, neg, None, shards.tally)
 
 
 def fewest_distinct(sample: Sample, budget: int) -> int:

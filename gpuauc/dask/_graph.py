@@ -38,7 +38,7 @@ class Graph:
     def __init__(self, collection: Any) -> None:
         self._get = get_scheduler(collections=[collection])
         # With a cluster, that is a method of its client.
-        self._client = getattr(self._get, "__self__", None)
+        self._client: Any = getattr(self._get, "__self__", None)
         self._graph = HighLevelGraph({}, {})
 
     def include(self, graph: Any) -> None:
@@ -65,7 +65,8 @@ class Graph:
         while len(keys) > _FAN_IN:
             groups = (keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN))
             keys = self.add("merge", _merged, ((merge, *map(TaskRef, group)) for group in groups))
-        return _merged(merge, *self.run(activity, keys))
+        top: list[Result] = self.run(activity, keys)
+        return _merged(merge, *top)
 
     def run(self, activity: str, keys: list[Key]) -> list[Any]:
         graph = self._graph.cull(set(keys))

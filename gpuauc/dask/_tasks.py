@@ -16,9 +16,10 @@ from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._sample.rule import Findings, Rule
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding import combine
-from gpuauc._sharding.budget import key_dtype, metric_work, range_bytes
-from gpuauc._sharding.combine import Correction, KeyRange, Metric
+from gpuauc._sharding.budget import key_dtype, metric_work, selected_bytes, work_bytes
+from gpuauc._sharding.combine import Correction, Metric
 from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
+from gpuauc._sharding.plan import KeyRange
 from gpuauc._sharding.rows import changed_rows_error, join, partition
 
 Piece: TypeAlias = tuple[Array, ...]
@@ -102,7 +103,8 @@ def survey(job: Job, *block: Any) -> Survey:
         histogram = count_keys(backend, sample.rows(), counters).to_host(backend)
         found = sample.findings(Tally.from_counters(backend.to_host(counters).tolist()))
         weighted = sample.weights is not None
-        row_bytes = range_bytes(backend, metric_work(job.metric, weighted), dtype, weighted)
+        scratch = work_bytes(backend, metric_work(job.metric, weighted), dtype, weighted)
+        row_bytes = selected_bytes(dtype, weighted) + scratch
         keys = Keys(histogram, dtype, sample.anchor.on_gpu, row_bytes, backend.free_memory())
         return nulls.merged(Survey(findings=found, keys=keys))
 

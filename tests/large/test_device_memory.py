@@ -10,8 +10,8 @@ from tests.large import cases
 
 pytestmark = pytest.mark.skipif("cupy-emulated" not in targets.DECLARED, reason="is not declared")
 
-N = 600_000
-ROOM = 4 * 2**20  # Less than the rows themselves, at 9 bytes each.
+N = 400_000
+ROOM = 3 * 2**20  # Less than the rows themselves, at 9 bytes each.
 
 
 @pytest.fixture

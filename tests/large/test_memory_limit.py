@@ -225,3 +225,11 @@ def test_a_long_sort_is_split_into_steps_although_it_fits(monkeypatch, rng):
     found = gpuauc.average_precision_score(y, s, backend="numpy")
     assert found == pytest.approx(cases.reference("average_precision_score", y, s), abs=1e-12)
     assert max(sizes) <= 30_000
+
+
+def test_a_pass_gathers_several_ranges_where_scratch_space_outweighs_the_rows(caplog, rng):
+    y, s = cases.make("logits", rng, 50_000)
+    with limited(500_000), caplog.at_level(logging.DEBUG, "gpuauc"):
+        gpuauc.average_precision_score(y, s, backend="numpy")
+    _, n_ranges, n_passes = caplog.records[-1].args
+    assert n_passes <= 2 < 10 <= n_ranges

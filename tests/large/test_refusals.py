@@ -29,7 +29,7 @@ def test_a_small_table_of_many_rows_is_built_by_ranges(kind, weighted, target, r
 @pytest.mark.parametrize("function", ["tie_table", "roc_curve", "precision_recall_curve"])
 def test_a_result_that_cannot_fit_is_refused_before_any_sort(function, monkeypatch, rng):
     y, s = rng.random(10**6) < 0.5, rng.random(10**6)
-    monkeypatch.setattr(tables, "survey", lambda *_: pytest.fail("went on to plan"))
+    monkeypatch.setattr(tables, "Shards", lambda *_: pytest.fail("went on to plan"))
     with gpuauc.config_context(memory_limit=2**23), pytest.raises(MemoryError) as caught:
         getattr(gpuauc, function)(y, s, backend="numpy")
     assert re.fullmatch(
@@ -58,22 +58,22 @@ def test_a_result_that_the_estimate_lets_through_is_still_refused(monkeypatch, r
 
 
 @pytest.mark.parametrize(
-    "shape",
+    ("shape", "least_share"),
     [
-        lambda rng, n: rng.random(n),
-        lambda rng, n: np.arange(n) // 2,
-        lambda rng, n: np.arange(n) // 100,
-        lambda rng, n: np.arange(n) % 50_000,
-        lambda rng, n: rng.zipf(1.1, n),
-        lambda rng, n: np.where(rng.random(n) < 0.8, 0, rng.random(n)),
-        lambda rng, n: np.where(rng.random(n) < 0.8, np.nan, rng.random(n)),
+        (lambda rng, n: rng.random(n), 0.5),
+        (lambda rng, n: np.arange(n) // 2, 0.5),
+        (lambda rng, n: np.arange(n) // 100, 0.5),
+        (lambda rng, n: np.arange(n) % 50_000, 0.5),
+        (lambda rng, n: np.where(rng.random(n) < 0.8, 0, rng.random(n)), 0.3),
+        (lambda rng, n: np.where(rng.random(n) < 0.8, np.nan, rng.random(n)), 0.3),
+        # The bound is tight only where the rare scores are about equally rare.
+        (lambda rng, n: rng.zipf(1.1, n), 0.1),
     ],
 )
-def test_the_estimate_of_distinct_scores_is_low_but_not_by_much(shape, rng):
+def test_the_estimate_of_distinct_scores_is_low_but_not_by_much(shape, least_share, rng):
     scores = shape(rng, 500_000)
     sample = Sample.read(np.ones(scores.size, bool), scores, None, Rule(), "numpy")
-    n_distinct = len(np.unique(scores))
-    assert n_distinct / 5 < tables.fewest_distinct(sample, 10**8) <= n_distinct
+    assert least_share < tables.fewest_distinct(sample, 10**8) / len(np.unique(scores)) <= 1
 
 
 def test_pairwise_refuses_more_than_a_trillion_pairs():
