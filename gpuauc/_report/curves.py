@@ -59,7 +59,8 @@ class Drawing(NamedTuple):
 
 
 def are_probabilities(table: TieTable) -> bool:
-    return bool(table.scores[-1] >= 0 and table.scores[0] <= 1)
+    highest, lowest = table.scores[[0, -1]]
+    return bool(lowest >= 0 and highest <= 1)
 
 
 def thin(rates: Sequence[HostArray], n_steps: int) -> HostArray:
@@ -115,7 +116,8 @@ def _calibration(scores: HostArray, pos: HostArray, neg: HostArray) -> Curve:
 
 def _quantiles(totals: HostArray, shares: HostArray) -> HostArray:
     running = np.cumsum(totals)
-    return np.searchsorted(running, shares * running[-1])
+    entries: HostArray = np.searchsorted(running, shares * running[-1])
+    return entries
 
 
 def _sums(values: HostArray, cuts: HostArray) -> HostArray:

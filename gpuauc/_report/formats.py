@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 ABSENT = "n/a"
 
 
@@ -30,8 +32,8 @@ def pvalue(value: float | None) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return ABSENT
-    # Only the whole may read as 100%.
-    return f"{100 * share:.{6 if 0.999 < share < 1 else 3}g}%"
+    digits = 8 if share > 0.999 else 3  # Only the whole should read as 100%.
+    return np.format_float_positional(100 * share, digits, fractional=False, trim="-") + "%"
 
 
 def amount(total: float) -> str:

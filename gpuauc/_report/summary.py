@@ -127,7 +127,10 @@ def _measure(study: Study, name: str, table: TieTable, max_fpr: float | None) ->
 
 def _uncertainty(study: Study, name: str, table: TieTable) -> Fields:
     scores, first = study.models[name], next(iter(study.models))
-    options = study.options | {"clusters": study.groups, "confidence_level": CONFIDENCE_LEVEL}
+    options: Fields = study.options | {
+        "clusters": study.groups,
+        "confidence_level": CONFIDENCE_LEVEL,
+    }
     if study.groups is None:
         interval = table.auc_interval(confidence_level=CONFIDENCE_LEVEL)
     else:
@@ -147,4 +150,6 @@ def _pick(record: object, *names: str) -> Fields:
 
 def _tied_share(table: TieTable) -> float:
     pos, neg = table.pos, table.neg
+    if pos.dtype.kind == "f":
+        pos = pos / pos.sum()  # A product of two weights may overflow.
     return float(np.einsum("i,i->", pos, neg, dtype=np.float64) / pos.sum() / neg.sum())

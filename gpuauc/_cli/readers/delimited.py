@@ -77,10 +77,10 @@ def _insert(
     database.execute(insert)
     _check_rejects(database, path, header, options)
     # Only a row with nothing in any column is a blank line. Few files need that second look.
-    ours = _blank([f"c{index}" for index in range(len(names))])
+    ours = " AND ".join(f"coalesce(c{index}, '') < '!'" for index in range(len(names)))
     if one_row(database, f"SELECT count(*) FROM cells WHERE rowid >= {start} AND {ours}")[0]:
         database.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells LIMIT {start}")
-        database.execute(f"{insert} WHERE NOT {_blank(fields)}")
+        database.execute(f"{insert} WHERE trim(concat({', '.join(fields)})) <> ''")
         _check_rejects(database, path, header, options)
 
 
@@ -89,10 +89,6 @@ def _lines(file: str) -> str:
         f"FROM read_csv({file}, {_AS_TOLD}, columns = {{line: 'VARCHAR'}}, delim = '\x1f', "
         "quote = '', escape = '', strict_mode = false)"
     )
-
-
-def _blank(columns: Sequence[str]) -> str:
-    return "(" + " AND ".join(f"({c} IS NULL OR ltrim({c}) = '')" for c in columns) + ")"
 
 
 def _find_header(

@@ -54,6 +54,7 @@ def read_labels(source: Source, name: str, positive: str | None, decimal: str) -
             f"{quoted(odd.spelling)} is in {source.place(name, odd.first_row)}; "
             "remove any totals row, and keep two classes."
         )
+    chosen: object
     if positive is None:
         chosen = next((pair[1] for pair in _STANDARD if set(classes) <= set(pair)), None)
         if chosen is None:

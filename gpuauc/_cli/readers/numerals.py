@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from gpuauc._cli.readers.source import MISSING, Source, quoted
-from gpuauc._cli.readers.sql import Database, literal, one_row
+from gpuauc._cli.readers.sql import Database, fetch_array, literal, one_row
 from gpuauc._inputs.dtypes import HostArray
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -26,11 +26,11 @@ def parse_numbers(
     text = column if decimal == "." else f"translate({column}, ',.', '.,')"
     tidied = f"replace(trim({text}), '\N{MINUS SIGN}', '-')"
     absent = f"{column} IS NULL OR lower(trim({column})) IN ({', '.join(map(literal, MISSING))})"
-    number = (
-        f"coalesce(TRY_CAST({text} AS DOUBLE), TRY_CAST({tidied} AS DOUBLE), "
-        f"CASE WHEN {absent} THEN 'nan'::DOUBLE END)"
-    )
-    values: HostArray = database.execute(f"SELECT {number} AS x FROM cells").fetchnumpy()["x"]
+    number = f"TRY_CAST({text} AS DOUBLE)"
+    values = fetch_array(database, number)
+    if np.ma.is_masked(values):  # The full rule takes four times as long, and few files need it.
+        number = f"CASE WHEN {absent} THEN 'nan'::DOUBLE ELSE TRY_CAST({tidied} AS DOUBLE) END"
+        values = fetch_array(database, number)
     if np.ma.is_masked(values):
         row = int(np.ma.getmaskarray(values).argmax())
         cell = source.cell(name, row)
@@ -42,7 +42,7 @@ def parse_numbers(
         integers = _parse_integers(database, f"CASE WHEN NOT isnan({number}) THEN {tidied} END")
         if integers is not None:
             return integers
-    _check_no_new_ties(database, values, number, text, tidied, name)
+    _check_no_new_ties(database, values, column, number, tidied, name)
     return values
 
 
@@ -60,21 +60,18 @@ def _parse_integers(database: Database, text: str) -> HostArray | None:
     """The column as int64 or uint64, if one of them holds it. A cast alone would round."""
     for kind in ("BIGINT", "UBIGINT"):
         fits = f"regexp_full_match(t, '[-+]?[0-9]+') AND TRY_CAST(t AS {kind}) IS NOT NULL"
-        cells = f"(SELECT {text} AS t FROM cells)"
-        if one_row(database, f"SELECT bool_and({fits}) FROM {cells} WHERE t IS NOT NULL")[0]:
-            query = f"SELECT t::{kind} AS x FROM {cells}"
-            integers: HostArray = database.execute(query).fetchnumpy()["x"]
-            return integers
+        query = f"SELECT bool_and({fits}) FROM (SELECT {text} AS t FROM cells) WHERE t IS NOT NULL"
+        if one_row(database, query)[0]:
+            return fetch_array(database, f"({text})::{kind}")
     return None
 
 
 def _check_no_new_ties(
-    database: Database, values: HostArray, number: str, text: str, tidied: str, name: str
+    database: Database, values: HostArray, column: str, number: str, tidied: str, name: str
 ) -> None:
     """Refuse different numbers that became one float64. Rounding can do no other harm to ranks."""
-    risky = f"strlen({text}) > {_SAFE_DIGITS} OR regexp_matches({text}, '[eE][-+]?[0-9]{{3}}')"
-    if not one_row(database, f"SELECT bool_or({risky}) FROM cells")[0]:
-        return
+    if (one_row(database, f"SELECT max(strlen({column})) FROM cells")[0] or 0) <= _SAFE_DIGITS:
+        values = values[np.isinf(values) | (np.abs(values) < np.finfo(np.float64).smallest_normal)]
     ordered = np.sort(values)
     repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
     if not repeated.size:

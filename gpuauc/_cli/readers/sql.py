@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import duckdb
 
 from gpuauc._config import thread_count
+from gpuauc._inputs.dtypes import HostArray
 
 Database: TypeAlias = duckdb.DuckDBPyConnection
 
@@ -45,6 +46,14 @@ def reading(path: str) -> Iterator[None]:
 def one_row(database: Database, query: str) -> tuple[Any, ...]:
     row: tuple[Any, ...] = database.execute(query).fetchall()[0]
     return row
+
+
+def fetch_array(database: Database, expression: str) -> HostArray:
+    """The expression's value in each row, in order, with nulls masked."""
+    values: HostArray = database.sql(f"SELECT {expression} AS value FROM cells").fetchnumpy()[
+        "value"
+    ]
+    return values
 
 
 def literal(text: str) -> str:

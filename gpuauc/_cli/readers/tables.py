@@ -14,6 +14,7 @@ from gpuauc._cli.readers.numerals import parse_numbers
 from gpuauc._cli.readers.source import MISSING, TextOptions, find_column, listed
 from gpuauc._cli.readers.sql import (
     Database,
+    fetch_array,
     file_literal,
     identifier,
     literal,
@@ -38,7 +39,8 @@ class Tables:
     ) -> None:
         self._database, self._paths, self._decimal = database, paths, options.decimal
         self._columns = {name: f"c{index}" for index, name in enumerate(names)}
-        self._ends: list[int] = []
+        self._numeric: dict[str, str] = {}  # The SQL type of each column that is not text.
+        self._ends: list[int] = []  # The rows up to the end of each file.
         stored = {path: self._parquet_columns(path) for path in paths if _is(path, _PARQUET)}
         first = stored.get(paths[0])
         if first and all(stored.get(path) == first for path in paths):
@@ -48,15 +50,20 @@ class Tables:
 
     def numbers(self, name: str) -> HostArray:
         if name in self._numeric:
-            return self._fetch(self._columns[name])
+            return fetch_array(self._database, self._columns[name])
         return parse_numbers(self._database, self._columns[name], self._decimal, self, name)
 
     def keys(self, name: str) -> HostArray:
         column = self._columns[name]
+        if self._numeric.get(name) in ("INTEGER", "BIGINT"):
+            # Labels are often stored in eight bytes, and copying them is most of the reading.
+            low, high = one_row(self._database, f"SELECT min({column}), max({column}) FROM cells")
+            if low is not None and -128 <= low <= high <= 127:
+                column += "::TINYINT"
         if name in self._numeric:
-            return self._fetch(column)
+            return fetch_array(self._database, column)
         self._database.execute(f"CREATE OR REPLACE TYPE keys AS ENUM ({_distinct(column)})")
-        return self._fetch(f"enum_code(TRY_CAST({_key(column)} AS keys))")
+        return fetch_array(self._database, f"enum_code(TRY_CAST({_key(column)} AS keys))")
 
     def doubts(self, name: str) -> list[str]:
         if name in self._numeric:
@@ -90,11 +97,6 @@ class Tables:
     def __len__(self) -> int:
         return self._ends[-1]
 
-    def _fetch(self, expression: str) -> HostArray:
-        query = f"SELECT {expression} AS value FROM cells"
-        values: HostArray = self._database.execute(query).fetchnumpy()["value"]
-        return values
-
     def _parquet_columns(self, path: str) -> list[tuple[str, str]]:
         """The stored name and type of each wanted column."""
         with reading(path):
@@ -104,10 +106,10 @@ class Tables:
 
     def _view_parquet(self, stored: list[tuple[str, str]]) -> None:
         """Files that agree on their types are read in place, a column at a time."""
-        selected, self._numeric = [], set()
+        selected = []
         for (name, column), (found, kind) in zip(self._columns.items(), stored, strict=True):
             if kind in _NUMPY_TYPES:
-                self._numeric.add(name)
+                self._numeric[name] = kind
             cast = "" if kind in _NUMPY_TYPES else "::VARCHAR"
             selected.append(f"{identifier(found)}{cast} AS {column}")
         self._database.execute(
@@ -120,7 +122,7 @@ class Tables:
 
     def _copy_as_text(self, stored: dict[str, list[tuple[str, str]]], options: TextOptions) -> None:
         """Text holds any mixture exactly, where DuckDB would cast to the first file's types."""
-        database, self._numeric = self._database, set()
+        database = self._database
         columns = ", ".join(f"{column} VARCHAR" for column in self._columns.values())
         database.execute(f"CREATE TABLE cells ({columns})")
         for path in self._paths:
