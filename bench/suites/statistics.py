@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,6 @@ from bench import data
 from bench.harness import Bench, Call
 
 Place = Callable[[Any], Any]
-N_RESAMPLES = 1000
 
 
 def run(bench: Bench) -> None:
@@ -111,19 +111,26 @@ def _bootstrap(bench: Bench) -> None:
         return gpuauc.tie_table(y, scores).bootstrap(statistic, n_resamples=n_resamples, rng=0)
 
     error = gpuauc.auc_interval(y, scores).standard_error
-    for name, ours, metric, count, targets in [
-        ("AUC", of_auc, roc_auc_score, N_RESAMPLES, {"scikit-learn loop": 20}),
-        ("average precision", of_precision, average_precision_score, N_RESAMPLES // 5, None),
+    for name, ours, metric, count, target in [
+        ("AUC", of_auc, roc_auc_score, 1000, 20),
+        ("average precision", of_precision, average_precision_score, 200, None),
     ]:
         count = 50 if bench.quick else count
-        bench.race(
+        # The loop is itself many repeats of one call, so it is warmed up briefly and timed once.
+        loop(metric, 2)
+        start = time.perf_counter()
+        expected = loop(metric, count)
+        seconds = time.perf_counter() - start
+        race = bench.race(
             f"{count:,} resamples of {name}, {y.size:,} rows",
             _ends(functools.partial(ours, count)),
-            {"scikit-learn loop": functools.partial(loop, metric, count)},
+            {},
+            expected=expected,
             # The two draw differently, and an end errs by 2.7 standard errors over sqrt(count).
             tolerance=20 * error / count**0.5,
-            targets=targets,
         )
+        ratio = seconds / race.ours.seconds
+        bench.figure(race.work, "times faster than a scikit-learn loop", ratio, at_least=target)
 
 
 def _ends(interval: Call) -> Call:
