@@ -23,7 +23,7 @@ from gpuauc._metrics.curves import (
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
 
-_POINT_BYTES = 48  # No curve holds more than six 64-bit items for a point at once.
+_POINT_BYTES = 56  # A DET curve, which takes the most, holds six 64-bit arrays and some masks.
 
 
 def roc_curve(

@@ -9,15 +9,15 @@ from gpuauc._api.binary import (
     Method,
     binary_auc,
     binary_average_precision,
-    binary_table,
     check_method,
 )
 from gpuauc._api.matrix import Average, Matrix, is_multiclass
 from gpuauc._api.segmented import segment_aucs, segment_average_precisions, segmented_bytes
+from gpuauc._api.thresholds import binary_partial_auc
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
-from gpuauc._metrics.partial import Span, table_partial_auc
+from gpuauc._metrics.partial import Span
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding.budget import require_memory
@@ -195,7 +195,7 @@ def _pooled(
 def _pooled_auc(sample: Sample, method: Method, span: Span | None) -> float:
     if span is None:
         return binary_auc(sample, method)
-    return table_partial_auc(sample.backend, binary_table(sample), span)
+    return binary_partial_auc(sample, span)
 
 
 def _one_vs_one_auc(matrix: Matrix, method: Method, by_prevalence: bool) -> float:

@@ -11,12 +11,10 @@ from collections.abc import Callable
 from gpuauc._api.binary import Method
 from gpuauc._backends.records import MAX_SEGMENT_ROWS, MAX_SEGMENTS, Rows
 from gpuauc._inputs.column import Column
-from gpuauc._metrics.partial import Span
+from gpuauc._metrics.partial import STEP_BYTES, Span
 from gpuauc._metrics.segments import PerSegment, counted_aucs, table_aucs, table_average_precisions
 from gpuauc._sample.sample import Result, Sample
 from gpuauc._sharding.budget import entry_bytes, key_dtype, load_bytes
-
-_TEMPORARIES = 16  # The float64 arrays, as long as a table, that its partial areas hold at once.
 
 
 def segment_aucs(
@@ -33,24 +31,21 @@ def segment_aucs(
         )
     longest = sample.size if segments is not None else sample.size // n_segments
     if method == "trapezoid" or span or sample.weights or longest > MAX_SEGMENT_ROWS:
-        return table_aucs(
-            backend, run_segmented(sample, backend.tie_table, n_segments, segments), span
-        )
+        table = run_segmented(sample, backend.tie_table, n_segments, segments)
+        return table_aucs(backend, table, span)
     return counted_aucs(backend, run_segmented(sample, backend.segment_count, n_segments, segments))
 
 
 def segment_average_precisions(sample: Sample, n_segments: int) -> PerSegment:
-    backend = sample.backend
-    return table_average_precisions(
-        backend, run_segmented(sample, backend.tie_table, n_segments, None)
-    )
+    table = run_segmented(sample, sample.backend.tie_table, n_segments, None)
+    return table_average_precisions(sample.backend, table)
 
 
 def segmented_bytes(sample: Sample, by_table: bool = True) -> float:
     """The most that the functions here allocate for a row. Plain unweighted AUCs need no table."""
     backend, dtype = sample.backend, key_dtype(sample)
     sorting = backend.bytes_per_row("table", dtype, sample.weights is not None)
-    return load_bytes(sample) + max(sorting, by_table * (entry_bytes(dtype) + 8 * _TEMPORARIES))
+    return load_bytes(sample) + max(sorting, by_table * (entry_bytes(dtype) + STEP_BYTES))
 
 
 def run_segmented(

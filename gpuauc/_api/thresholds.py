@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpuauc._api.binary import binary_table
-from gpuauc._metrics.partial import Span, table_partial_auc
+from gpuauc._metrics.partial import STEP_BYTES, Span, table_partial_auc
 from gpuauc._metrics.thresholds import Criterion, Objective, OperatingPoint, table_operating_point
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
@@ -51,7 +51,14 @@ def partial_auc(
     rule = Rule.of(pos_label, nan_policy, decimals)
     sample = Sample.read(y_true, y_score, sample_weight, rule, backend)
     with sample.scope():
-        return table_partial_auc(sample.backend, binary_table(sample), span)
+        return binary_partial_auc(sample, span)
+
+
+def binary_partial_auc(sample: Sample, span: Span) -> float:
+    """Call it within the sample's scope."""
+    # On the host, a block is too short to count.
+    table = binary_table(sample, STEP_BYTES if sample.backend.on_gpu else 0)
+    return table_partial_auc(sample.backend, table, span)
 
 
 def operating_point(

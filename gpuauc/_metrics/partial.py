@@ -6,7 +6,7 @@ perfect one, which is 1 - TPR over a range of FPR, and FPR over a range of TPR.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
@@ -15,7 +15,8 @@ from gpuauc._metrics.area import table_auc, undefined_auc
 from gpuauc._metrics.options import real, real_pair
 from gpuauc._metrics.running import Steps, class_totals, steps
 
-Shortfall = TypeVar("Shortfall", float, Array)
+STEP_BYTES = 18 * 8
+"""What a block of steps and its shortfalls hold at once for an entry. No metric takes more."""
 
 
 class Span(NamedTuple):
@@ -62,7 +63,8 @@ class Span(NamedTuple):
         distance = fpr - back * neg if self.of_tpr else 1 - tpr + back * pos
         return width / (self.high - self.low) * distance
 
-    def area(self, shortfall: Shortfall) -> Shortfall:
+    def area(self, shortfall: Array) -> Array:
+        """The area as it is reported, from one shortfall or an array of them."""
         if not self.standardize:
             return (self.high - self.low) * (1 - shortfall)
         # McClish (1989) maps the diagonal to 1/2 and the perfect curve to 1.
@@ -85,4 +87,4 @@ def table_partial_auc(backend: Backend, table: Table, span: Span) -> float:
             shortfall += float(xp.sum(span.shortfalls(xp, shares)))
         if reached > span.high:
             break
-    return span.area(min(max(shortfall, 0.0), 1.0))
+    return float(span.area(min(max(shortfall, 0.0), 1.0)))
