@@ -47,7 +47,8 @@ class ndarray:
     def data(self):
         if not self.host.flags.c_contiguous:
             raise DeviceError("the address of a strided array is taken")
-        exposed[id(self)] = self
+        with state.lock:
+            exposed[id(self)] = self
         return SimpleNamespace(ptr=self.host.ctypes.data)
 
     def use(self):

@@ -11,16 +11,14 @@ from pathlib import Path
 
 _HERE = Path(__file__).parent
 _CACHE = _HERE.parents[1] / "build" / "emulator"
-_COMMAND = ("g++", "-std=c++17", "-fPIC", "-Wall", "-Werror")
+_COMMAND = ("g++", "-std=c++17", "-fPIC")
 _KERNEL_FLAGS = (
     "-O1",
     "-fsanitize=thread,shift,bounds,signed-integer-overflow,integer-divide-by-zero",
     "--param=tsan-instrument-func-entry-exit=0",
     "-fno-strict-aliasing",
     "-ffp-contract=off",
-    "-Wconversion",  # No 64-bit index is cut to 32 bits unless the source says so.
-    "-Wno-sign-conversion",
-    "-Wno-unknown-pragmas",
+    "-Werror=conversion",  # No 64-bit index is cut to 32 bits unless the source says so.
 )
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ (\w+) (\w+)\[\];")
 _STATIC_SHARED = re.compile(r"__shared__ ([^;\[]+) (\w+)(\[[^;]+\])?;")

@@ -105,7 +105,9 @@ class RawKernel:
             self._fail(f"{wanted}, and got {type(value).__name__} as {scalar.dtype}")
         if kind == "V":
             words = set(scalar.view(np.uint64).tolist())
-            for array in list(arrays.exposed.values()):
+            with state.lock:
+                exposed = list(arrays.exposed.values())
+            for array in exposed:
                 if array.host.ctypes.data in words:
                     ranges.append((array.use().ctypes.data, array.nbytes, False))
         return scalar

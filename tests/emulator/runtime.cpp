@@ -25,7 +25,7 @@ namespace {
 using Address = std::uintptr_t;
 
 constexpr unsigned WARP = 32, MAX_THREADS = 1024;
-constexpr Address STACK_BYTES = 65536 + 320;  // Not a power of two, or stacks would share cache sets.
+constexpr Address STACK_BYTES = 65536 + 320;  // A power of two would crowd a few cache sets.
 constexpr Address STATIC_SHARED_LIMIT = 48 * 1024, SHARED_ARENA = 1 << 20, GAP = 16 * 1024;
 constexpr std::uint16_t MANY = 0xffff;
 
@@ -89,7 +89,9 @@ std::uint64_t epoch, block_epoch, global_atomics;
 
 void release_warp(unsigned warp) {
     const unsigned random = generator(), start = random >> 8, step = random | 1;
-    for (unsigned i = 0; i < WARP; ++i) runnable[n_runnable++] = warp * WARP + (start + i * step) % WARP;
+    for (unsigned i = 0; i < WARP; ++i) {
+        runnable[n_runnable++] = warp * WARP + (start + i * step) % WARP;
+    }
 }
 
 void release_block() {
@@ -167,14 +169,16 @@ void make_fibers() {
 }
 
 void* shared_array(int id, Address size) {
+    Address end = 0;
     for (const SharedArray& array : shared_arrays) {
         if (array.id == id) return shared + array.start;
+        end = array.start + array.size;
     }
-    const Address end = shared_arrays.empty() ? 0 : shared_arrays.back().start + shared_arrays.back().size;
     shared_arrays.push_back({id, (end + GAP) / 16 * 16, size});
     if (id >= 0) static_bytes += (size + 15) / 16 * 16;
-    if (static_bytes > STATIC_SHARED_LIMIT || static_bytes + launch.dynamic_bytes > launch.shared_limit) {
-        fail("too much shared memory: %zu static and %zu dynamic bytes", static_bytes, launch.dynamic_bytes);
+    const Address all_bytes = static_bytes + launch.dynamic_bytes;
+    if (static_bytes > STATIC_SHARED_LIMIT || all_bytes > launch.shared_limit) {
+        fail("too much shared memory: %zu bytes, of which %zu are static", all_bytes, static_bytes);
     }
     return shared + shared_arrays.back().start;
 }
@@ -189,7 +193,7 @@ void check_shared(Address offset, Address size, Access access) {
         return offset >= array.start && offset + size <= array.start + array.size;
     };
     if (std::none_of(shared_arrays.begin(), shared_arrays.end(), holds)) {
-        fail("out of bounds: %s of %zu bytes of shared memory", access ? "a write" : "a read", size);
+        fail("out of bounds: a %s of %zu bytes of shared memory", access ? "write" : "read", size);
     }
     for (Address place = offset; place < offset + size; place += 4) {
         History& past = histories[place];
@@ -217,7 +221,7 @@ inline void check(const void* pointer, Address size, Access access, Address alig
         const bool within = address >= range->start && address + size <= range->start + range->size;
         if (within && (access == READ || range->writable)) return;
     }
-    fail("out of bounds: %s of %zu bytes of global memory", access ? "a write" : "a read", size);
+    fail("out of bounds: a %s of %zu bytes of global memory", access ? "write" : "read", size);
 }
 
 }  // namespace

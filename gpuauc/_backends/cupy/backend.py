@@ -62,11 +62,12 @@ class CupyBackend(Backend):
             # Keys, and the sort's second buffer. Narrow keys need that only while they are fewer
             # than the bins of their histogram, so they never take more than about 1 MiB in all.
             return spare + (2 * key if dtype.width > 16 else 0)
-        if not weighted:
+        # Tables are stated with segments, which take 4 bytes in each copy of a row.
+        if not weighted and dtype.width < 64:
             # Rows in order with their classes, and an entry for each.
-            return spare + (key + 1) + (key + 16)
-        # A copy of the rows that count; their keys; an argsort's keys and order, each twice.
-        return spare + (1 + dtype.width // 8 + 8) + key + 2 * (key + 8) + 2
+            return spare + (key + 1 + 4) + (key + 16 + 4)
+        # A copy of the rows that count; their keys, order and segments; an argsort of the segments.
+        return spare + (1 + dtype.width // 8 + 8 * weighted + 4) + (key + 8 + 4) + 24
 
     def classify(self, rows: Rows, counters: Array) -> Array:
         return passes.classify(self.gpu, rows, counters)
