@@ -1,0 +1,102 @@
+"""A plain AUC of data on the GPU, beside the peers, a bare sort and a copy. It needs a GPU."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+from typing import Any
+
+import numpy as np
+
+import gpuauc
+from bench import data
+from bench.harness import Bench, Call, Race
+from gpuauc._backends import probe
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES
+
+_REPEATS = 10
+
+
+def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
+    backend: Any = probe("cupy")
+    if isinstance(backend, str):
+        raise RuntimeError(f"The CuPy backend cannot load: {backend}")
+    xp = backend.xp
+
+    def race(work: str, on_host: Any, on_gpu: Any, peers: Any = None, **options: Any) -> Race:
+        ours = functools.partial(gpuauc.roc_auc_score, *on_gpu, backend="cupy")
+        expected = gpuauc.roc_auc_score(*on_host, backend="numpy")
+        return bench.race(work, ours, peers or {}, expected=expected, tolerance=0, **options)
+
+    def milliseconds(done: Race, at_most: float | None = None) -> None:
+        bench.figure(done.work, "ms", done.ours.seconds * 1e3, at_most=at_most)
+
+    # Probabilities, because torchmetrics would put anything else through a sigmoid.
+    for n_rows in (10**5, 10**7, 10**8):
+        on_host = data.probabilities(bench.rows(n_rows))
+        on_gpu = [xp.asarray(column) for column in on_host]
+        work = f"AUC of {on_host[0].size:,} float32"
+        targets = {"torchmetrics": 5} if n_rows == 10**8 else None
+        done = race(work, on_host, on_gpu, _peers(on_host, on_gpu, torch_device), targets=targets)
+        if n_rows == 10**5:
+            milliseconds(done, 0.3)
+    milliseconds(race(f"{work}, from host memory", on_host, on_host))
+
+    # Repeating every row leaves the AUC as it is, so the reference needs only a tenth of them.
+    labels, scores = on_gpu = [xp.tile(column, (_REPEATS,)) for column in on_gpu]
+    work = f"AUC of {scores.size:,} float32"
+    done = race(work, on_host, on_gpu, read=lambda: (labels.copy(), scores.copy()))
+    milliseconds(done, 40)
+    extra = peak_bytes(backend.gpu.cupy, lambda: gpuauc.roc_auc_score(labels, scores))
+    bench.figure(work, "extra bytes a row", extra / scores.size, at_most=8.5)
+    sorting = bench.time(lambda: xp.sort(scores))
+    bench.figure(work, "times the time of a bare cupy.sort", done.ours.seconds / sorting)
+    bench.figure(work, "times the time of a device copy", done.ours.seconds / done.read_seconds)
+
+    # bfloat16 is the top half of float32. Equal scores would make plain atomics queue.
+    halves = (on_host[1].view(np.uint32) >> 16).astype(np.uint16)
+    for kind, bits in {"": halves, " equal": np.full_like(halves, halves[0])}.items():
+        narrow = Column(bits, DTYPES["bfloat16"], "y_score")
+        tiled = narrow._replace(values=xp.tile(xp.asarray(bits), (_REPEATS,)), on_gpu=True)
+        work = f"AUC of {labels.size:,}{kind} bfloat16"
+        milliseconds(race(work, (on_host[0], narrow), (labels, tiled)), 5)
+
+    # Either side of the size up to which a class is searched, and far below it.
+    for n_pos in (10**3, 10**5, 2 * 10**5):
+        n_rows = on_host[0].size
+        rare = np.zeros(n_rows, np.uint8)
+        rare[:: max(2, n_rows // n_pos)] = 1
+        work = f"AUC of {n_rows:,} float32 with {np.count_nonzero(rare):,} positives"
+        milliseconds(race(work, (rare, on_host[1]), (xp.asarray(rare), scores[:n_rows])))
+
+
+def peak_bytes(cupy: Any, call: Call) -> int:
+    """What a pool of its own has had to take from the driver by the end of the call."""
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        call()
+    return pool.total_bytes()
+
+
+def _peers(on_host: Any, on_gpu: Any, torch_device: str) -> dict[str, Call]:
+    """Those that are installed."""
+    peers: dict[str, Call] = {}
+    if importlib.util.find_spec("torch"):
+        import torch
+
+        target, preds = (torch.from_numpy(column).to(torch_device) for column in on_host)
+    if importlib.util.find_spec("torchmetrics"):
+        from torchmetrics.functional.classification import binary_auroc
+
+        peers["torchmetrics"] = lambda: float(binary_auroc(preds, target, validate_args=False))
+    if importlib.util.find_spec("torcheval"):
+        from torcheval.metrics import functional
+
+        peers["torcheval"] = lambda: float(functional.binary_auroc(preds, target))
+    if importlib.util.find_spec("cuml"):
+        from cuml.metrics import roc_auc_score
+
+        labels = on_gpu[0].astype(np.int32)
+        peers["cuML"] = lambda: float(roc_auc_score(labels, on_gpu[1]))
+    return peers

@@ -1,0 +1,1 @@
+"""``make gpu-check``: the tests and benchmarks that need a real GPU. See docs/gpu.md."""

@@ -1,0 +1,64 @@
+"""What is checked, most important first."""
+
+import os
+import shutil
+import sys
+
+from tests.gpu_check.steps import ROOT, Step
+
+_PYTEST = ("-q", "-rs", "-p", "no:cacheprovider", "--junitxml={junit}")
+_CUPY_TESTS = ("tests/contract", "tests/cupy_backend/test_paths.py")
+# Within a pool's large blocks, an overrun would go unseen.
+_PYTEST_WITHOUT_POOL = (
+    "import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(pytest.main(sys.argv[1:]))"
+)
+_MAIN_SUITE = "cupy_auc"
+
+
+def plan(no_numba_cuda):
+    """Groups of steps. A group runs at once, so what is timed or fills the GPU has its own.
+
+    `no_numba_cuda` says why that backend cannot load, or is None.
+    """
+    pytest = (sys.executable, "-m", "pytest", *_PYTEST)
+    contracts = [
+        Step("contract on cupy", (*pytest, *_CUPY_TESTS), 120),
+        Step(
+            "contract on numba-cuda", (*pytest, "tests/contract"), 120, "numba-cuda", no_numba_cuda
+        ),
+        *map(_sanitizer, ("memcheck", "racecheck", "synccheck")),
+    ]
+    hardware = (*pytest, "--continue-on-collection-errors", *hardware_tests())
+    main, *others = (
+        [
+            Step(
+                f"benchmark {name}",
+                (sys.executable, "-m", "bench", name, "--gpu", "--json={json}"),
+                120,
+            )
+        ]
+        for name in sorted(gpu_suites(), key=lambda name: name != _MAIN_SUITE)
+    )
+    return [contracts, main, [Step("hardware tests", hardware, 180)], *others]
+
+
+def hardware_tests():
+    return sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/**/hardware_*.py"))
+
+
+def gpu_suites():
+    """Found without importing any, as the others need peers that a GPU host may lack."""
+    paths = sorted(ROOT.glob("bench/suites/*.py"))
+    return [path.stem for path in paths if "def run_gpu(" in path.read_text()]
+
+
+def _sanitizer(tool):
+    name = f"compute-sanitizer {tool}"
+    toolkit = os.path.join(os.environ.get("CUDA_PATH", "/usr/local/cuda"), "bin")
+    program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    if program is None:
+        return Step(name, skipped="compute-sanitizer is not installed")
+    # CuPy asks for device attributes that may not exist, and handles those errors itself.
+    options = (f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no")
+    tests = (*_PYTEST, *_CUPY_TESTS, "-k", "not many_rows")
+    return Step(name, (program, *options, sys.executable, "-c", _PYTEST_WITHOUT_POOL, *tests), 120)
