@@ -25,11 +25,15 @@ from gpuauc._streaming.archive import Snapshot
 from gpuauc._streaming.ledger import Ledger
 from gpuauc._streaming.stores import Arrays
 
+_ON_HOST = Column(np.empty(0, np.uint8), UINT8)
+
 
 class Stream(ABC):
     """A subclass supplies the stores. Its abstract methods are called within `_scope`."""
 
     _kind: ClassVar[str]
+    _ledger: Ledger
+    _rows: int
 
     def __init__(
         self,
@@ -102,10 +106,7 @@ class Stream(ABC):
         with self._scope():
             if sample.size < size:
                 sample = self._thinned(sample, labels, scores, weights)
-            rows, found = self._ledger.classify(sample)
-            if rows.size:
-                self._add(rows)
-        self._ledger.record(found)
+            self._ledger.enter(sample, self._add)
         if not self._rows:
             self._origin = Origin.of(y_score)
         self._rows += size
@@ -117,7 +118,7 @@ class Stream(ABC):
     def reset(self) -> None:
         """Forget every row, and any bad input that a GPU has counted."""
         self._backend = choose("numpy", 0, False)
-        self._anchor = Column(np.empty(0, np.uint8), UINT8)
+        self._anchor, self._library = _ON_HOST, type(_ON_HOST.values)
         self._origin = Origin()
         self._ledger = Ledger()
         self._rows = 0
@@ -185,15 +186,14 @@ class Stream(ABC):
 
     def _include(self, snapshot: Snapshot) -> None:
         with self._scope():
-            found = self._ledger.findings(self._backend).merged(snapshot.found)
             self._absorb(snapshot.parts)
-        self._ledger.record(found)
+        self._ledger.include(snapshot.found)
         self._rows += snapshot.rows
 
     @contextmanager
     def _checked(self) -> Iterator[None]:
         """The scope in which to work out a result, unless there has been bad input or none."""
-        self._move(self._choose(0, False), self._anchor)
+        self._move(self._choose(0, False))
         with self._scope():
             found = self._ledger.findings(self._backend)
             self._rule.check(found)
@@ -208,18 +208,26 @@ class Stream(ABC):
         n_rows = min(self._rows + new_rows, GPU_ROWS - 1)
         return choose(self._requested, n_rows, on_gpu or self._backend.on_gpu)
 
-    def _move(self, backend: Backend, anchor: Column) -> None:
-        """Put the stores where this backend can add to them."""
-        if backend is self._backend:
+    def _move(self, backend: Backend, anchor: Column = _ON_HOST) -> None:
+        """Put the stores where this backend can add to them, on `anchor`'s library's streams."""
+        library = type(anchor.values) if anchor.on_gpu else None
+        if backend is self._backend and library in (None, self._library):
             return
+        marker = _marker(backend, anchor)
         with self._scope():
             self._ledger.findings(self._backend)
-            parts = None if backend.xp is self._backend.xp else self._export()
-        self._backend, self._anchor = backend, _marker(backend, anchor)
+            stays = backend.xp is self._backend.xp and not backend.on_gpu
+            parts = None if stays else self._export()
+        before = vars(self).copy()
+        self._backend, self._anchor, self._library = backend, marker, library or type(marker.values)
         if parts is not None:
             self._clear()
-            with self._scope():
-                self._absorb(parts)
+            try:
+                with self._scope():
+                    self._absorb(parts)
+            except BaseException:  # The device may be full.
+                vars(self).update(before)
+                raise
 
     def _scope(self) -> AbstractContextManager[object]:
         return self._backend.scope(self._anchor)
@@ -237,8 +245,8 @@ def stream_rule(
 def _marker(backend: Backend, anchor: Column) -> Column:
     """An empty column that gives the same scope as `anchor`, without keeping its memory alive."""
     origin = Origin.of(anchor.values) if anchor.on_gpu else Origin()
-    if origin.xp is not None:
-        return read_numbers(origin.xp.empty(0, device=origin.device), "")
     with backend.scope(anchor):
+        if origin.xp is not None:
+            return read_numbers(origin.xp.empty(0, device=origin.device), "")
         empty = backend.xp.empty(0, dtype=backend.xp.uint8, device=backend.device)
     return Column(empty, UINT8, on_gpu=backend.on_gpu)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Self
+from typing import Self, TypeAlias
 
 from gpuauc._api.binary import binary_auc
 from gpuauc._api.table import TieTable
@@ -17,6 +17,8 @@ from gpuauc._streaming.base import Stream
 from gpuauc._streaming.stores import Arrays, BinStore, RowStore, as_sample
 
 _WEIGHTED = "weighted_"
+_Key: TypeAlias = tuple[str, bool]
+"""A store's dtype, and whether it keeps a weight for each row."""
 
 
 class Accumulator(Stream):
@@ -67,14 +69,16 @@ class Accumulator(Stream):
     # Each dtype has its own stores, so that no update has to convert earlier rows.
 
     def _clear(self) -> None:
-        self._stores: dict[tuple[str, bool], RowStore | BinStore] = {}
+        self._stores: dict[_Key, RowStore | BinStore] = {}
 
     def _admit(self, dtype: DType) -> None:
         if (dtype.name, False) not in self._stores:
             self._dtype(dtype)
 
     def _add(self, rows: Rows) -> None:
-        self._store(rows.scores.dtype, rows.weights is not None).add(self._backend, rows)
+        key, store = self._store(rows.scores.dtype, rows.weights is not None)
+        store.add(self._backend, rows)
+        self._stores[key] = store
 
     def _export(self) -> dict[str, Arrays]:
         return {
@@ -87,16 +91,18 @@ class Accumulator(Stream):
         if parts:
             self._dtype(*dtypes.values())
         for part, arrays in parts.items():
-            self._store(dtypes[part], part.startswith(_WEIGHTED)).absorb(self._backend, arrays)
+            key, store = self._store(dtypes[part], part.startswith(_WEIGHTED))
+            store.absorb(self._backend, arrays)
+            self._stores[key] = store
 
-    def _store(self, dtype: DType, weighted: bool) -> RowStore | BinStore:
+    def _store(self, dtype: DType, weighted: bool) -> tuple[_Key, RowStore | BinStore]:
+        """A new store is not yet among `_stores`, which holds no empty one."""
         key = dtype.name, weighted and dtype.width > 16
-        if key not in self._stores:
-            if dtype.width <= 16:
-                self._stores[key] = BinStore(self._backend, Bins(0, 0, dtype.max_key + 1))
-            else:
-                self._stores[key] = RowStore(dtype, weighted)
-        return self._stores[key]
+        if key in self._stores:
+            return key, self._stores[key]
+        if dtype.width <= 16:
+            return key, BinStore(self._backend, Bins(0, 0, dtype.max_key + 1))
+        return key, RowStore(dtype, weighted)
 
     def _dtype(self, *new: DType) -> DType:
         return stream_dtype([*(DTYPES[name] for name, _ in self._stores), *new], "y_score")

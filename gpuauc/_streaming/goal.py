@@ -9,7 +9,7 @@ import numpy as np
 from gpuauc._api.binary import binary_auc, binary_average_precision, binary_table
 from gpuauc._api.segmented import segment_aucs, segment_average_precisions, segmented_bytes
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.numpy import NumpyBackend
+from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import SKIPPED, Rows, Table
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.area import table_auc

@@ -2,58 +2,69 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import N_COUNTERS, Rows, Tally
-from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import Array
+from gpuauc._backends.records import Rows, Tally
+from gpuauc._inputs.dtypes import Array, DType, HostArray
 from gpuauc._sample.rule import Findings
 from gpuauc._sample.sample import Sample
+from gpuauc._sharding.histograms import new_counters
+
+
+class _Account(NamedTuple):
+    """A running tally. The keys in it are labels only beside their dtype and categories."""
+
+    dtype: DType
+    categories: HostArray | None
+    counters: Array
+    checked: tuple[int, ...] = ()
+    """All that a rule looks at in the counters, when it last found them sound."""
+
+    def findings(self, backend: Backend) -> Findings:
+        tally = Tally.from_counters(backend.to_host(self.counters).tolist())
+        return Findings.of(tally, self.dtype, self.categories)
 
 
 class Ledger:
-    """Findings on the host, and tallies still on a GPU. It is used within the backend's scope."""
+    """Settled findings, and a tally for each kind of label column. Use it within a scope."""
 
     def __init__(self) -> None:
-        self._found = Findings()
-        # A tally holds the keys of labels, which mean something only beside their dtype and text.
-        self._pending: dict[Any, tuple[Column, Array]] = {}
+        self._settled = Findings()
+        self._accounts: dict[Any, _Account] = {}
 
-    def classify(self, sample: Sample) -> tuple[Rows, Findings]:
-        """A batch as `Rows.classified`, and the findings to `record` once it is stored.
+    def enter(self, sample: Sample, store: Callable[[Rows], None]) -> None:
+        """Classify a batch, and `store` it as `Rows.classified`. If either fails, nothing changes.
 
         On the host, bad input raises. On a GPU it is only counted, so as not to wait.
         """
-        backend, labels, rows = sample.backend, sample.labels, sample.rows()
-        found = self._found
-        if backend.on_gpu:
-            text = None if labels.categories is None else tuple(labels.categories.tolist())
-            if (labels.dtype, text) not in self._pending:
-                self._pending[labels.dtype, text] = labels._replace(values=None), _zeros(backend)
-            classes = backend.classify(rows, self._pending[labels.dtype, text][1])
-        else:
-            counters = _zeros(backend)
-            classes = backend.classify(rows, counters)
-            found = found.merged(_read(backend, labels, counters))
-            sample.rule.check(found)
-        return Rows.classified(classes, rows.scores, rows.weights), found
-
-    def record(self, found: Findings) -> None:
-        self._found = found
+        backend, rows = sample.backend, sample.rows()
+        dtype, categories = sample.labels.dtype, sample.labels.categories
+        key = dtype.name, None if categories is None else tuple(categories.tolist())
+        before = self._accounts.get(key) or _Account(dtype, categories, new_counters(backend))
+        counters, checked = backend.xp.asarray(before.counters, copy=True), before.checked
+        classes = backend.classify(rows, counters)
+        if not backend.on_gpu:
+            n_pos, n_neg, *others = backend.to_host(counters).tolist()
+            checked = (n_pos > 0, n_neg > 0, *others)
+        account = _Account(dtype, categories, counters, checked)
+        if checked != before.checked:
+            sample.rule.check(self._total(backend, self._accounts | {key: account}))
+        if rows.size:
+            store(Rows.classified(classes, rows.scores, rows.weights))
+        self._accounts[key] = account
 
     def findings(self, backend: Backend) -> Findings:
-        """Everything so far. This waits for the device."""
-        for labels, counters in self._pending.values():
-            self._found = self._found.merged(_read(backend, labels, counters))
-        self._pending.clear()
-        return self._found
+        """Everything so far. This waits for the device, and leaves nothing on it."""
+        self._settled, self._accounts = self._total(backend, self._accounts), {}
+        return self._settled
 
+    def include(self, found: Findings) -> None:
+        self._settled = self._settled.merged(found)
 
-def _zeros(backend: Backend) -> Array:
-    return backend.xp.zeros(N_COUNTERS, dtype=backend.xp.int64, device=backend.device)
-
-
-def _read(backend: Backend, labels: Column, counters: Array) -> Findings:
-    tally = Tally.from_counters(backend.to_host(counters).tolist())
-    return Findings.of(tally, labels.dtype, labels.categories)
+    def _total(self, backend: Backend, accounts: dict[Any, _Account]) -> Findings:
+        found = self._settled
+        for account in accounts.values():
+            found = found.merged(account.findings(backend))
+        return found

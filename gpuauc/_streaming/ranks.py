@@ -23,14 +23,13 @@ from gpuauc._metrics import segments
 from gpuauc._metrics.segments import PerSegment
 from gpuauc._sharding.combine import (
     Correction,
-    KeyRange,
     combine,
     count_range,
     open_ranges,
     plan_totals,
 )
 from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import Plan, plan_ranges
+from gpuauc._sharding.plan import KeyRange, Plan, plan_ranges
 from gpuauc._sharding.rows import partition
 from gpuauc._streaming.arrange import column_blocks, fields, joined, with_arrays
 from gpuauc._streaming.goal import HOST, Goal

@@ -11,11 +11,12 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import N_COUNTERS, SKIPPED, Bins, Rows
+from gpuauc._backends.records import SKIPPED, Bins, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, UINT8, Array, DType, HostArray
 from gpuauc._sample.rule import Rule
 from gpuauc._sample.sample import Sample
+from gpuauc._sharding.histograms import new_counters
 
 Arrays: TypeAlias = dict[str, HostArray]
 
@@ -69,7 +70,7 @@ class RowStore:
     def add(self, backend: Backend, rows: Rows) -> None:
         size = rows.size
         fits = min(self._room, size)
-        if fits:
+        if fits:  # Until the sizes change below, this is only a write to spare room.
             last = self._blocks[-1]
             last.write(backend, last.size - self._room, rows, 0, fits)
         if fits < size:
@@ -108,7 +109,7 @@ class BinStore:
         self._bins = bins
         xp, device = backend.xp, backend.device
         self._totals = xp.zeros((1, bins.n_bins, 2), dtype=xp.int64, device=device)
-        self._unread_tally = xp.zeros(N_COUNTERS, dtype=xp.int64, device=device)
+        self._unread_tally = new_counters(backend)
 
     def add(self, backend: Backend, rows: Rows) -> None:
         xp = backend.xp

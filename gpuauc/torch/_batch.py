@@ -58,7 +58,7 @@ class Audit(NamedTuple):
         low, high, positive = self.extremes.tolist()
         labels = dict.fromkeys((low, -high)) if low <= -high else {}
         negatives = tuple(int(x) if x.is_integer() else x for x in labels)
-        return Findings(int(positive < 0), len(negatives), *self.faults.tolist(), negatives)  # type: ignore[call-arg, arg-type]
+        return Findings(int(positive < 0), len(negatives), *self.faults.tolist(), negatives)  # type: ignore[call-arg]
 
 
 class Task(NamedTuple):
@@ -120,9 +120,9 @@ class Task(NamedTuple):
             is_pos = _equal(labels, self.rule.positive)
             watched = live & ~is_pos
         extremes = [
-            torch.where(watched, values, math.inf).amin(),
-            torch.where(watched, -values, math.inf).amin(),
-            torch.where((is_pos & live).any(), -1.0, math.inf).double(),
+            values.masked_fill(~watched, math.inf).amin(),
+            (-values).masked_fill_(~watched, math.inf).amin(),
+            values.new_full((), math.inf).masked_fill_((is_pos & live).any(), -1),
         ]
         found = Audit(torch.stack([fault.sum() for fault in faults]), torch.stack(extremes))
         return is_pos.view(torch.uint8).masked_fill(~live, SKIPPED), before.merged(found)
@@ -195,7 +195,7 @@ def dtype_of(tensor: Tensor, name: str = "preds") -> DType:
 
 
 def _column(tensor: Tensor, name: str) -> Column:
-    return Column(torch.atleast_1d(tensor), dtype_of(tensor, name), name)
+    return Column(tensor if tensor.ndim else tensor[None], dtype_of(tensor, name), name)
 
 
 def _equal(labels: Tensor, label: Any) -> Tensor:

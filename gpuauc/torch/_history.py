@@ -9,6 +9,7 @@ from __future__ import annotations
 import numbers
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -51,7 +52,7 @@ class History(NamedTuple):
         if weights is None:
             values = counted.to(self.totals.dtype)
         else:
-            values = torch.where(counted, weights, 0.0)
+            values = weights.expand_as(counted).masked_fill(~counted, 0)
         totals = self.totals.to(values.dtype).reshape(-1)
         totals = totals.index_add(0, cells.reshape(-1), values.reshape(-1))
         return self._replace(totals=totals.view(self.totals.shape))
@@ -85,13 +86,20 @@ class History(NamedTuple):
         sizes = [len(piece) for piece in self.scores]
 
         def matrix(pieces: list[Any], dtype: torch.dtype) -> Tensor:
-            whole = self.totals.new_empty((sum(sizes), len(self.totals)), dtype=dtype)
-            for place, piece in zip(whole.split(sizes), pieces, strict=False):
+            whole = _empty((sum(sizes), len(self.totals)), dtype, self.totals.device)
+            for place, piece in zip(torch.split(whole, sizes), pieces, strict=False):
                 place.copy_(piece) if piece.numel() else place.fill_(1)
             return whole
 
         weights = matrix(self.weights, torch.float64) if weighted else None
         return matrix(self.scores, dtype), matrix(self.classes, torch.uint8), weights
+
+
+def _empty(shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    if device.type != "cpu" or not shape[0]:
+        return torch.empty(shape, dtype=dtype, device=device)
+    # Unlike torch, NumPy asks for huge pages, and filling new memory is mostly page faults.
+    return torch.from_numpy(np.empty(shape, f"i{dtype.itemsize}")).view(dtype)
 
 
 def _joins(scores: Tensor, weights: Tensor, last_scores: Tensor, last_weights: Tensor) -> bool:
@@ -117,5 +125,5 @@ def threshold_edges(thresholds: Any) -> Tensor:
         ) from None
     if edges.ndim != 1 or not edges.numel() or edges.isnan().any():
         raise ValueError(f"thresholds must be one or more numbers in a row, got {thresholds!r}.")
-    distinct: Tensor = edges.unique()
+    distinct: Tensor = torch.unique(edges)
     return distinct

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gpuauc._metrics.options import real
 from gpuauc.torch._batch import check_same_shape, check_tensor
+from gpuauc.torch._eager import eager
 
 # Pairs in a tile: on the host 1 MiB of float32, which stays in the L2 cache; on a GPU 64 MiB, so
 # that each kernel takes longer than its launch.
@@ -33,6 +34,7 @@ def _logistic(shortfalls: Tensor) -> tuple[Tensor, Tensor]:
 _SURROGATES: dict[str, Surrogate] = {"squared_hinge": _squared_hinge, "logistic": _logistic}
 
 
+@eager
 def pairwise_auc_loss(
     preds: Tensor,
     target: Tensor,
@@ -85,13 +87,17 @@ def pairwise_auc_loss(
 
 def _positives(labels: Tensor) -> Tensor:
     is_pos = labels == 1
-    others = labels[~is_pos].unique().tolist()
+    others = torch.unique(labels[~is_pos]).tolist()
     if any(map(math.isnan, others)):
         raise ValueError("target has a NaN; pass only rows that have a label.")
     if others not in ([], [0], [-1]):
         shown = next((label for label in others if label not in (0, -1)), -1)
         raise ValueError(f"target has the label {shown!r}; pass bool, {{0, 1}} or {{-1, 1}}.")
     return is_pos
+
+
+def _spans(size: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, size, step)]
 
 
 class _MeanOverPairs(torch.autograd.Function):
@@ -105,21 +111,19 @@ class _MeanOverPairs(torch.autograd.Function):
         width = tile // height
         pos_slopes, neg_slopes = torch.zeros_like(pos), torch.zeros_like(neg)
         loss = pos.new_zeros(())
-        for down, down_slopes in zip(pos.split(height), pos_slopes.split(height), strict=True):
+        for down in _spans(len(pos), height):
             strip = pos.new_zeros(())  # Summing in two stages keeps float32's rounding small.
-            for across, across_slopes in zip(
-                neg.split(width), neg_slopes.split(width), strict=True
-            ):
-                total, slopes = surrogate((across - down[:, None]).add_(margin))
+            for across in _spans(len(neg), width):
+                total, slopes = surrogate((neg[across] - pos[down, None]).add_(margin))
                 strip += total
-                down_slopes -= slopes.sum(1)
-                across_slopes += slopes.sum(0)
+                pos_slopes[down] -= slopes.sum(1)
+                neg_slopes[across] += slopes.sum(0)
             loss += strip / n_pairs
         ctx.save_for_backward(pos_slopes / n_pairs, neg_slopes / n_pairs)
         return loss
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
         if torch.is_grad_enabled():  # The slopes would pass for constants, and give a wrong 0.
             raise RuntimeError("pairwise_auc_loss has no second derivative; drop create_graph.")
         pos_slopes, neg_slopes = ctx.saved_tensors

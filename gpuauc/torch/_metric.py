@@ -25,6 +25,7 @@ from gpuauc._streaming.bins import MAX_BINS, whole_number
 from gpuauc._streaming.exact import stream_dtype
 from gpuauc._streaming.goal import Goal
 from gpuauc.torch._batch import Audit, Batch, Kind, Task, check_tensor, dtype_of, moved
+from gpuauc.torch._eager import eager
 from gpuauc.torch._evaluate import Evaluation, Summary, check_same_options
 from gpuauc.torch._history import History, threshold_edges
 
@@ -141,6 +142,7 @@ class RankingMetric(Metric):
         for name, default in states.items():
             self.add_state(name, default)
 
+    @eager
     def update(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> None:
         """Add a batch, on the device and current stream of `preds`, without waiting for a GPU.
 
@@ -179,7 +181,7 @@ class RankingMetric(Metric):
         if audit is not before and device == _CPU and self.validate_args:
             self._task.check(audit.findings())
         if self.dataset_size is not None:
-            classes[self._rows_before_padding(batch, self.dataset_size) :] = SKIPPED
+            classes[self._rows_before_padding(batch, self.dataset_size) :].fill_(SKIPPED)
         if self.thresholds is None:
             history = self._history.with_rows(batch.scores, classes, batch.weights)
         else:
@@ -211,6 +213,7 @@ class RankingMetric(Metric):
         n_real = len(range(rank, dataset_size, n_ranks))
         return max(n_real - seen, 0) * (len(batch.scores) // batch.n_samples)
 
+    @eager
     def compute(self) -> Tensor:
         """The value over all batches, as float64. Under `torch.distributed` it is a collective."""
         is_final = not self._in_forward
@@ -244,6 +247,7 @@ class RankingMetric(Metric):
         dtypes = [dtype_of(marker).name for marker in self.dtypes]
         return Summary(options, found, int(self.seen), dtypes, self._history.is_weighted)
 
+    @eager
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         """`update`, and return the value of this batch alone. It costs only that batch."""
         earlier = self._history
@@ -259,9 +263,7 @@ class RankingMetric(Metric):
 
     def merge_state(self, incoming_state: dict[str, Any] | Metric) -> None:
         """Add the rows of a metric with the same options, or of its `metric_state`."""
-        state = (
-            incoming_state.metric_state if isinstance(incoming_state, Metric) else incoming_state
-        )
+        state: Any = getattr(incoming_state, "metric_state", incoming_state)
         if not isinstance(state, dict) or state.keys() != self._defaults.keys():
             raise ValueError("incoming_state must be a gpuauc metric, or its metric_state.")
         self._check_layout(state["layout"], "incoming_state")
@@ -333,7 +335,7 @@ class RankingMetric(Metric):
         if self.thresholds is not None:
             self.thresholds = moved(self.thresholds, device)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if prefix + "layout" in state_dict:
             self._check_layout(state_dict[prefix + "layout"], "The checkpoint")
         device = self.totals.device

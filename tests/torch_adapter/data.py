@@ -1,16 +1,18 @@
-"""Batches for each task, and scikit-learn's answer for them."""
+"""Metrics and batches for each task."""
 
 import itertools
 
 import numpy as np
+import pytest
 import torch
-from sklearn import metrics
 
 import gpuauc.torch
 
 N_COLUMNS = 4
 TASKS = ["binary", "multiclass", "multilabel"]
-PEERS = {"AUROC": metrics.roc_auc_score, "AveragePrecision": metrics.average_precision_score}
+EDGES = (torch.arange(-600, 600) + 0.5) / 100
+"""Thresholds with one between any two scores of `sample`."""
+both_states = pytest.mark.parametrize("thresholds", [None, EDGES], ids=["exact", "binned"])
 
 
 def make(name, task, n_columns=N_COLUMNS, module=gpuauc.torch, **options):
@@ -38,31 +40,3 @@ def fed(metric, batches):
     for batch in batches:
         metric.update(*batch)
     return metric
-
-
-def reference(name, preds, target, weights=None, *, average="macro", ignore_index=None, **options):
-    """One column at a time, so that scikit-learn asks for no probabilities."""
-    preds, target = preds.double().numpy(), target.numpy()
-    preds, target = preds.reshape(len(preds), -1), target.reshape(len(preds), -1)
-    kept = np.broadcast_to(target != ignore_index, preds.shape)
-    is_pos = target == (1 if target.shape == preds.shape else np.arange(preds.shape[1]))
-    weights = np.ones(len(preds)) if weights is None else weights.double().numpy()
-    weights = np.broadcast_to(weights[:, None], preds.shape)
-
-    def score(cells):
-        return PEERS[name](is_pos[cells], preds[cells], sample_weight=weights[cells], **options)
-
-    if average == "micro":
-        return score(kept)
-    values = np.array([score(kept & column) for column in np.eye(preds.shape[1], dtype=bool)])
-    if average in (None, "none"):
-        return values.squeeze()
-    support = (weights * (is_pos & kept)).sum(axis=0)
-    return np.average(values, weights=support if average == "weighted" else None)
-
-
-def assert_close(result, expected):
-    """Both sides sum some thousands of float64 terms."""
-    result = torch.as_tensor(result)
-    assert result.shape == np.shape(expected)
-    np.testing.assert_allclose(result.cpu().numpy(), expected, rtol=0, atol=1e-12, equal_nan=False)

@@ -22,12 +22,11 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC
 from tests import targets
-from tests.torch_adapter.data import cut, fed, make, sample
+from tests.torch_adapter.data import EDGES, cut, fed, make, sample
 
 t = torch.tensor
 SIZES = (2, 3)
 N_ROWS = 1201
-EDGES = (torch.arange(-600, 600) + 0.5) / 100  # One between any two scores of `sample`.
 
 
 class Case(NamedTuple):

@@ -15,7 +15,7 @@ import gpuauc
 from gpuauc.torch._group import traffic_device
 from tests.oracles import exact_auc
 from tests.torch_adapter import ranks
-from tests.torch_adapter.data import assert_close, reference
+from tests.torch_adapter.reference import assert_close, reference
 
 
 @pytest.fixture(scope="module")

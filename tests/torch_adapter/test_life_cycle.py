@@ -13,13 +13,12 @@ import torch
 import torchmetrics
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC
+from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC, pairwise_auc_loss
 from tests.oracles import exact_auc
-from tests.torch_adapter.data import TASKS, assert_close, cut, fed, make, reference, sample
+from tests.torch_adapter.data import EDGES, TASKS, both_states, cut, fed, make, sample
+from tests.torch_adapter.reference import assert_close, reference
 
 t = torch.tensor
-EDGES = (torch.arange(-600, 600) + 0.5) / 100  # One between any two scores of `sample`.
-both_states = pytest.mark.parametrize("thresholds", [None, EDGES], ids=["exact", "binned"])
 
 
 @pytest.fixture
@@ -166,6 +165,32 @@ def test_autocast_and_inference_mode(columns, thresholds):
         metric(*second)
         metric.update(*third)
         assert metric.compute().item() == _auc(*columns)
+
+
+def test_within_a_compiled_step(columns):
+    metric = BinaryAUROC()
+
+    @torch.compile(backend="eager")
+    def step(preds, target):
+        metric.update(2 * preds, target)
+        return metric(2 * preds, target), metric.compute(), pairwise_auc_loss(2 * preds, target)
+
+    for batch in cut(columns, 100, 200, 300):
+        of_batch, so_far, loss = step(*batch)
+        assert (of_batch, loss) == (_auc(*batch), pairwise_auc_loss(2 * batch[0], batch[1]))
+    assert so_far == _auc(*columns)
+
+
+def test_a_collection_passes_weights_to_the_members_that_take_them(columns, rng):
+    weights = t(rng.random(400))
+    collection = torchmetrics.MetricCollection(
+        [BinaryAUROC(), torchmetrics.classification.BinaryAccuracy()]
+    )
+    for _ in range(2):
+        value = collection(*columns, sample_weight=weights)["BinaryAUROC"]
+        collection.update(*columns, sample_weight=weights)
+    assert_close(value, reference("AUROC", *columns, weights))
+    assert_close(collection.compute()["BinaryAUROC"], value.item())
 
 
 def test_a_model_built_on_the_meta_device(columns):

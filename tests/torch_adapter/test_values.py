@@ -12,7 +12,8 @@ import gpuauc
 import gpuauc.torch
 from gpuauc.torch import AUROC, BinaryAUROC, MulticlassAUROC, MultilabelAUROC
 from tests.oracles import exact_auc
-from tests.torch_adapter.data import PEERS, TASKS, assert_close, cut, fed, make, reference, sample
+from tests.torch_adapter.data import TASKS, cut, fed, make, sample
+from tests.torch_adapter.reference import PEERS, assert_close, reference
 
 t = torch.tensor
 SHAPES = [("binary", "macro")] + [
