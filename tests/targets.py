@@ -10,8 +10,8 @@ cupy-emulated      the CuPy backend's own code and kernels, on the emulator
 cupy, numba-cuda   on a GPU (numba-cuda also in Numba's simulator, in a process of its own)
 =================  ==========================================================================
 
-``GPUAUC_TEST_TOOLCHAINS`` declares, in the same way, what is tested in processes of its own. Set it
-empty on NumPy 2.5, where numba-cuda cannot be imported.
+``GPUAUC_TEST_TOOLCHAINS`` declares, in the same way, the compilers that need no GPU. Set it to
+``nvrtc`` alone on NumPy 2.5, where numba-cuda cannot be imported.
 """
 
 import os
@@ -25,7 +25,7 @@ from gpuauc._backend_table import BACKENDS, Entry
 from gpuauc._backends.contract import Backend
 
 DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", "numpy,numba,strict,cupy-emulated").split(",")
-TOOLCHAINS = os.environ.get("GPUAUC_TEST_TOOLCHAINS", "numba-cuda-simulated").split(",")
+TOOLCHAINS = os.environ.get("GPUAUC_TEST_TOOLCHAINS", "nvrtc,numba-cuda-simulated").split(",")
 
 
 class Target(NamedTuple):

@@ -19,8 +19,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._sample.missing import complete_rows
 from gpuauc._sample.rule import Rule
-from gpuauc._sample.sample import Sample, check_same_rows
-from gpuauc._sample.sample import _flat as flat
+from gpuauc._sample.sample import Sample, check_same_rows, flat
 
 Ids = TypeVar("Ids", Column, Column | None)
 

@@ -13,7 +13,7 @@ from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.merge import widen
 from gpuauc._sample.missing import complete_rows
 from gpuauc._sample.rule import NanPolicy, Rule
-from gpuauc._sample.sample import Sample, _flat
+from gpuauc._sample.sample import Sample, flat
 from gpuauc._stats.inference import check_count
 from gpuauc._stats.shift import Shift, table_shift
 
@@ -65,7 +65,7 @@ def score_shift(
 
 
 def _present(backend: Backend, column: Column, rule: Rule) -> Column:
-    (kept,) = complete_rows(backend, [_flat(backend, column)], rule.nan_policy)
+    (kept,) = complete_rows(backend, [flat(backend, column)], rule.nan_policy)
     if not kept.size:
         raise ValueError(f"{column.name} has no rows{' with a value' * bool(column.size)}.")
     return kept

@@ -319,7 +319,7 @@ class TieTable:
         # The caller's own array type tells the backend whose stream and allocator to use.
         scores = self._table.scores
         if self._backend.on_gpu and self._origin.xp is not None:
-            anchor = read_numbers(self._origin.xp.empty(0, device=self._origin.device), "")
+            anchor = read_numbers(self._origin.empty(), "")
             if anchor.on_gpu:
                 return self._backend.scope(anchor)
         return self._backend.scope(self._column(scores, self._dtype))

@@ -18,7 +18,8 @@ class Backend(ABC):
     One instance serves the whole process, from any number of threads. Every method but `scope`
     and `devices` is called within `scope`. No method writes to its input, but for `out` and
     `counters`. A failed allocation is a `MemoryError`. Unless a method says otherwise, "an array"
-    is a contiguous 1-D array of `xp`, and the method may wait for the device.
+    is a contiguous 1-D array of `xp`, and the method may wait for the device. Where `on_gpu` is
+    false, results end on the host, so every primitive waits.
     """
 
     name: str
@@ -28,6 +29,11 @@ class Backend(ABC):
     """What to pass as ``device=`` when creating an array of `xp`."""
     on_gpu: bool = False
     """Whether the arrays of `xp` live on a GPU. Backends for which they do not share NumPy's."""
+
+    @property
+    def loads_to_gpu(self) -> bool:
+        """Whether `load` puts columns on a GPU, as it may even if `xp` is NumPy."""
+        return self.on_gpu
 
     # Moving data. None of these waits for the device, but for `to_host`.
 
@@ -40,7 +46,8 @@ class Backend(ABC):
         """The column as the kernels read it: flat in C order, contiguous, in native byte order.
 
         It is copied only if its place or layout demands it. An array of `xp` that is 1-D and
-        contiguous counts as loaded already. `missing` is dropped.
+        contiguous counts as loaded already. `missing` is dropped. The values need not be an array
+        of `xp`: they can be sliced and given to a primitive, and `asarray` reads them.
         """
 
     def load_ahead(self, chunks: Iterable[tuple[Column, ...]]) -> Iterator[tuple[Column, ...]]:

@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from gpuauc._backend_table import BACKENDS
 from gpuauc._inputs import frames, host
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.transfer import to_numpy, warn_of_host_copy
-
-_DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.
-_DLPACK_CUDA = (2, 13)  # Device and managed memory.
+from gpuauc._inputs.transfer import (
+    DLPACK_HOST,
+    dlpack_device,
+    is_on_cuda,
+    to_numpy,
+    warn_of_host_copy,
+)
 
 
 def read_labels(data: Any, name: str) -> Column:
@@ -54,10 +58,9 @@ def _read(data: Any, name: str) -> Column:
         return column
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
-    place = data.__dlpack_device__()[0] if hasattr(data, "__dlpack_device__") else None
-    if place in _DLPACK_CUDA or (place is None and hasattr(data, "__cuda_array_interface__")):
+    if is_on_cuda(data):
         return _from_cuda(data, name)
-    if place is not None and place not in _DLPACK_HOST:
+    if dlpack_device(data) not in (None, *DLPACK_HOST):
         warn_of_host_copy(f"{name} is on a device that is not CUDA's")
     return host.from_numpy(to_numpy(data), name)
 
@@ -77,7 +80,10 @@ def _from_torch(torch: Any, tensor: Any, name: str) -> Column:
 
 
 def _from_cuda(array: Any, name: str) -> Column:
-    if not hasattr(array, "dtype"):
+    if hasattr(array, "__cuda_ndarray__") and not array.is_c_contiguous():
+        # Numba slices such an array item by item, and describes a broadcast one as packed.
+        array = _Interface(array.__cuda_array_interface__ | {"strides": array.strides}, array)
+    elif not hasattr(array, "dtype"):
         array = _Interface(array.__cuda_array_interface__, array)
     dtype = host.named_dtype(str(array.dtype).rpartition(".")[2], name)
     return Column(array, dtype, name, on_gpu=True)
@@ -91,6 +97,12 @@ class _Interface:
         self.shape = tuple(interface["shape"])
         self.dtype = np.dtype(interface["typestr"])
         self._owner = owner
+
+    def copy_to_host(self) -> Any:
+        raise TypeError(
+            "This device array can be read only by a GPU backend; name none, or copy it to the "
+            f"host first. To install one: {BACKENDS['cupy'].install}"
+        )
 
     def __getitem__(self, rows: slice) -> _Interface:
         interface = self.__cuda_array_interface__

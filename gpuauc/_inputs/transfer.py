@@ -10,6 +10,9 @@ import numpy as np
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._warnings import warn
 
+DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.
+_DLPACK_CUDA = (2, 13)  # Device and managed memory.
+
 _warned_of_host_copy = False
 
 
@@ -19,6 +22,15 @@ def warn_of_host_copy(reason: str, remedy: str = "") -> None:
     if not _warned_of_host_copy:
         _warned_of_host_copy = True
         warn(f"{reason}, so it is copied to the host. {remedy}".strip())
+
+
+def dlpack_device(array: Array) -> int | None:
+    return array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else None
+
+
+def is_on_cuda(array: Array) -> bool:
+    place = dlpack_device(array)
+    return place in _DLPACK_CUDA or (place is None and hasattr(array, "__cuda_array_interface__"))
 
 
 def to_numpy(array: Array) -> HostArray:
@@ -34,7 +46,7 @@ def to_numpy(array: Array) -> HostArray:
     if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
         return np.asarray(array)  # NumPy's DLPack has no bfloat16.
     if hasattr(array, "__dlpack__"):
-        on_host = array.__dlpack_device__()[0] == 1
+        on_host = dlpack_device(array) in DLPACK_HOST
         return np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")
     return np.asarray(array)
 
@@ -47,6 +59,7 @@ class Origin(NamedTuple):
     device: Any = None
     keep: bool = False
     """Set for device arrays with no namespace, which get the backend's own arrays."""
+    on_gpu: bool = False
 
     @classmethod
     def of(cls, data: object) -> Origin:
@@ -61,12 +74,23 @@ class Origin(NamedTuple):
             has_64_bits = sys.modules["jax"].config.jax_enable_x64
         else:
             has_64_bits = getattr(device, "type", None) != "mps"
-        return cls(xp, device) if has_64_bits else cls()
+        if not has_64_bits:
+            return cls()
+        if array_api_compat.is_torch_array(data):  # Its DLPack refuses many tensors.
+            return cls(xp, device, on_gpu=device.type == "cuda")
+        return cls(xp, device, on_gpu=is_on_cuda(data))
+
+    def empty(self) -> Array:
+        """An array of no items, of this type and on this device."""
+        # The CuPy namespace heeds `device` in `asarray` alone.
+        return self.xp.asarray([], device=self.device)
 
     def restore(self, array: Array) -> Array:
         """A backend's array as the caller's type, with no copy if it is on the right device."""
         if self.xp is None:
             return array if self.keep else to_numpy(array)
+        if not self.on_gpu:  # Its library may have no way to read a GPU's memory.
+            array = to_numpy(array)
         if isinstance(array, np.ndarray):
             if not (array.flags.c_contiguous and min(array.strides, default=0) >= 0):
                 array = array.copy()  # torch takes no negative strides.

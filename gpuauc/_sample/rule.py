@@ -118,9 +118,11 @@ class Rule(NamedTuple):
         seen = self._labels(found)
         listed = ", ".join(map(repr, seen))
         named = self.pos_label is not None and (len(seen) < 2 or found.n_pos > 0)
-        if named and len(seen) <= 2:
+        soft = _soft(seen)
+        # Two fractions are labels like any others, if `pos_label` is one of them.
+        if named and len(seen) <= 2 and (soft is None or _soft([self.pos_label]) is not None):
             return
-        if (soft := _soft(seen)) is not None:
+        if soft is not None:
             raise soft_label_error(labels, soft)
         if self.convention == "rest" and self.pos_label is not None:
             return

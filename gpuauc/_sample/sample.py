@@ -165,7 +165,7 @@ class Sample(NamedTuple):
             count = int(weights.missing.sum())
             rule.check(Findings(bad_weights=count))
         with self.scope():
-            columns = [_flat(backend, column) for column in (labels, scores, weights) if column]
+            columns = [flat(backend, column) for column in (labels, scores, weights) if column]
             # A NaN weight is an error under either policy, so weights must not cause a drop.
             labels, scores, *rest = complete_rows(
                 backend, columns[:2], rule.nan_policy, along=columns[2:]
@@ -187,6 +187,7 @@ def check_same_rows(labels: Column, other: Column, item: str) -> None:
     raise ValueError(f"{other.name} has {mismatch}; pass one {item} per label.")
 
 
-def _flat(backend: Backend, column: Column) -> Column:
+def flat(backend: Backend, column: Column) -> Column:
+    """The column loaded, but still with its nulls."""
     missing = None if column.missing is None else column.missing.reshape(-1)
     return backend.load(column)._replace(missing=missing)

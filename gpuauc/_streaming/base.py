@@ -247,6 +247,6 @@ def _marker(backend: Backend, anchor: Column) -> Column:
     origin = Origin.of(anchor.values) if anchor.on_gpu else Origin()
     with backend.scope(anchor):
         if origin.xp is not None:
-            return read_numbers(origin.xp.empty(0, device=origin.device), "")
+            return read_numbers(origin.empty(), "")
         empty = backend.xp.empty(0, dtype=backend.xp.uint8, device=backend.device)
     return Column(empty, UINT8, on_gpu=backend.on_gpu)
