@@ -23,10 +23,10 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
     if isinstance(backend, str):
         raise RuntimeError(f"The CuPy backend cannot load: {backend}")
     xp = backend.xp
+    reference = functools.partial(gpuauc.roc_auc_score, backend="numpy")
 
-    def race(work: str, on_host: Any, on_gpu: Any, peers: Any = None, **options: Any) -> Race:
-        ours = functools.partial(gpuauc.roc_auc_score, *on_gpu, backend="cupy")
-        expected = gpuauc.roc_auc_score(*on_host, backend="numpy")
+    def race(work: str, expected: float, columns: Any, peers: Any = None, **options: Any) -> Race:
+        ours = functools.partial(gpuauc.roc_auc_score, *columns, backend="cupy")
         return bench.race(work, ours, peers or {}, expected=expected, tolerance=0, **options)
 
     def milliseconds(done: Race, at_most: float | None = None) -> None:
@@ -38,15 +38,16 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
         on_gpu = [xp.asarray(column) for column in on_host]
         work = f"AUC of {on_host[0].size:,} float32"
         targets = {"torchmetrics": 5} if n_rows == 10**8 else None
-        done = race(work, on_host, on_gpu, _peers(on_host, on_gpu, torch_device), targets=targets)
+        auc = reference(*on_host)
+        done = race(work, auc, on_gpu, _peers(on_host, on_gpu, torch_device), targets=targets)
         if n_rows == 10**5:
             milliseconds(done, 0.3)
-    milliseconds(race(f"{work}, from host memory", on_host, on_host))
+    milliseconds(race(f"{work}, from host memory", auc, on_host))
 
     # Repeating every row leaves the AUC as it is, so the reference needs only a tenth of them.
     labels, scores = on_gpu = [xp.tile(column, (_REPEATS,)) for column in on_gpu]
     work = f"AUC of {scores.size:,} float32"
-    done = race(work, on_host, on_gpu, read=lambda: (labels.copy(), scores.copy()))
+    done = race(work, auc, on_gpu, read=lambda: (labels.copy(), scores.copy()))
     milliseconds(done, 40)
     extra = peak_bytes(backend.gpu.cupy, lambda: gpuauc.roc_auc_score(labels, scores))
     bench.figure(work, "extra bytes a row", extra / scores.size, at_most=8.5)
@@ -60,15 +61,15 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
         narrow = Column(bits, DTYPES["bfloat16"], "y_score")
         tiled = narrow._replace(values=xp.tile(xp.asarray(bits), (_REPEATS,)), on_gpu=True)
         work = f"AUC of {labels.size:,}{kind} bfloat16"
-        milliseconds(race(work, (on_host[0], narrow), (labels, tiled)), 5)
+        milliseconds(race(work, reference(on_host[0], narrow), (labels, tiled)), 5)
 
-    # Either side of the size up to which a class is searched, and far below it.
-    for n_pos in (10**3, 10**5, 2 * 10**5):
+    # Either side of the size up to which a class is searched, to show if that size is right.
+    for n_pos in (10**5, 2 * 10**5):
         n_rows = on_host[0].size
         rare = np.zeros(n_rows, np.uint8)
         rare[:: max(2, n_rows // n_pos)] = 1
         work = f"AUC of {n_rows:,} float32 with {np.count_nonzero(rare):,} positives"
-        milliseconds(race(work, (rare, on_host[1]), (xp.asarray(rare), scores[:n_rows])))
+        milliseconds(race(work, reference(rare, on_host[1]), (xp.asarray(rare), scores[:n_rows])))
 
 
 def peak_bytes(cupy: Any, call: Call) -> int:

@@ -48,6 +48,10 @@ def test_searching_more_keys_than_shared_memory_holds(limited, rng, score_type, 
     check_counts(limited(), case, oracle=midrank_counts)
 
 
+def test_a_block_compares_several_tiles(target, rng):
+    check_counts(target, draw_case(rng, 14_000, "float32", "narrow"), "pairwise_count")
+
+
 @pytest.mark.parametrize("shape", ["spread", "whole range", "constant", "sorted"])
 @pytest.mark.parametrize("score_type", ["float16", "bfloat16"])
 def test_sixteen_bits_by_histogram(target, rng, score_type, shape):
