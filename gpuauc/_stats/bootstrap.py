@@ -64,10 +64,11 @@ def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interv
     for tp, fp in _resamples(backend, run_tp, run_fp, options):
         doubled = 0.0
         for block in blocks(backend, ends.shape[0]):
-            after = slice(block.start + 1, block.stop + 1)
-            widths = xp.astype(fp[:, after] - fp[:, block], xp.float64)
-            heights = xp.astype(tp[:, after], xp.float64) + xp.astype(tp[:, block], xp.float64)
-            doubled = doubled + xp.sum(widths * heights, axis=1)
+            points = slice(block.start, block.stop + 1)
+            y, x = (xp.astype(totals[:, points], xp.float64) for totals in (tp, fp))
+            trapezoids = x[:, 1:] - x[:, :-1]
+            trapezoids *= y[:, 1:] + y[:, :-1]
+            doubled = doubled + xp.sum(trapezoids, axis=1)
         won.append(backend.to_host(doubled))
     replicates = np.minimum(np.concatenate(won) / float(2 * n_pos * n_neg), 1.0)
     return percentile_interval(auc, replicates, options.level)

@@ -12,7 +12,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
+from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, HostArray
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import to_numpy
 from gpuauc._metrics.running import from_origin
@@ -94,4 +94,5 @@ def read_grid(fpr: Any) -> HostArray:
 
 
 def from_host(backend: Backend, values: HostArray) -> Array:
-    return backend.asarray(Column(values, DTYPES[values.dtype.name]))
+    """A float64 or int64 array, where the backend computes."""
+    return backend.asarray(Column(values, FLOAT64 if values.dtype.kind == "f" else INT64))
