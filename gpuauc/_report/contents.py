@@ -85,7 +85,7 @@ def _examine(study: Study, name: str, table: TieTable) -> tuple[Fields, Drawing]
         )
     if study.weights is None and study.groups is None:
         details["band"] = _band(table)
-    return details, Drawing.of(table, Curve(fpr, tpr))
+    return details, Drawing.of(table, Curve(fpr, tpr), len(study.models))
 
 
 def _band(table: TieTable) -> Fields:

@@ -12,6 +12,7 @@ from gpuauc._api.table import TieTable
 from gpuauc._inputs.dtypes import HostArray
 
 _DRAWN_STEPS = 250  # About two pixels each.
+_PAGE_STEPS = 1500  # Many models share these, to keep the page small.
 _SCORE_BINS = 60
 _CALIBRATION_BINS = 10
 _TAIL = 0.05
@@ -45,10 +46,11 @@ class Drawing(NamedTuple):
     calibration: Curve | None
 
     @classmethod
-    def of(cls, table: TieTable, roc: Curve) -> Drawing:
+    def of(cls, table: TieTable, roc: Curve, n_models: int) -> Drawing:
+        n_steps = min(_DRAWN_STEPS, max(_PAGE_STEPS // n_models, 25))
         # This curve starts at full recall and ends in a point that no threshold gives.
         precision, recall = (values[-2::-1] for values in table.precision_recall_curve()[:2])
-        on_roc, on_pr = thin(roc, _DRAWN_STEPS), thin([recall], 2 * _DRAWN_STEPS)
+        on_roc, on_pr = thin(roc, n_steps), thin([recall], 2 * n_steps)
         rising = table.scores[::-1], table.pos[::-1], table.neg[::-1]
         return cls(
             Curve(roc.x[on_roc], roc.y[on_roc]),

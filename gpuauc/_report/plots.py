@@ -20,8 +20,8 @@ from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.contents import Contents
 from gpuauc._report.formats import fixed, percent, printable
 
-# The first six are from Okabe and Ito's palette for colour-blind readers.
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5b4b9e", "#7a5c3e")
+# Most are from Okabe and Ito's palette for colour-blind readers.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#5b4b9e", "#56b4e9", "#e69f00", "#7a5c3e")
 _DASHES = ("-", "--", "-.", ":")
 _INK, _GREY = "#1f2933", "#7b8794"
 _PANEL = (5.0, 4.1)  # Inches.
