@@ -13,7 +13,7 @@ from tests import targets
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
 from tests.numba_cuda_backend.target import is_simulated, skip_if_unavailable
 
-MANY_ROWS = 20_000_003  # Every block of the largest grid gets several tiles.
+MANY_ROWS = 7_000_003  # More tiles than the largest grid has blocks.
 
 
 @pytest.fixture

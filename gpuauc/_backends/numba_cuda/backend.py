@@ -36,6 +36,7 @@ class NumbaCudaBackend(HostBackend):
     """Numba has no array library on the device, so `xp` is NumPy and every primitive waits."""
 
     name = "numba-cuda"
+    loads_to_gpu = True
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
         return device.scope(anchor)
