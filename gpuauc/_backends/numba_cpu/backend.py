@@ -21,7 +21,7 @@ class NumbaBackend(HostBackend):
         moved = 8 if dtype.width == 64 else 2
         if work == "rank":
             # At worst all rows share a bucket, which is given classes and partitioned again.
-            return {16: 0.5, 32: 3.5, 64: 18}[max(dtype.width, 16)]
+            return {16: 0.5, 32: 3.5, 64: 21}[max(dtype.width, 16)]
         # Ranks, distinct keys and weights; then the table, or before it the sort's two indices.
         return 2 * moved + 16 * weighted + dtype.decoded.width // 8 + 16
 

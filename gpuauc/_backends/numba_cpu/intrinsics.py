@@ -40,11 +40,12 @@ def at(typing: Any, items: Any, index: Any) -> Any:
 
 @_intrinsic
 def pointer_to(typing: Any, address: Any, scalar_type: Any) -> Any:
-    """An address as a pointer to items of a type such as `numpy.uint16`."""
+    """An address, or a pointer, as a pointer to items of a type such as `numpy.uint16`."""
     pointer = types.CPointer(scalar_type.dtype)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(pointer))
+        convert = builder.bitcast if isinstance(address, types.CPointer) else builder.inttoptr
+        return convert(args[0], context.get_value_type(pointer))
 
     return pointer(address, scalar_type), build
 
@@ -124,3 +125,32 @@ def prefetch(typing: Any, pointer: Any) -> Any:
         builder.call(function, [builder.bitcast(args[0], arguments[0]), _I32(1), _I32(3), _I32(1)])
 
     return types.none(pointer), build
+
+
+@_intrinsic
+def on_stack(typing: Any, scalar_type: Any, count: Any) -> Any:
+    """A pointer to a constant number of items that last until the calling function returns."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        item = context.get_value_type(scalar_type.dtype)
+        room = cgutils.alloca_once(builder, item, count.literal_value)
+        room.align = 64
+        return room
+
+    return types.CPointer(scalar_type.dtype)(scalar_type, count), build
+
+
+@_intrinsic
+def sum_bytes(typing: Any, items: Any, masks: Any) -> Any:
+    """The sum of ``items[i] & masks[i]`` over `WINDOW` bytes."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        narrow, wide = ir.VectorType(ir.IntType(8), WINDOW), ir.VectorType(_I32, WINDOW)
+        loaded = [builder.load(builder.bitcast(p, narrow.as_pointer()), align=1) for p in args]
+        name = f"llvm.vector.reduce.add.v{WINDOW}i32"
+        add = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I32, [wide]), name)
+        return builder.zext(builder.call(add, [builder.zext(builder.and_(*loaded), wide)]), _I64)
+
+    return types.int64(items, masks), build

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuauc._backends.numba_cpu.cells import cell_of, count_into_cells, key_range
+from gpuauc._backends.numba_cpu.cells import count_into_cells, key_range
 from gpuauc._backends.numba_cpu.compiling import helper, kernel
 from gpuauc._backends.numba_cpu.intrinsics import (
     WINDOW,
@@ -12,41 +12,36 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     Word,
     at,
     bit_length,
-    compare_window,
-    count_bits,
     like,
     shift_right,
 )
+from gpuauc._backends.numba_cpu.lookup import TABLE_KEYS, look_up
 from gpuauc._backends.numba_cpu.partition import Buckets, partition
-from gpuauc._backends.numba_cpu.threads import ROWS_PER_STEP, over_ranges, threads_for
+from gpuauc._backends.numba_cpu.threads import over_ranges, threads_for
 from gpuauc._backends.records import MAX_SEGMENT_ROWS, Counts, Rows, SegmentCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, HostArray
 
-_TABLE_KEYS = 2**16  # A table of this many counts stays in the second-level cache.
-_INDEXED_ROWS = 2**16  # So does an index of this many keys.
-_CROWDED = 6 * WINDOW  # Splitting the keys costs less than searching a cell with more.
+# A bucket is never shared among threads below the first size, and always above the second.
+_SHARED_ROWS = 2**20, 2**26
 _FAN_OUT = 256  # One split takes 8 bits off the keys' range, so 64 bits nest 8 deep.
 _STACK = 9 * _FAN_OUT
 
 
 def rank_count(rows: Rows) -> Counts:
-    buckets = partition(rows)
-    edges, n_rows = buckets.edges, int(buckets.edges[-1])
-    # A bucket that would keep one thread busy for long is partitioned in its turn, by them all.
-    largest = min(max(n_rows // (2 * threads_for(n_rows)), ROWS_PER_STEP // 4), ROWS_PER_STEP * 16)
-    within = _within_buckets(buckets, largest)
-    if n_rows <= MAX_SEGMENT_ROWS:
-        _, _, wins, ties = _by_segment(buckets, within)[:, 0].tolist()
-    else:  # The same sums, in Python's integers.
-        neg, pos = np.diff(edges).astype(object).reshape(-1, 2).T
-        wins = pos @ (neg.sum() - neg.cumsum()) + sum(within[0].tolist())
-        ties = pos @ neg if buckets.keys is None else sum(within[1].tolist())
-    if buckets.keys is not None and n_rows > largest:
-        for bucket in np.flatnonzero(np.diff(edges[::2]) > largest):
-            counts = rank_count(_bucket_rows(buckets.keys, *edges[2 * bucket : 2 * bucket + 3]))
-            wins, ties = wins + counts.wins, ties + counts.ties
-    return Counts(wins, ties, buckets.tally)
+    """A bucket that would keep one thread busy for long is partitioned in its turn, by them all."""
+    largest = rows.size // (2 * threads_for(rows.size))
+    largest = min(max(largest, _SHARED_ROWS[0]), _SHARED_ROWS[1])
+    total, pending = _count_but_largest(rows, largest)
+    while pending:
+        keys, n_neg = pending.pop()
+        classes = np.zeros(keys.size, np.uint8)
+        classes[n_neg:] = 1
+        bucket = Rows.classified(classes, Column(keys, DTYPES[keys.dtype.name]))
+        counts, left = _count_but_largest(bucket, largest, reuse=keys)
+        total = Counts(total.wins + counts.wins, total.ties + counts.ties, total.tally)
+        pending += left
+    return total
 
 
 def segment_count(rows: Rows) -> SegmentCounts:
@@ -55,10 +50,30 @@ def segment_count(rows: Rows) -> SegmentCounts:
     return SegmentCounts(n_pos, n_neg, wins, ties, buckets.tally)
 
 
-def _bucket_rows(keys: HostArray, start: int, middle: int, stop: int) -> Rows:
-    classes = np.zeros(stop - start, np.uint8)
-    classes[middle - start :] = 1
-    return Rows.classified(classes, Column(keys[start:stop], DTYPES[keys.dtype.name]))
+def _count_but_largest(
+    rows: Rows, largest: int, reuse: HostArray | None = None
+) -> tuple[Counts, list[tuple[HostArray, int]]]:
+    """All pairs but those within larger buckets; and each such bucket's keys, and its negatives.
+
+    Those keys are put in `reuse`, if it is given, so that memory does not grow with each round.
+    """
+    buckets = partition(rows)
+    keys, edges, n_rows = buckets.keys, buckets.edges, int(buckets.edges[-1])
+    within = _within_buckets(buckets, largest)
+    if n_rows <= MAX_SEGMENT_ROWS:
+        _, _, wins, ties = _by_segment(buckets, within)[:, 0].tolist()
+    else:  # The same sums, in Python's integers.
+        neg, pos = np.diff(edges).astype(object).reshape(-1, 2).T
+        wins = pos @ (neg.sum() - neg.cumsum()) + sum(within[0].tolist())
+        ties = pos @ neg if keys is None else sum(within[1].tolist())
+    left = []
+    if keys is not None and n_rows > largest:
+        for bucket in np.flatnonzero(np.diff(edges[::2]) > largest):
+            start, middle, stop = edges[2 * bucket : 2 * bucket + 3].tolist()
+            if reuse is not None:
+                reuse[start:stop] = keys[start:stop]
+            left.append(((keys if reuse is None else reuse)[start:stop], middle - start))
+    return Counts(wins, ties, buckets.tally), left
 
 
 def _within_buckets(buckets: Buckets, largest: int) -> HostArray:
@@ -102,7 +117,7 @@ def _count_buckets(
     for bucket in range(first, last):
         size = edges[2 * bucket + 2] - edges[2 * bucket]
         most = max(most, size if size <= largest else 0)
-    scratch, table = np.empty(most + WINDOW, keys.dtype), np.empty(_TABLE_KEYS + 1, np.uint32)
+    scratch, table = np.empty(most + WINDOW, keys.dtype), np.empty(TABLE_KEYS + 1, np.uint32)
     stack = np.empty(4 * _STACK, np.int64)
     for bucket in range(first, last):
         start, middle, stop = edges[2 * bucket], edges[2 * bucket + 1], edges[2 * bucket + 2]
@@ -136,7 +151,7 @@ def _count_bucket(
         swapped = n_pos < n_neg
         few, n_few = (at(keys, pos), n_pos) if swapped else (at(keys, neg), n_neg)
         many, n_many = (at(keys, neg), n_neg) if swapped else (at(keys, pos), n_pos)
-        below, equal = _look_up(few, n_few, many, n_many, scratch, table)
+        below, equal = look_up(few, n_few, many, n_many, scratch, table)
         if below >= 0:
             wins += n_pos * n_neg - below - equal if swapped else below
             ties += equal
@@ -156,69 +171,6 @@ def _count_bucket(
                 top[2], top[3] = pos + poss[cell], cell_pos
                 depth += 1
     return wins, ties
-
-
-@helper
-def _look_up(
-    keys: Pointer, n: int, queries: Pointer, n_queries: int, scratch: Pointer, table: Pointer
-) -> tuple[int, int]:
-    """The pairs in which the key is below the query, and the equal ones; or -1 if none suits."""
-    below = equal = 0
-    if n <= WINDOW:
-        mask = (1 << n) - 1
-        for i in range(n_queries):
-            lower, same = compare_window(keys, queries[i])
-            below, equal = below + count_bits(lower & mask), equal + count_bits(same & mask)
-        return below, equal
-
-    low, high = key_range(keys, n)
-    span = np.uint64(like(keys, high - low))
-    if not span:
-        for i in range(n_queries):
-            below, equal = below + (low < queries[i]), equal + (low == queries[i])
-        return below * n, equal * n
-    if span < min(_TABLE_KEYS, (n + n_queries) // 2):
-        return _look_up_in_table(keys, n, low, high, queries, n_queries, table)
-    if n > _INDEXED_ROWS:
-        return -1, 0
-
-    # About a quarter of a window to a cell, so that few cells need a second one.
-    shift = max(bit_length(span) - bit_length(4 * n // WINDOW), 0)
-    n_cells = np.int64(shift_right(span, shift)) + 1
-    if count_into_cells(keys, n, low, shift, table, n_cells) > _CROWDED:
-        return -1, 0
-    table[n_cells] = n
-    for i in range(n):
-        cell = cell_of(keys, i, low, shift)
-        table[cell] -= np.uint32(1)
-        scratch[table[cell]] = keys[i]
-    for i in range(n_queries):
-        query = queries[i]
-        cell = shift_right(like(keys, min(max(query, low), high) - low), shift)
-        start, stop = np.int64(table[cell]), np.int64(at(table, cell)[1])
-        while stop - start > WINDOW:
-            stop -= WINDOW
-            lower, same = compare_window(at(scratch, stop), query)
-            below, equal = below + count_bits(lower), equal + count_bits(same)
-        lower, same = compare_window(at(scratch, start), query)
-        mask = (1 << (stop - start)) - 1
-        below, equal = below + start + count_bits(lower & mask), equal + count_bits(same & mask)
-    return below, equal
-
-
-@helper
-def _look_up_in_table(
-    keys: Pointer, n: int, low: Word, high: Word, queries: Pointer, n_queries: int, table: Pointer
-) -> tuple[int, int]:
-    table[0] = 0
-    count_into_cells(keys, n, low, np.int64(0), at(table, 1), np.int64(high - low) + 1)
-    below = not_above = 0
-    for i in range(n_queries):
-        query = queries[i]
-        entry = at(table, like(keys, min(max(query, low), high) - low))
-        below += entry[np.int64(query > high)]
-        not_above += entry[np.int64(query >= low)]
-    return below, not_above - below
 
 
 @helper

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
-from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at, like, pointer_to, prefetch
+from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at, like, on_stack, pointer_to, prefetch
 from gpuauc._backends.numba_cpu.passes import count_cells
 from gpuauc._backends.numba_cpu.reader import BLOCK, read_block
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
@@ -147,13 +147,13 @@ def _scatter(
     carried: HostArray,
 ) -> None:
     """Move each row to its cell's next place. It carries its weight, or else its index."""
-    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
     n_cells, line = np.uint32(places.size), 64 // out.itemsize
     weights = pointer_to(source.weights.address, np.int64)
     has_weights = source.weights.address != 0
     for first in range(start, stop, BLOCK):
         n = min(BLOCK, stop - first)
-        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        read_block(source, first, n, keys, cells, at(counters, 0))
         for i in range(n):
             cell = cells[i]
             if cell < n_cells:

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
-from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at, compare_window, lowest_bit, pointer_to
+from gpuauc._backends.numba_cpu.intrinsics import (
+    WINDOW,
+    at,
+    compare_window,
+    lowest_bit,
+    on_stack,
+    pointer_to,
+)
 from gpuauc._backends.numba_cpu.reader import BLOCK, NO_CELL, read_block
 from gpuauc._backends.numba_cpu.source import (
     Grid,
@@ -78,11 +85,11 @@ def histogram(rows: Rows, bins: Bins, out: HostArray) -> Tally:
 def count_cells(
     source: Any, key_type: Any, start: int, stop: int, counters: HostArray, table: HostArray
 ) -> None:
-    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
     n_cells = np.uint32(table.size)
     for first in range(start, stop, BLOCK):
         n = min(BLOCK, stop - first)
-        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        read_block(source, first, n, keys, cells, at(counters, 0))
         for i in range(n):
             if cells[i] < n_cells:
                 table[cells[i]] += 1
@@ -92,11 +99,11 @@ def count_cells(
 def _weigh_cells(
     source: Any, key_type: Any, start: int, stop: int, counters: HostArray, table: HostArray
 ) -> None:
-    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
     weights = pointer_to(source.weights.address, table.dtype)
     for first in range(start, stop, BLOCK):
         n = min(BLOCK, stop - first)
-        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        read_block(source, first, n, keys, cells, at(counters, 0))
         for i in range(n):
             if cells[i] < table.size:
                 table[cells[i]] += weights[first + i]
@@ -106,10 +113,10 @@ def _weigh_cells(
 def _classify(
     source: Any, key_type: Any, start: int, stop: int, counters: HostArray, classes: HostArray
 ) -> None:
-    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
     for first in range(start, stop, BLOCK):
         n, out = min(BLOCK, stop - first), at(classes, first)
-        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        read_block(source, first, n, keys, cells, at(counters, 0))
         for i in range(n):
             out[i] = min(cells[i], np.uint32(SKIPPED))
 
@@ -125,11 +132,11 @@ def _select(
     classes: HostArray,
 ) -> int:
     """List the rows that have a cell. A bit mask spares a mispredicted branch for each row."""
-    keys, cells = np.empty(BLOCK, key_type), np.empty(BLOCK, np.uint32)
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
     n_chosen = 0
     for first in range(start, stop, BLOCK):
         n = min(BLOCK, stop - first)
-        read_block(source, first, n, at(keys, 0), at(cells, 0), at(counters, 0))
+        read_block(source, first, n, keys, cells, at(counters, 0))
         for i in range(n, BLOCK):
             cells[i] = NO_CELL
         for word_start in range(0, n, 64):

@@ -1,6 +1,6 @@
 """Turning a block of rows into keys and cells, by the steps that `Rows` lists.
 
-Each step is a loop of its own over a block that stays in the first-level cache, so that the
+Each column has a loop of its own over a block that stays in the first-level cache, so that the
 compiler vectorises it. What cannot be vectorised, counting or moving rows, is left to the caller.
 """
 
@@ -11,15 +11,23 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import helper
-from gpuauc._backends.numba_cpu.intrinsics import Pointer, Word, at, like, pointer_to, shift_right
+from gpuauc._backends.numba_cpu.intrinsics import (
+    Pointer,
+    Word,
+    at,
+    like,
+    on_stack,
+    pointer_to,
+    shift_right,
+)
 from gpuauc._backends.numba_cpu.source import HIGH_KEY, LOW_KEY
 
 BLOCK = 1024
 NO_CELL = 2**32 - 1
 
-# While a block is read, a row's cell holds these flags.
+# A row's flags. One that counts has none, or only the first.
 _POSITIVE, _ZERO_WEIGHT, _NAN_SCORE, _NAN_LABEL, _BAD_WEIGHT, _IGNORED = 1, 2, 4, 8, 16, 32
-_FAULTS = _NAN_SCORE | _NAN_LABEL | _BAD_WEIGHT
+_UNCOUNTED = _NAN_SCORE | _NAN_LABEL | _BAD_WEIGHT | _IGNORED
 
 
 @helper
@@ -31,37 +39,37 @@ def read_block(
     A row's key is given less the grid's lowest. Its uint32 cell is the flat index of
     ``[segment, bin, class]``, or `NO_CELL` if the row is skipped or off the grid.
     """
-    scores, labels = source.scores, source.labels
+    flags, scores = on_stack(np.uint8, BLOCK), source.scores
+    for i in range(n):
+        flags[i] = 0
+    if source.weights.address:
+        _flag_weights(source.weights, start, n, flags)
+    seen, n_pos, low_label, high_label = _flag_labels(source, start, n, flags)
+
     address = scores.address + start * scores.itemsize
     if like(keys, 2**32) != 0:
-        low, high = _read_keys(pointer_to(address, np.uint64), scores, n, keys, cells)
+        low, high = _read_scores(pointer_to(address, np.uint64), source, n, flags, keys, cells)
     elif scores.itemsize == 4:
-        low, high = _read_keys(pointer_to(address, np.uint32), scores, n, keys, cells)
+        low, high = _read_scores(pointer_to(address, np.uint32), source, n, flags, keys, cells)
     elif scores.itemsize == 2:
-        low, high = _read_keys(pointer_to(address, np.uint16), scores, n, keys, cells)
+        low, high = _read_scores(pointer_to(address, np.uint16), source, n, flags, keys, cells)
     else:
-        low, high = _read_keys(pointer_to(address, np.uint8), scores, n, keys, cells)
+        low, high = _read_scores(pointer_to(address, np.uint8), source, n, flags, keys, cells)
     if low < scores.lowest or high > scores.highest:
-        low, high = _flag_nans(scores, n, keys, cells)
-    counters[LOW_KEY] = max(counters[LOW_KEY], ~low)
-    counters[HIGH_KEY] = max(counters[HIGH_KEY], high)
-
-    if source.weights.address:
-        _flag_weights(source.weights, start, n, cells)
-
-    address = labels.address + start * labels.itemsize
-    if labels.itemsize == 1:
-        _flag_labels(pointer_to(address, np.uint8), source, n, cells, counters)
-    elif labels.itemsize == 2:
-        _flag_labels(pointer_to(address, np.uint16), source, n, cells, counters)
-    elif labels.itemsize == 4:
-        _flag_labels(pointer_to(address, np.uint32), source, n, cells, counters)
-    else:
-        _flag_labels(pointer_to(address, np.uint64), source, n, cells, counters)
-
-    _flags_to_cells(source, n, keys, cells)
+        low, high = _flag_nans(source, n, flags, keys, cells)
+        seen, n_pos, low_label, high_label = _flag_labels(source, start, n, flags)
     if source.n_segments > 1:
         _add_segments(source, start, n, cells)
+
+    if seen & _UNCOUNTED:
+        _tally_flags(flags, n, counters)
+    else:
+        counters[0] += n_pos
+        counters[1] += np.uint64(n) - n_pos
+    if low_label <= high_label:
+        counters[5], counters[6] = max(counters[5], ~low_label), max(counters[6], high_label)
+    counters[LOW_KEY] = max(counters[LOW_KEY], ~low)
+    counters[HIGH_KEY] = max(counters[HIGH_KEY], high)
 
 
 @helper
@@ -70,92 +78,96 @@ def _key(items: Pointer, i: int, flip: Word, plain: Word) -> Word:
 
 
 @helper
-def _read_keys(
-    bits: Pointer, encoding: Any, n: int, keys: Pointer, flags: Pointer
-) -> tuple[Word, Word]:
-    flip, plain = like(bits, encoding.flip), like(bits, encoding.plain)
-    low, high = like(bits, -1), like(bits, 0)
-    for i in range(n):
-        key = _key(bits, i, flip, plain)
-        low, high = min(low, key), max(high, key)
-        keys[i] = key
-        flags[i] = 0
-    return np.uint64(low), np.uint64(high)
-
-
-@helper
-def _flag_nans(encoding: Any, n: int, keys: Pointer, flags: Pointer) -> tuple[Word, Word]:
-    lowest, highest = like(keys, encoding.lowest), like(keys, encoding.highest)
-    low, high = highest, lowest
-    for i in range(n):
-        key = keys[i]
-        is_nan = (key < lowest) | (key > highest)
-        flags[i] = _NAN_SCORE * is_nan
-        low, high = min(low, highest if is_nan else key), max(high, lowest if is_nan else key)
-    return np.uint64(low), np.uint64(high)
-
-
-@helper
 def _flag_weights(encoding: Any, start: int, n: int, flags: Pointer) -> None:
     bits = at(pointer_to(encoding.address, np.uint64), start)
     flip, plain, zero, highest = encoding.flip, encoding.plain, encoding.lowest, encoding.highest
     for i in range(n):
         key = _key(bits, i, flip, plain)
-        flags[i] |= _ZERO_WEIGHT * (key == zero) | _BAD_WEIGHT * ((key < zero) | (key > highest))
+        flags[i] = _ZERO_WEIGHT * (key == zero) | _BAD_WEIGHT * ((key < zero) | (key > highest))
 
 
 @helper
-def _flag_labels(bits: Pointer, source: Any, n: int, flags: Pointer, counters: Pointer) -> None:
+def _flag_labels(source: Any, start: int, n: int, flags: Pointer) -> tuple[Word, ...]:
+    """Returns every flag seen, the positives, and the lowest and highest negative's key."""
+    itemsize = source.labels.itemsize
+    address = source.labels.address + start * itemsize
+    if itemsize == 1:
+        return _flag_label_bits(pointer_to(address, np.uint8), source, n, flags)
+    if itemsize == 2:
+        return _flag_label_bits(pointer_to(address, np.uint16), source, n, flags)
+    if itemsize == 4:
+        return _flag_label_bits(pointer_to(address, np.uint32), source, n, flags)
+    return _flag_label_bits(pointer_to(address, np.uint64), source, n, flags)
+
+
+@helper
+def _flag_label_bits(bits: Pointer, source: Any, n: int, flags: Pointer) -> tuple[Word, ...]:
     encoding = source.labels
     flip, plain = like(bits, encoding.flip), like(bits, encoding.plain)
     lowest, highest = like(bits, encoding.lowest), like(bits, encoding.highest)
     has_positive, positive = source.has_positive != 0, like(bits, source.positive)
     has_ignored, ignored = source.has_ignored != 0, like(bits, source.ignored)
-    low, high = highest, lowest
-    seen = n_pos = np.uint32(0)
+    low, high, seen, n_pos = highest, lowest, np.uint8(0), np.uint16(0)
     for i in range(n):
         key = _key(bits, i, flip, plain)
-        flag = np.uint32(flags[i] | (has_positive & (key == positive)))
-        flag = np.uint32(flag | _NAN_LABEL * ((key < lowest) | (key > highest)))
-        flag = np.uint32(_IGNORED) if has_ignored & (key == ignored) else flag
+        flag = np.uint8(flags[i] | (has_positive & (key == positive)))
+        flag = np.uint8(flag | _NAN_LABEL * ((key < lowest) | (key > highest)))
+        flag = np.uint8(_IGNORED) if has_ignored & (key == ignored) else flag
         flags[i] = flag
-        is_negative = np.uint32(flag & ~_ZERO_WEIGHT) == 0
+        is_negative = np.uint8(flag & ~_ZERO_WEIGHT) == 0
         low = min(low, key if is_negative else highest)
         high = max(high, key if is_negative else lowest)
-        seen, n_pos = np.uint32(seen | flag), np.uint32(n_pos + (flag & _POSITIVE))
-    if low <= high:
-        counters[5] = max(counters[5], ~np.uint64(low))
-        counters[6] = max(counters[6], np.uint64(high))
-    if seen & (_FAULTS | _IGNORED):
-        _tally_flags(flags, n, counters)
-    else:
-        counters[0] += n_pos
-        counters[1] += np.uint64(n - n_pos)
+        seen, n_pos = np.uint8(seen | flag), np.uint16(n_pos + (flag & _POSITIVE))
+    return np.uint64(seen), np.uint64(n_pos), np.uint64(low), np.uint64(high)
+
+
+@helper
+def _read_scores(
+    bits: Pointer, source: Any, n: int, flags: Pointer, keys: Pointer, cells: Pointer
+) -> tuple[Word, Word]:
+    """Fill in keys and cells as if no score were NaN. Returns the lowest and highest key."""
+    flip, plain = like(bits, source.scores.flip), like(bits, source.scores.plain)
+    first, span = like(keys, source.low), like(keys, source.span)
+    # With one bin the shift may be the key's whole width, which no processor shifts by.
+    one_bin = source.n_bins == 1
+    shift, bin_mask = 0 if one_bin else source.shift, np.uint32(0 if one_bin else -1)
+    low, high = like(bits, -1), like(bits, 0)
+    for i in range(n):
+        key, flag = _key(bits, i, flip, plain), np.uint32(flags[i])
+        low, high = min(low, key), max(high, key)
+        keys[i] = offset = like(keys, key - first)
+        cell = np.uint32(2 * (np.uint32(shift_right(offset, shift)) & bin_mask) + flag)
+        cells[i] = cell if (flag <= _POSITIVE) & (offset <= span) else np.uint32(NO_CELL)
+    return np.uint64(low), np.uint64(high)
+
+
+@helper
+def _flag_nans(
+    source: Any, n: int, flags: Pointer, keys: Pointer, cells: Pointer
+) -> tuple[Word, Word]:
+    """Take back the cells of NaN scores. Returns the lowest and highest key of the others."""
+    lowest, highest = like(keys, source.scores.lowest), like(keys, source.scores.highest)
+    first, low, high = like(keys, source.low), highest, lowest
+    for i in range(n):
+        key = like(keys, keys[i] + first)
+        is_nan = (key < lowest) | (key > highest)
+        flags[i] |= _NAN_SCORE * is_nan
+        cells[i] |= NO_CELL * is_nan
+        low, high = min(low, highest if is_nan else key), max(high, lowest if is_nan else key)
+    return np.uint64(low), np.uint64(high)
 
 
 @helper
 def _tally_flags(flags: Pointer, n: int, counters: Pointer) -> None:
-    """Count the first five fields of a tally, in the 12-bit lanes of one word."""
-    packed = 0
+    n_pos = n_neg = nan_scores = nan_labels = bad_weights = np.uint16(0)
     for i in range(n):
-        flag = flags[i] & ~_ZERO_WEIGHT
-        packed += (flag == _POSITIVE) | (flag == 0) << 12 | (flag & _NAN_SCORE != 0) << 24
-        packed += (flag & _NAN_LABEL != 0) << 36 | (flag & _BAD_WEIGHT != 0) << 48
-    for field in range(5):
-        counters[field] += np.uint64(packed >> 12 * field & 0xFFF)
-
-
-@helper
-def _flags_to_cells(source: Any, n: int, keys: Pointer, cells: Pointer) -> None:
-    low, span = like(keys, source.low), like(keys, source.span)
-    # With one bin the shift may be the key's whole width, which no processor shifts by.
-    one_bin = source.n_bins == 1
-    shift, bin_mask = 0 if one_bin else source.shift, np.uint32(0 if one_bin else -1)
-    for i in range(n):
-        offset, flag = like(keys, keys[i] - low), cells[i]
-        cell = np.uint32(2 * (np.uint32(shift_right(offset, shift)) & bin_mask) + flag)
-        keys[i] = offset
-        cells[i] = cell if (flag <= _POSITIVE) & (offset <= span) else np.uint32(NO_CELL)
+        flag = np.uint8(flags[i] & ~_ZERO_WEIGHT)
+        n_pos, n_neg = np.uint16(n_pos + (flag == _POSITIVE)), np.uint16(n_neg + (flag == 0))
+        nan_scores = np.uint16(nan_scores + (flag & _NAN_SCORE != 0))
+        nan_labels = np.uint16(nan_labels + (flag & _NAN_LABEL != 0))
+        bad_weights = np.uint16(bad_weights + (flag & _BAD_WEIGHT != 0))
+    for field, count in enumerate((n_pos, n_neg, nan_scores, nan_labels, bad_weights)):
+        counters[field] += count
 
 
 @helper
