@@ -28,12 +28,11 @@ def run(bench: Bench) -> None:
     from sklearn.metrics import roc_auc_score
 
     labels, scores = data.probabilities(bench.rows(10**8))
-    start = time.perf_counter()
-    reference = roc_auc_score(labels, scores)
-    peer_seconds = time.perf_counter() - start
-    expected = gpuauc.roc_auc_score(labels, scores)
-    if abs(expected - reference) > 1e-9:
-        raise AssertionError(f"We give {expected} in memory, and scikit-learn {reference}.")
+    # scikit-learn takes minutes on all the rows. It is faster for each row on a tenth of them.
+    tenth = labels.size // 10
+    peer_seconds = 10 * bench.time(lambda: roc_auc_score(labels[:tenth], scores[:tenth]))
+    expected = _by_sorting(labels, scores)
+    _check(gpuauc.roc_auc_score(labels, scores), expected)
     in_memory = bench.time(lambda: gpuauc.roc_auc_score(labels, scores))
 
     # The system's temporary folder may itself be in memory.
@@ -45,6 +44,12 @@ def run(bench: Bench) -> None:
                     column.tofile(out)
         _memory_maps(bench, folder, labels.size, expected, in_memory)
         _dask(bench, folder, labels.size, expected, peer_seconds)
+
+
+def _by_sorting(labels: Any, scores: Any) -> float:
+    pos, neg = np.sort(scores.compress(labels == 1)), np.sort(scores.compress(labels == 0))
+    doubled = sum(int(neg.searchsorted(pos, side).sum()) for side in ("left", "right"))
+    return doubled / (2 * pos.size * neg.size)
 
 
 def _mapped(folder: Path) -> tuple[Any, Any]:
@@ -119,7 +124,8 @@ def _dask(bench: Bench, folder: Path, n_rows: int, expected: float, peer_seconds
         seconds = bench.time(lambda: gpuauc.dask.roc_auc_score(labels, scores))
     work = f"AUC of {n_rows:,} float32 rows on two one-thread Dask workers"
     bench.figure(work, "seconds", seconds)
-    bench.figure(work, "times faster than scikit-learn", peer_seconds / seconds, at_least=15)
+    rate = f"times the rows a second of scikit-learn on {n_rows // 10:,}"
+    bench.figure(work, rate, peer_seconds / seconds, at_least=15)
     bench.figure(work, "bytes a row sent between workers", sent / n_rows)
     # A row stays where it is once in as many times as there are workers.
     bench.figure(
@@ -139,4 +145,4 @@ def _bytes_sent(dask_worker: Any) -> int:
 
 def _check(auc: float, expected: float) -> None:
     if auc != expected:
-        raise AssertionError(f"We give {auc}, and in memory {expected}.")
+        raise AssertionError(f"We give {auc}, and the reference {expected}.")

@@ -104,7 +104,7 @@ def load_bytes(sample: Sample) -> int:
 def _in_place(backend: Backend, column: Column) -> bool:
     """Whether `Backend.load` is known to need no copy."""
     values = column.values
-    if column.on_gpu != backend.on_gpu:
+    if column.on_gpu != backend.loads_to_gpu:
         return False
     if isinstance(values, np.ndarray):
         return values.flags.c_contiguous and values.flags.aligned and values.dtype.isnative

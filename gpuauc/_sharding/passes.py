@@ -90,23 +90,26 @@ class Shards:
             "Within %s, %d key ranges take %d passes.",
             *(format_bytes(self._budget), len(ranges), len(batches)),
         )
+        # Every pass fills the same buffers, since fresh memory costs a page fault for each page.
+        sizes = ([keys.n_rows for keys in ranges[i::step]] for i in range(min(step, len(ranges))))
+        buffers = [RowBuffer(self._sample.backend, max(each)) for each in sizes]
         results = []
         with Progress("counting", len(batches) * self._sample.size) as progress:
             for batch in batches:
-                buffers = self._gather(batch, progress)
-                results += [function(buffers.pop(0).rows(), keys) for keys in batch]
+                self._gather(batch, buffers, progress)
+                results += [function(buffers[i].drain(), keys) for i, keys in enumerate(batch)]
         return results
 
-    def _gather(self, ranges: Sequence[KeyRange], progress: Progress) -> list[RowBuffer]:
+    def _gather(
+        self, ranges: Sequence[KeyRange], buffers: Sequence[RowBuffer], progress: Progress
+    ) -> None:
         sample, backend = self._sample, self._sample.backend
-        buffers = [RowBuffer(backend, keys.n_rows) for keys in ranges]
         spans = [(keys.low, keys.high) for keys in ranges]
         for rows in chunks(sample, chunk_rows(sample, self._budget), progress):
             wanted = backend.select(rows, ranges[-1].low, ranges[0].high)
             pieces = partition(backend, wanted, spans) if len(spans) > 1 else [wanted]
-            for buffer, piece in zip(buffers, pieces, strict=True):
-                buffer.append(piece)
-        return buffers
+            for i, piece in enumerate(pieces):
+                buffers[i].append(piece)
 
 
 def metric_by_ranges(sample: Sample, metric: Metric, budget: int) -> float:

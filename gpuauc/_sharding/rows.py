@@ -40,9 +40,10 @@ class RowBuffer:
             column.values[start:stop] = self._backend.asarray(source)
         self._size = stop
 
-    def rows(self) -> Rows:
-        """The pieces so far, of which there is at least one."""
+    def drain(self) -> Rows:
+        """The pieces so far, of which there is at least one. Later pieces overwrite them."""
         classes, *others = (column.part(0, self._size) for column in self._columns)
+        self._size = 0
         return Rows.classified(classes.values, *others)
 
     def _empty_like(self, column: Column) -> Column:
@@ -57,7 +58,7 @@ def join(backend: Backend, pieces: Iterable[Rows], max_rows: int) -> Rows:
     buffer = RowBuffer(backend, max_rows)
     for piece in pieces:
         buffer.append(piece)
-    return buffer.rows()
+    return buffer.drain()
 
 
 def changed_rows_error() -> RuntimeError:
