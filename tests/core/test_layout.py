@@ -1,0 +1,94 @@
+"""Imports point downward, the public names are as documented, and the wheel is whole."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import gpuauc.dask
+import gpuauc.torch
+from tests.core.processes import ROOT
+
+PACKAGE = ROOT / "gpuauc"
+LAYERS = [  # From the top. A layer may import those after it, but none beside it.
+    {"__main__"},
+    {"_cli"},
+    {"__init__"},
+    {"_report"},
+    {"torch", "dask"},
+    {"_streaming"},
+    {"_api"},
+    {"_stats"},
+    {"_sharding"},
+    {"_metrics"},
+    {"_sample"},
+    {"_dispatch"},
+    {"_backends"},
+    {"_inputs"},
+    {"_progress", "_memory", "_files", "_warnings", "_version"},
+    {"_config"},
+    {"_backend_table"},
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+
+
+def imports():
+    """The importing module's parts and the imported one's, below ``gpuauc``."""
+    for path in PACKAGE.rglob("*.py"):
+        importer = path.relative_to(PACKAGE).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            names = []
+            if isinstance(node, ast.Import):
+                names = [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} has a relative import"
+                names = [f"{node.module}.{alias.name}" for alias in node.names]
+            for top, *imported in (name.split(".") for name in names):
+                if top == "gpuauc":
+                    yield importer, imported if imported and imported[0] in DEPTH else ["__init__"]
+
+
+def test_imports_point_downward():
+    edges = {(importer[0], imported[0]) for importer, imported in imports()}
+    assert ("_api", "_sample") in edges
+    assert [(a, b) for a, b in edges if a != b and DEPTH[a] >= DEPTH[b]] == []
+
+
+def test_nothing_reaches_into_a_backend():
+    folders = {path.parent.name for path in PACKAGE.glob("_backends/*/__init__.py")}
+    assert "cupy" in folders
+    for importer, imported in imports():
+        if imported[0] == "_backends" and folders.intersection(imported[1:2]):
+            assert list(importer[:2]) == imported[:2]
+
+
+def test_only_three_modules_are_public():
+    paths = [path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py")]
+    public = {
+        path.parent.name if path.stem == "__init__" else str(path)
+        for path in paths
+        if not any(part.startswith("_") and part != "__init__.py" for part in path.parts)
+    }
+    assert public == {"", "torch", "dask"}
+
+
+@pytest.mark.parametrize("module", [gpuauc, gpuauc.torch, gpuauc.dask], ids=lambda m: m.__name__)
+def test_every_public_name_is_documented(module):
+    reference = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    assert set(module.__all__) - reference == set()
+    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
+
+
+def test_the_wheel_holds_every_file_of_the_package(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "gpuauc", ignore=shutil.ignore_patterns("__pycache__"))
+    files = {str(p.relative_to(tmp_path)) for p in tmp_path.rglob("*") if p.is_file()}
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation"]
+    subprocess.run(build, cwd=tmp_path, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == files

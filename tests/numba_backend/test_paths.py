@@ -1,0 +1,123 @@
+"""Inputs that lead the Numba backend down each of its paths, most of which need many rows."""
+
+import math
+import threading
+
+import numpy as np
+import pytest
+
+import gpuauc
+from gpuauc._backends.numba_cpu import pairs, threads
+from tests import targets
+from tests.contract.cases import Case, segmented, spoiled
+from tests.contract.test_counts import check_counts
+from tests.contract.test_tie_table import check_table
+from tests.oracles import midrank_counts
+
+pytestmark = pytest.mark.skipif("numba" not in targets.DECLARED, reason="numba is not declared")
+ROWS = 600_000  # Enough for 32-bit keys to leave 16 bits in their buckets.
+
+
+@pytest.fixture
+def target(monkeypatch):
+    return targets.set_up("numba", monkeypatch)
+
+
+def bucket_of(rng, n_rows, n_keys):
+    """Keys that share their top bits, among two far outliers."""
+    keys = rng.integers(0, n_keys, n_rows).astype(np.uint32) + 2**31
+    keys[:2] = 0, 2**32 - 1
+    return keys
+
+
+def with_share(rng, keys, share, key):
+    return np.where(rng.random(keys.size) < share, keys.dtype.type(key), keys)
+
+
+SHAPES = {
+    "sparse buckets": lambda rng: rng.integers(0, 2**32, ROWS, np.uint32),
+    "middling buckets": lambda rng: rng.integers(0, 2**26, ROWS, np.uint32),
+    "dense buckets": lambda rng: bucket_of(rng, ROWS, 2**20),
+    "hundreds of rows a key": lambda rng: bucket_of(rng, ROWS, 500),
+    "a byte overflows": lambda rng: with_share(rng, bucket_of(rng, ROWS, 2**19), 0.002, 2**31 + 9),
+    "far apart ties": lambda rng: rng.integers(0, 2**15, ROWS, np.uint32) << 13,
+    "the highest key": lambda rng: with_share(rng, bucket_of(rng, ROWS, 2**16), 0.1, 2**32 - 1),
+    "a narrow band": lambda rng: rng.integers(2**30 - 999, 2**30 + 2**17, ROWS, np.uint32),
+    "every scale": lambda rng: (
+        rng.integers(0, 2**64, ROWS, np.uint64) >> rng.integers(0, 64, ROWS, np.uint64)
+    ),
+    "wide ties": lambda rng: with_share(rng, rng.integers(0, 2**62, ROWS, np.uint64), 0.7, 2**61),
+}
+
+
+def draw(rng, shape, positives=0.4):
+    scores = SHAPES[shape](rng)
+    return Case((rng.random(ROWS) < positives).astype(np.uint8), scores, scores.dtype.name)
+
+
+@pytest.mark.parametrize("positives", [0.01, 0.6])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_counts(target, rng, shape, positives):
+    check_counts(target, draw(rng, shape, positives), oracle=midrank_counts)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_tables(target, rng, shape):
+    check_table(target, draw(rng, shape))
+
+
+@pytest.mark.parametrize("shape", ["hundreds of rows a key", "every scale", "wide ties"])
+def test_large_buckets_are_partitioned_again(target, rng, shape, monkeypatch):
+    monkeypatch.setattr(pairs, "_SHARED_ROWS", (20_000, 20_000))
+    check_counts(target, draw(rng, shape), oracle=midrank_counts)
+
+
+@pytest.mark.parametrize("shape", ["hundreds of rows a key", "dense buckets"])
+def test_the_sums_for_more_pairs_than_int64_holds(target, rng, shape, monkeypatch):
+    monkeypatch.setattr(pairs, "MAX_SEGMENT_ROWS", 10)
+    monkeypatch.setattr(pairs, "_SHARED_ROWS", (100_000, 100_000))
+    check_counts(target, draw(rng, shape), oracle=midrank_counts)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3, 16])
+def test_threads_and_steps_change_nothing(target, rng, n_threads, monkeypatch):
+    monkeypatch.setattr(threads, "ROWS_PER_THREAD", 100)
+    monkeypatch.setattr(threads, "ROWS_PER_STEP", 1_777)
+    scores = rng.normal(size=60_001).astype(np.float32)
+    case = spoiled(rng, Case(rng.integers(0, 2, scores.size), scores, "float32"))
+    with gpuauc.config_context(threads=n_threads):
+        check_counts(target, case, oracle=midrank_counts)
+        check_counts(target, case, "pairwise_count", midrank_counts)
+        check_table(target, segmented(rng, case, 7, "columns"))
+
+
+def test_a_long_tie_of_weights_is_summed_without_drift():
+    n_rows = 3_000_000
+    table = gpuauc.tie_table(
+        np.ones(n_rows, bool), np.zeros(n_rows), sample_weight=np.full(n_rows, 0.1), backend="numba"
+    )
+    # Added one by one, these are off by 6e-11.
+    assert table.pos[0] == pytest.approx(math.fsum([0.1] * n_rows), rel=1e-15, abs=0)
+
+
+def test_every_thread_works_at_once():
+    meeting = threading.Barrier(16, timeout=60)
+    seen = []
+    threads.over_rows(lambda *step: seen.append((meeting.wait(), *step)[1:]), 160, 16)
+    assert sorted(seen) == [(part, 10 * part, 10 * part + 10) for part in range(16)]
+
+
+def test_an_interrupt_stops_the_other_threads():
+    interrupted, steps = threading.Event(), []
+
+    def work(part, start, stop):
+        if part == 0:
+            interrupted.set()
+            raise KeyboardInterrupt
+        interrupted.wait()
+        steps.append(start)
+        threading.Event().wait(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.over_rows(work, 2_000, 2, step=1)
+    assert len(steps) < 1_000
