@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.csv
 
 from bench import data
 from bench.harness import Bench
@@ -48,11 +49,8 @@ def run(bench: Bench) -> None:
         parquet, csv, out = (Path(name, file) for file in ("p.parquet", "p.csv", "report"))
         frame.to_parquet(parquet)
         _race(bench, f"gpuauc score, {n_rows:,} rows of Parquet", parquet, list(_SCRIPTS), 4)
-        if not bench.quick:
-            import pyarrow.csv
-
-            pyarrow.csv.write_csv(pyarrow.table(frame), csv)
-            _race(bench, f"gpuauc score, {n_rows:,} rows of CSV", csv, [AUC_ONLY], None)
+        pyarrow.csv.write_csv(pyarrow.table(frame), csv)
+        _race(bench, f"gpuauc score, {n_rows:,} rows of CSV", csv, [AUC_ONLY], None)
 
         work = f"gpuauc report, {n_rows:,} rows of Parquet"
         seconds = bench.time(lambda: _python(*_GPUAUC, "report", parquet, *_COLUMNS, "--out", out))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from gpuauc._cli.readers.predictions import Request, read_predictions
@@ -17,6 +18,9 @@ from gpuauc._report.summary import Fields, check_max_fpr, summarize
 from gpuauc._sample.rule import Rule
 
 __all__ = ["Request", "TextOptions", "report", "score"]
+
+# One run pays for loading a compiler, which takes as long as NumPy does over this many scores.
+_FEW_SCORES = 2_000_000
 
 
 def score(request: Request, max_fpr: float | None, backend: str | None, as_json: bool) -> None:
@@ -60,6 +64,11 @@ def _load(request: Request, max_fpr: float | None, backend: str | None) -> tuple
     if backend is not None:
         check_backend_name(backend, "--backend")
     paths, labels, scores, weights, groups, doubts = read_predictions(request)
+    if (
+        not (backend or os.environ.get("GPUAUC_BACKEND"))
+        and len(labels) * len(scores) <= _FEW_SCORES
+    ):
+        backend = "numpy"
     study = Study.read(labels, scores, weights, groups, Rule.of(None, request.nan_policy), backend)
     options = {name: getattr(request, name) for name in ("label", "positive", "weight", "group")}
     return study._replace(doubts=doubts), {"files": paths, **options}

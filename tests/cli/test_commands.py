@@ -45,6 +45,16 @@ def test_score_on_every_backend(command, frame, backend):
     assert summary["models"]["a"]["comparison"] is None
 
 
+def test_a_small_file_loads_no_compiler_unless_told(command, monkeypatch, caplog):
+    np.savez("p.npz", label=np.arange(60_000) % 2, score=np.arange(60_000))
+    monkeypatch.delenv("GPUAUC_BACKEND", raising=False)
+    with caplog.at_level("DEBUG", "gpuauc"):
+        command.score("p.npz", *COLUMNS)
+    assert "Backend numpy takes 60000 rows" in caplog.text
+    monkeypatch.setenv("GPUAUC_BACKEND", "tpu")
+    assert "GPUAUC_BACKEND must be one of" in command.refusal("p.npz", *COLUMNS)
+
+
 def test_the_table_shows_the_same_figures_however_narrow(command, frame, monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     flags = ("p.csv", *MODELS, "--max-fpr", "0.2", "--group", "user")
