@@ -41,16 +41,18 @@ def data(rng):
     return cases.make("logits", rng, N)
 
 
-def test_rows_stay_spread_over_the_workers(client, data):
+def test_no_task_gets_all_the_rows_and_the_client_gets_none(client, data):
     y, s = client.persist([da.from_array(column, N // 8) for column in data])
     with get_task_stream(client) as stream:
         assert roc_auc_score(y, s) == cases.exact_auc(*data)
-    ours = [task for task in stream.data if task["key"][0].startswith("gpuauc-")]
-    pieces = [task["nbytes"] for task in ours if "-piece-" in task["key"][0]]
-    counts = [task["nbytes"] for task in ours if "-count-" in task["key"][0]]
-    assert sum(pieces) == pytest.approx(5 * N, rel=0.02)
-    assert len(counts) == 4
-    assert max(counts) < 1000
+
+    def result_bytes(kind):
+        sizes = {task["key"]: task["nbytes"] for task in stream.data}
+        return [sizes[key] for key in sorted(key for key in sizes if kind in key[0])]
+
+    into_each_count = np.reshape(result_bytes("gpuauc-piece"), (-1, 8)).sum(axis=1)
+    assert into_each_count == pytest.approx([5 * N / 4] * 4, rel=0.05)
+    assert max(result_bytes("gpuauc-count")) < 1000
 
 
 def test_a_shuffled_dataframe_with_weights(client, data, rng):
