@@ -29,3 +29,15 @@ def probabilities(
     scores *= (1 - positives) / positives
     scores += 1
     return labels, np.reciprocal(scores, out=scores).astype(dtype, copy=False)
+
+
+def narrow_band(n_rows: int) -> Sample:
+    """float32 scores within a few hundredths of 0.5, as a model gives early in training."""
+    labels, scores = logits(n_rows)
+    return labels, scores * np.float32(0.005) + np.float32(0.5)
+
+
+def read(*arrays: Any) -> None:
+    """Merely read contiguous arrays, on one thread."""
+    for array in arrays:
+        array.view(np.uint8).max()
