@@ -99,3 +99,9 @@ def test_pairwise_steps_add_up(positives, backend, monkeypatch, rng):
     s[::9] = np.nan
     counts = gpuauc.pair_counts(y, s, method="pairwise", nan_policy="omit", backend=backend)
     assert counts == gpuauc.PairCounts(*midrank_counts(y[s == s], s[s == s]))
+
+
+def test_rows_that_all_weigh_nothing_give_an_empty_table_at_any_limit(rng):
+    y, s = cases.make("logits", rng, 3000)
+    with gpuauc.config_context(memory_limit=1):
+        assert len(gpuauc.tie_table(y, s, sample_weight=np.zeros(3000))) == 0
