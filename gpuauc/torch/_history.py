@@ -16,10 +16,12 @@ from torch import Tensor
 from gpuauc._backends.records import POSITIVE, SKIPPED
 from gpuauc._streaming.bins import MAX_BINS, whole_number
 
-# Every so many pieces, the latest small ones are joined. The lists so stay short enough to copy
-# at each update, and a tensor's own overhead stays small beside its rows.
+# Every so many pieces, the latest small ones are joined. A piece is small if a tensor's own
+# overhead matters beside it, or if copying the lists, as each update does, costs a fair part of
+# what the piece did: an item of the three lists costs about as much as two or three scores.
 _JOIN_EVERY = 32
-_SMALL_PIECE = 2**16
+_SMALL_PIECE = 2**13
+_SMALL_PER_ITEM = 8
 
 
 class History(NamedTuple):
@@ -69,8 +71,11 @@ class History(NamedTuple):
             self.weights + weights,
         )
         if len(scores) % _JOIN_EVERY == 0:
-            start = len(scores)
-            while start and _joins(scores[start - 1], weights[start - 1], scores[-1], weights[-1]):
+            start, small = len(scores), max(_SMALL_PIECE, _SMALL_PER_ITEM * len(scores))
+            last = scores[-1].dtype, weights[-1].ndim
+            while start and scores[start - 1].numel() < small:
+                if (scores[start - 1].dtype, weights[start - 1].ndim) != last:
+                    break
                 start -= 1
             if start < len(scores) - 1:
                 for pieces in (scores, classes, weights):
@@ -100,11 +105,6 @@ def _empty(shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> 
         return torch.empty(shape, dtype=dtype, device=device)
     # Unlike torch, NumPy asks for huge pages, and filling new memory is mostly page faults.
     return torch.from_numpy(np.empty(shape, f"i{dtype.itemsize}")).view(dtype)
-
-
-def _joins(scores: Tensor, weights: Tensor, last_scores: Tensor, last_weights: Tensor) -> bool:
-    is_alike = scores.dtype == last_scores.dtype and weights.shape[1:] == last_weights.shape[1:]
-    return is_alike and scores.numel() < _SMALL_PIECE
 
 
 def threshold_edges(thresholds: Any) -> Tensor:

@@ -55,6 +55,14 @@ def test_forward_touches_only_its_batch(rng):
     assert max(sizes) == 100
 
 
+@pytest.mark.parametrize(("n_rows", "n_batches"), [(4, 3000), (2**13, 1200)])
+def test_a_long_epoch_keeps_few_pieces(n_rows, n_batches):
+    preds, target = torch.arange(n_rows, dtype=torch.int16), torch.arange(n_rows) % 2
+    metric = fed(BinaryAUROC(), [(preds, target)] * n_batches)
+    assert len(metric.scores) < 200
+    assert metric.compute() == 0.5 + 1 / n_rows
+
+
 def test_forward_goes_through_a_subclass(columns):
     class Negated(BinaryAUROC):
         def update(self, output):
