@@ -70,7 +70,7 @@ class History(NamedTuple):
             self.classes + classes,
             self.weights + weights,
         )
-        if len(scores) % _JOIN_EVERY == 0:
+        if scores and len(scores) % _JOIN_EVERY == 0:
             start, small = len(scores), max(_SMALL_PIECE, _SMALL_PER_ITEM * len(scores))
             last = scores[-1].dtype, weights[-1].ndim
             while start and scores[start - 1].numel() < small:
