@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from bench import environment
+from bench import environment, plot
 from bench.harness import Bench, Figure, Race, Timing
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -17,7 +17,9 @@ def write_docs(bench: Bench) -> None:
     hardware, commit = found.pop(device), found.pop("commit")
     found.pop("cpu", None)
     versions = ", ".join(f"{name} {version}" for name, version in found.items())
-    page = _replace(PAGE.read_text(), f"{device} environment", f"{hardware}. {versions}.")
+    page = _replace(
+        PAGE.read_text(encoding="utf-8"), f"{device} environment", f"{hardware}. {versions}."
+    )
     for suite in dict.fromkeys(item.suite for item in [*bench.races, *bench.figures]):
         parts = [
             _figures([figure for figure in bench.figures if figure.suite == suite]),
@@ -25,7 +27,9 @@ def write_docs(bench: Bench) -> None:
             f"`python -m bench {suite}{' --gpu' * bench.on_gpu}`, at commit {commit}.",
         ]
         page = _replace(page, f"{device} {suite}", "\n\n".join(filter(None, parts)))
-    PAGE.write_text(page)
+    PAGE.write_text(page, encoding="utf-8")
+    if sweep := [race for race in bench.races if race.suite == "sizes"]:
+        plot.draw_sizes(sweep, hardware, PAGE.parent / "images" / "speed.png")
 
 
 def _replace(page: str, key: str, text: str) -> str:

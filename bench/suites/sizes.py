@@ -2,40 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
 
 import numpy as np
 
 import gpuauc
 from bench import data, peers
-from bench.harness import FASTEST, Bench
+from bench.harness import FASTEST, Bench, Race
 from bench.peers import SKLEARN
 
 DTYPES = ["float16", "float32", "float64", "int32", "int64"]
-CROSSOVER_ROWS = [1_000, 2_000, 5_000, 10_000, 20_000, 50_000]
+CROSSOVER_ROWS = [2_000, 5_000, 10_000, 20_000, 50_000]
 
 
 def run(bench: Bench) -> None:
-    margins: dict[str, list[float]] = {dtype: [] for dtype in DTYPES}
-    labels, scores = _sample(1_000, "float32")
-    _race(bench, labels, scores, {SKLEARN: 25})
-    for n_rows in [10**4] if bench.quick else [10**4, 10**5, 10**6]:
-        for dtype, ratios in margins.items():
-            ratios.append(_race(bench, *_sample(n_rows, dtype), {}))
-    for dtype, ratios in margins.items():
-        bench.figure(
-            f"{dtype}, at its worst size", f"times faster than {FASTEST}", min(ratios), at_least=1
-        )
+    _race(bench, _sample(1_000, "float32"), targets={SKLEARN: 25})
+    for dtype in DTYPES:
+        races = [_race(bench, _sample(bench.rows(n), dtype)) for n in (10**4, 10**5, 10**6)]
+        for n_rows in (10**7, 10**8):  # Only the fastest peer goes on: these take long.
+            fastest = min(races[-1].peers, key=lambda name: races[-1].peers[name].seconds)
+            races.append(_race(bench, _sample(bench.rows(n_rows), dtype), [fastest]))
+        worst = min(race.ratio(FASTEST) for race in races)
+        work = f"{dtype}, at its worst size"
+        bench.figure(work, f"times faster than {FASTEST}", worst, at_least=1)
 
     for n_rows in CROSSOVER_ROWS:
-        sample = _sample(n_rows, "float32")
-        numpy, numba = (
-            bench.time(lambda s=sample, name=name: gpuauc.roc_auc_score(*s, backend=name))
-            for name in ("numpy", "numba")
-        )
-        bench.figure(
-            f"numba, {n_rows:,} rows", "times faster than the numpy backend", numpy / numba
-        )
+        call = functools.partial(gpuauc.roc_auc_score, *_sample(n_rows, "float32"))
+        numpy, numba = (bench.time(functools.partial(call, backend=b)) for b in ("numpy", "numba"))
+        bench.figure(f"numba, {n_rows:,} rows", "times the numpy backend's speed", numpy / numba)
 
 
 def _sample(n_rows: int, dtype: str) -> data.Sample:
@@ -45,11 +39,17 @@ def _sample(n_rows: int, dtype: str) -> data.Sample:
     return labels, (scores * 1e8).astype(dtype)
 
 
-def _race(bench: Bench, labels: Any, scores: Any, targets: dict[str, int]) -> float:
-    race = bench.race(
+def _race(
+    bench: Bench,
+    sample: data.Sample,
+    names: list[str] | None = None,
+    targets: dict[str, int] | None = None,
+) -> Race:
+    labels, scores = sample
+    return bench.race(
         f"{scores.dtype}, {labels.size:,} rows",
         lambda: gpuauc.roc_auc_score(labels, scores),
-        peers.binary_auc(labels, scores),
+        peers.binary_auc(labels, scores, names),
+        expected=gpuauc.roc_auc_score(labels, scores, backend="numpy") if names else None,
         targets=targets,
     )
-    return race.ratio(FASTEST)

@@ -59,7 +59,8 @@ def test_imports_point_downward():
 
 
 def test_nothing_reaches_into_a_backend():
-    folders = {path.parent.name for path in PACKAGE.glob("_backends/*/__init__.py")}
+    """But for NumPy's, which is always there and serves small tables on the host."""
+    folders = {path.parent.name for path in PACKAGE.glob("_backends/*/__init__.py")} - {"numpy"}
     assert "cupy" in folders
     for importer, imported in imports():
         if imported[0] == "_backends" and folders.intersection(imported[1:2]):
