@@ -15,8 +15,10 @@ from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType
 from gpuauc._inputs.host import named_dtype
+from gpuauc._inputs.read import read_numbers
 from gpuauc._sample.rule import Findings, Rule, label_key
 from gpuauc._sample.sample import check_same_rows
+from gpuauc._streaming.plain import plain_classes
 
 Kind: TypeAlias = Literal["binary", "multiclass", "multilabel"]
 
@@ -137,14 +139,10 @@ class Task(NamedTuple):
             and self.rule.positive == POSITIVE
             and before.extremes.tolist() == [NEGATIVE, NEGATIVE, -1]
         )
-        # A sum is NaN if any term is. It may be for other reasons, which only costs time.
-        if not is_plain or (scores.is_floating_point() and math.isnan(scores.sum())):
+        if not is_plain:
             return None
-        if labels.dtype == torch.bfloat16:
-            labels = labels.float()
-        values = labels.numpy()  # NumPy is several times quicker at this size.
-        is_pos = values == POSITIVE
-        return torch.from_numpy(is_pos.view("uint8")) if (values == is_pos).all() else None
+        classes = plain_classes(read_numbers(labels, "target"), read_numbers(scores, "preds"))
+        return None if classes is None else torch.from_numpy(classes)
 
     def check(self, found: Findings) -> None:
         if self.kind != "multiclass":

@@ -297,6 +297,16 @@ class RankingMetric(Metric):
     def unsync(self, should_unsync: bool = True) -> None:
         """Does nothing, as `sync` does."""
 
+    def _wrap_update(self, update: Callable[..., None]) -> Callable[..., None]:
+        """The base class's bookkeeping, without its switches of grad mode and of device."""
+
+        @functools.wraps(update)
+        def counted(*args: Any, **kwargs: Any) -> None:
+            self._set(_computed=None, _update_count=self._update_count + 1)
+            update(*args, **kwargs)
+
+        return counted
+
     def _wrap_compute(self, compute: Callable[[], Tensor]) -> Callable[[], Tensor]:
         @functools.wraps(compute)
         def cached() -> Tensor:

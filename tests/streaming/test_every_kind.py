@@ -1,5 +1,6 @@
 """What the three accumulators promise alike."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -36,6 +37,22 @@ def test_bad_values_raise_at_once_on_the_host_and_in_compute_on_a_gpu(make, targ
             fed(accumulator, target, [BAD[message]])
         assert accumulator.compute() == 0.75
     assert fed(accumulator, target, [GOOD]).compute() == 0.75
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16, "float32", ">f8"])
+@pytest.mark.parametrize("nan", [np.nan, -np.nan])
+def test_a_nan_is_found_in_a_stream_that_has_been_clean(dtype, nan):
+    accumulator, scores = gpuauc.Accumulator(), np.array([-np.inf, np.inf, nan, 0]).astype(dtype)
+    for _ in range(2):
+        accumulator.update(np.array([0, 1]).astype(dtype), scores[:2])
+    with pytest.raises(ValueError, match="y_score has 1 NaN"):
+        accumulator.update([0, 1, 0, 1], scores)
+    assert accumulator.table().pos.tolist() == [2, 0]
+
+
+def test_positives_that_come_late_are_counted(make, target):
+    accumulator = fed(make(), target, [([0], [0.0]), ([0], [2.0]), ([1, 1], [1.0, 3.0])])
+    assert accumulator.compute() == 0.75
 
 
 def test_bad_shapes_and_types_raise_at_once_and_change_nothing(make, target):
