@@ -23,7 +23,7 @@ def cell_of(keys: Pointer, i: int, low: Word, shift: int) -> Word:
 
 @helper
 def count_into_cells(
-    keys: Pointer, n: int, low: Word, shift: int, ends: Pointer, n_cells: int
+    keys: Pointer, n: int, low: Word, shift: Word, ends: Pointer, n_cells: Word
 ) -> int:
     """Set ``ends[c]`` to the keys in cells up to ``c``, and return the most in any one cell."""
     for cell in range(n_cells):

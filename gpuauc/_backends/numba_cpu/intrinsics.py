@@ -140,17 +140,3 @@ def on_stack(typing: Any, scalar_type: Any, count: Any) -> Any:
         return room
 
     return types.CPointer(scalar_type.dtype)(scalar_type, count), build
-
-
-@_intrinsic
-def sum_bytes(typing: Any, items: Any, masks: Any) -> Any:
-    """The sum of ``items[i] & masks[i]`` over `WINDOW` bytes."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow, wide = ir.VectorType(ir.IntType(8), WINDOW), ir.VectorType(_I32, WINDOW)
-        loaded = [builder.load(builder.bitcast(p, narrow.as_pointer()), align=1) for p in args]
-        name = f"llvm.vector.reduce.add.v{WINDOW}i32"
-        add = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I32, [wide]), name)
-        return builder.zext(builder.call(add, [builder.zext(builder.and_(*loaded), wide)]), _I64)
-
-    return types.int64(items, masks), build

@@ -22,7 +22,7 @@ from gpuauc._backends.numba_cpu.intrinsics import (
 )
 from gpuauc._backends.numba_cpu.source import HIGH_KEY, LOW_KEY
 
-BLOCK = 1024
+BLOCK = 512  # A longer block pushes the caller's own tables out of that cache.
 NO_CELL = 2**32 - 1
 
 # A row's flags. One that counts has none, or only the first.

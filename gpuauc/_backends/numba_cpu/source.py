@@ -14,7 +14,7 @@ from gpuauc._inputs.dtypes import DType, HostArray
 LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
 """After a tally's counters, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
 
-ENCODING = np.dtype(
+_ENCODING = np.dtype(
     [
         ("address", "i8"),  # 0 for a column that is absent.
         ("itemsize", "i8"),
@@ -26,9 +26,9 @@ ENCODING = np.dtype(
 )
 _SOURCE = np.dtype(
     [
-        ("labels", ENCODING),
-        ("scores", ENCODING),
-        ("weights", ENCODING),
+        ("labels", _ENCODING),
+        ("scores", _ENCODING),
+        ("weights", _ENCODING),
         ("has_positive", "u8"),
         ("positive", "u8"),
         ("has_ignored", "u8"),
@@ -60,7 +60,7 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
 
     Each segment has `n_bins` bins, by default those that the grid needs.
     """
-    weights = (0,) * len(ENCODING)
+    weights: tuple[int, ...] = (0, 0, 0, 0, 0, 0)
     if rows.weights is not None:
         dtype = rows.weights.dtype
         heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
@@ -106,12 +106,8 @@ def read_counters(counters: HostArray) -> tuple[Tally, int, int]:
 
 
 def _encoded(column: Column) -> tuple[int, ...]:
-    return (column.values.ctypes.data, *_encoding(column.dtype.width, *column.dtype[1:4:2]))
-
-
-@functools.cache
-def _encoding(width: int, kind: str, infinity: int) -> tuple[int, ...]:
-    top, highest = 1 << (width - 1), (1 << width) - 1
-    if kind == "f":
-        return width // 8, top, top - 1, top - infinity, top + infinity
-    return width // 8, top if kind == "i" else 0, highest, 0, highest
+    values, dtype = column.values, column.dtype
+    top, place = dtype.top, (values.ctypes.data, values.itemsize)
+    if dtype.kind == "f":
+        return (*place, top, top - 1, top - dtype.infinity, top + dtype.infinity)
+    return (*place, top if dtype.kind == "i" else 0, dtype.max_key, 0, dtype.max_key)
