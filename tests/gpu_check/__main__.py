@@ -33,6 +33,12 @@ def check(groups, found, seconds, path):
     return report["passed"]
 
 
+def stretched(groups, seconds):
+    """The same steps, with their own limits raised in proportion to a longer time for all."""
+    factor = max(seconds / SECONDS, 1)
+    return [[step._replace(seconds=step.seconds * factor) for step in group] for group in groups]
+
+
 def _save(report, path):
     with atomic_write(path) as file:
         file.write(json.dumps(report, indent=1).encode())
@@ -61,6 +67,7 @@ def main():
         sys.exit(f"gpu-check needs an NVIDIA GPU and CuPy, and CuPy cannot run here: {reason}")
     numba_cuda = probe("numba-cuda")
     groups = plan(f"it cannot load: {numba_cuda}" if isinstance(numba_cuda, str) else None)
+    groups = stretched(groups, args.seconds)
     sys.exit(0 if check(groups, environment.describe(gpu=True), args.seconds, args.json) else 1)
 
 

@@ -13,6 +13,7 @@ _PYTEST_WITHOUT_POOL = (
     "import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(pytest.main(sys.argv[1:]))"
 )
 _MAIN_SUITE = "cupy_auc"
+_FILLING_THE_GPU = ("tests/cupy_backend/", "tests/numba_cuda_backend/")
 
 
 def plan(no_numba_cuda):
@@ -28,7 +29,13 @@ def plan(no_numba_cuda):
         ),
         *map(_sanitizer, ("memcheck", "racecheck", "synccheck")),
     ]
-    hardware = (*pytest, "--continue-on-collection-errors", *hardware_tests())
+    # CuPy compiles each of its own functions, for each dtype and layout, in about a second. So on a
+    # first run these files wait mostly for the compiler, and gain by running side by side.
+    filling = [path for path in hardware_tests() if path.startswith(_FILLING_THE_GPU)]
+    layers = [Step(path, (*pytest, path), 180) for path in hardware_tests() if path not in filling]
+    alone = Step(
+        "tests that fill the GPU", (*pytest, "--continue-on-collection-errors", *filling), 180
+    )
     main, *others = (
         [
             Step(
@@ -39,7 +46,7 @@ def plan(no_numba_cuda):
         ]
         for name in sorted(gpu_suites(), key=lambda name: name != _MAIN_SUITE)
     )
-    return [contracts, main, [Step("hardware tests", hardware, 180)], *others]
+    return [contracts, main, layers, [alone], *others]
 
 
 def hardware_tests():

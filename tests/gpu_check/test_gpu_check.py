@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gpu_check.__main__ import SECONDS, check
+from tests.gpu_check.__main__ import SECONDS, check, stretched
 from tests.gpu_check.plan import gpu_suites, hardware_tests, plan
 from tests.gpu_check.steps import ROOT, Step, run_step
 
@@ -68,6 +68,11 @@ def test_the_time_limit_holds(tmp_path):
     assert SECONDS < 8 * 60
 
 
+@pytest.mark.parametrize(("seconds", "own_limit"), [(3 * SECONDS, 30), (SECONDS / 2, 10)])
+def test_more_time_for_all_is_more_time_for_each(seconds, own_limit):
+    assert stretched([[Step("slow", seconds=10)]], seconds) == [[Step("slow", seconds=own_limit)]]
+
+
 @pytest.mark.parametrize(
     ("bodies", "status", "counts"),
     [
@@ -93,7 +98,9 @@ def test_the_plan_covers_everything(tmp_path, monkeypatch):
     steps = {step.name: step for group in plan("no such module") for step in group}
     assert steps["contract on numba-cuda"].skipped == "no such module"
     assert steps["compute-sanitizer memcheck"].skipped
-    assert "tests/cupy_backend/hardware_cupy.py" in steps["hardware tests"].command
+    words = [word for step in steps.values() for word in step.command]
+    assert {words.count(path) for path in hardware_tests()} == {1}
+    assert "tests/cupy_backend/hardware_cupy.py" in steps["tests that fill the GPU"].command
     assert {"benchmark cupy_auc", "benchmark streaming"} <= set(steps)
 
     program = Path(tmp_path, "bin", "compute-sanitizer")
