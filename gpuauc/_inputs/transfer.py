@@ -101,9 +101,9 @@ class Origin(NamedTuple):
 
         if array_api_compat.array_namespace(array) is self.xp:
             return array
-        array = array_api_compat.array_namespace(array).asarray(
-            array, copy=_reversed(array) or None
-        )
+        # JAX computes only on memory aligned to 16 bytes, which a view need not be.
+        copy = _reversed(array) or array_api_compat.is_jax_namespace(self.xp)
+        array = array_api_compat.array_namespace(array).asarray(array, copy=copy or None)
         return array_api_compat.to_device(self.xp.from_dlpack(array), self.device)
 
 

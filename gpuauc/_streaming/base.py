@@ -82,8 +82,9 @@ class Stream(ABC):
     def update(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> None:
         """Add a batch. Nothing refers to its arrays afterwards.
 
-        On the host, a bad batch raises and changes nothing. On a GPU this never waits for the
-        device, so bad labels, scores and weights are raised when a result is asked for.
+        On the host, a bad batch raises and changes nothing. On a GPU, bad labels, scores and
+        weights are raised when a result is asked for, so that a batch of CuPy arrays or of torch
+        tensors need not wait for the device.
 
         Parameters
         ----------

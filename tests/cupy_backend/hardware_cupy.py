@@ -13,6 +13,7 @@ from gpuauc._inputs.read import read_numbers
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
 from tests.contract.test_counts import check_counts
 from tests.contract.test_tie_table import check_table
+from tests.cupy_backend.test_scope import foreign
 from tests.oracles import midrank_counts
 
 LABELS, SCORES = data.probabilities(200_000)
@@ -49,6 +50,13 @@ def test_strided_tensors_that_require_grad(dtype):
     for labels in (LABELS, torch.from_numpy(LABELS).bool().cuda(), cupy.asarray(LABELS)):
         assert gpuauc.roc_auc_score(labels, matrix[:, 0]) == expected
     assert gpuauc.tie_table(LABELS, matrix[:, 0]).pos.device == matrix.device
+
+
+def test_an_object_with_only_the_cuda_array_interface_on_the_last_device():
+    with cupy.cuda.Device(torch.cuda.device_count() - 1) as device:
+        scores = foreign(cupy.asarray(SCORES))
+    assert gpuauc.roc_auc_score(LABELS, scores) == exact_auc(LABELS, SCORES)
+    assert gpuauc.tie_table(LABELS, scores).pos.device == device
 
 
 def test_float32_subnormals_stay_distinct():

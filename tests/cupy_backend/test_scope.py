@@ -3,7 +3,7 @@
 import sys
 import threading
 from contextlib import nullcontext
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ import gpuauc
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, UINT8
 from gpuauc._inputs.read import read_numbers
+from gpuauc._inputs.transfer import Origin
 
 LABELS = np.array([1, 1, 0, 1, 0, 0, 1, 0, 0, 0], np.uint8)
 SCORES = np.arange(10, 0, -1, dtype=np.float32)
@@ -27,10 +28,54 @@ def test_work_is_done_on_the_scores_device(emulator):
     assert device() == device(0)
 
 
-def test_an_object_with_only_the_cuda_array_interface(emulator):
-    scores = emulator.place(SCORES)
-    foreign = SimpleNamespace(__cuda_array_interface__=scores.__cuda_array_interface__)
-    assert gpuauc.roc_auc_score(LABELS, foreign) == 20 / 24
+def foreign(array):
+    return SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__, owner=array)
+
+
+@pytest.mark.parametrize("device", [0, 1])
+def test_an_object_with_only_the_cuda_array_interface_is_read_in_place(emulator, device):
+    backend = emulator.backend()
+    with emulator.cupy.cuda.Device(device):
+        scores = foreign(emulator.place(SCORES))
+    assert gpuauc.roc_auc_score(LABELS, scores) == 20 / 24
+    column = read_numbers(scores, "x")
+    with emulator.watch() as usage, backend.scope(column):
+        assert backend.load(column).values.device.id == device
+    assert usage.peak_bytes == 0
+
+
+def test_another_librarys_memory_is_not_let_go_while_kernels_may_read_it(emulator):
+    column = read_numbers(foreign(emulator.place(SCORES.reshape(2, 5))), "x")
+    with emulator.watch() as usage:
+        view = emulator.backend().load(column).part(1, 3)
+        assert usage.syncs == 0
+        del view
+        assert usage.syncs == 1
+
+
+def test_an_update_waits_only_for_another_librarys_arrays(emulator):
+    accumulator, scores = gpuauc.Accumulator(), emulator.place(SCORES)
+    for batch, waits in [(scores, False), (foreign(scores), True)]:
+        accumulator.update(emulator.place(LABELS), batch)
+        with emulator.watch() as usage:
+            accumulator.update(emulator.place(LABELS), batch)
+        assert bool(usage.syncs) is waits
+
+
+@pytest.mark.parametrize(
+    ("library", "view", "copied"),
+    [
+        ("torch", slice(1, None), False),
+        ("torch", slice(None, None, -1), True),
+        ("jax.numpy", slice(1, None), True),
+    ],
+)
+def test_a_view_is_copied_for_a_library_that_cannot_take_it(emulator, library, view, copied):
+    xp, result = ModuleType(library), emulator.place(SCORES)[view]
+    xp.from_dlpack = emulator.xp.from_dlpack
+    restored = Origin(xp, result.device, on_gpu=True).restore(result)
+    assert restored.tolist() == SCORES[view].tolist()
+    assert (restored.allocation is not result.allocation) is copied
 
 
 def test_calls_from_several_threads(emulator):
@@ -82,6 +127,19 @@ class FakeTorchCuda:
 class FakeTensor:
     device = SimpleNamespace(index=1)
 
+    def __init__(self, array=None):
+        self._array = array
+
+    def __dlpack__(self):
+        raise NotImplementedError("The emulator reads the CUDA array interface instead.")
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+    @property
+    def __cuda_array_interface__(self):
+        return self._array.__cuda_array_interface__
+
 
 @pytest.fixture
 def torch_cuda(monkeypatch):
@@ -108,6 +166,17 @@ def test_a_tensors_scope_borrows_torchs_device_stream_and_allocator(emulator, to
     assert not torch_cuda.live
 
 
+def test_a_tensor_is_waited_for_only_off_torchs_stream(emulator, torch_cuda):
+    backend = emulator.backend()
+    with emulator.cupy.cuda.Device(1), emulator.watch() as usage:
+        column = Column(FakeTensor(emulator.place(SCORES)), FLOAT32, on_gpu=True)
+        with backend.scope(column):
+            backend.load(column)
+        assert usage.syncs == 0
+        backend.load(column)
+        assert usage.syncs == 1
+
+
 def chunks(n_chunks, taken):
     for i in range(n_chunks):
         taken.append(i)
@@ -121,6 +190,12 @@ def test_load_ahead_copies_one_chunk_ahead_in_two_buffers_and_never_syncs(emulat
             assert taken[-1] == min(i + 1, 5)
             assert (column.values.host == i).all()
     assert (usage.syncs, usage.peak_bytes) == (0, 2 * 4000)
+
+
+def test_load_ahead_opens_no_context_on_another_device(emulator):
+    with emulator.cupy.cuda.Device(1), emulator.watch() as usage:
+        assert len(list(emulator.backend().load_ahead(chunks(2, [])))) == 2
+    assert usage.devices == {1}
 
 
 def test_load_ahead_copies_while_the_caller_works(emulator, monkeypatch):

@@ -3,6 +3,7 @@
 import inspect
 import io
 import re
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -72,6 +73,34 @@ def test_the_stand_ins_offer_nothing_that_the_real_libraries_lack():
     extra = set(public_names(module.cupy.ndarray)) - set(dir(cupy.ndarray))
     assert extra == {"allocation", "host", "to_device", "use"}
     assert all(hasattr(cupy.cuda.runtime, f"cudaDevAttr{key}") for key in cuda.Device().attributes)
+
+
+def test_cupy_finalizes_an_array_after_its_views_and_before_its_memory():
+    """`Gpu.adopt` relies on this order. Views of memory that is only claimed need no driver."""
+    import cupy
+
+    owner, events = set(), []
+    weakref.finalize(owner, events.append, "freed")
+    memory = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(2**20, 64, owner, 0), 0)
+    array = cupy.ndarray((4, 4), "float32", memory)
+    weakref.finalize(array, events.append, "waited")
+    view = array.view("uint32").reshape(-1)[3:].T
+    del owner, memory, array
+    assert events == []
+    del view
+    assert events == ["waited", "freed"]
+
+
+def test_given_a_driver_the_backend_is_made_unless_the_headers_are_missing(monkeypatch):
+    import cupy
+
+    from gpuauc._backends.cupy import create
+
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: 1)
+    assert create().xp.concat is cupy.concatenate
+    monkeypatch.setattr("cuda.pathfinder.find_nvidia_header_directory", lambda name: None)
+    with pytest.raises(RuntimeError, match="headers"):
+        create()
 
 
 def test_the_backend_says_why_it_cannot_be_had(monkeypatch):

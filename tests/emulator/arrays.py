@@ -18,17 +18,19 @@ _CUDA, _CPU = (2, 1)  # DLPack's device types.
 _LIBRARY_LIMIT = 2**31
 exposed = weakref.WeakValueDictionary()
 """The arrays whose address has been asked for, and so may reach a kernel within a struct."""
+_described = weakref.WeakValueDictionary()
+"""By address, the allocations that the CUDA array interface has shown to other libraries."""
 
 
 class ndarray:
-    __slots__ = ("__weakref__", "allocation", "host")
+    __slots__ = ("__weakref__", "allocation", "base", "host")
     __array_ufunc__ = None  # NumPy's operators defer to ours, which refuse NumPy's arrays.
     __hash__ = None
 
-    def __init__(self, host, allocation=None):
+    def __init__(self, host, allocation=None, base=None):
         if host.dtype.kind not in "biuf" or not host.dtype.isnative:
             raise ValueError(f"Unsupported dtype {host.dtype}")
-        self.host = host
+        self.host, self.base = host, base
         self.allocation = allocation or Allocation(host.nbytes)
 
     shape = property(lambda self: self.host.shape)
@@ -40,8 +42,8 @@ class ndarray:
     strides = property(lambda self: self.host.strides)
     flags = property(lambda self: SimpleNamespace(c_contiguous=self.host.flags.c_contiguous))
     device = property(lambda self: Device(self.allocation.device))
-    T = property(lambda self: ndarray(self.host.T, self.allocation))
-    mT = property(lambda self: ndarray(self.host.mT, self.allocation))
+    T = property(lambda self: self._view(self.host.T))
+    mT = property(lambda self: self._view(self.host.mT))
 
     @property
     def data(self):
@@ -112,6 +114,7 @@ class ndarray:
 
     @property
     def __cuda_array_interface__(self):
+        _described[self.host.ctypes.data] = self.allocation
         return {**self.host.__array_interface__, "version": 3, "stream": None}
 
     def __dlpack_device__(self):
@@ -137,8 +140,11 @@ class ndarray:
 
     # Views and copies
 
+    def _view(self, host):
+        return ndarray(host, self.allocation, self if self.base is None else self.base)
+
     def view(self, dtype=None):
-        return ndarray(self.host.view(dtype or self.dtype), self.allocation)
+        return self._view(self.host.view(dtype or self.dtype))
 
     def reshape(self, *shape):
         return apply(lambda host: host.reshape(*shape), self)
@@ -161,13 +167,15 @@ class ndarray:
         parts = key if isinstance(key, tuple) else (key,)
         if not any(isinstance(part, ndarray | np.ndarray | list) for part in parts):
             view = self.host[parts if any(part is ... for part in parts) else (*parts, ...)]
-            return ndarray(view, self.allocation)
+            return self._view(view)
         _sync_for_masks(parts)
         return apply(lambda host, index: np.array(host[index]), self, key)
 
     def __setitem__(self, key, value):
         _sync_for_masks(key if isinstance(key, tuple) else (key,))
-        self.use()[unwrap(key)] = unwrap(value)
+        if isinstance(value, list | tuple):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        self.use()[unwrap(key)] = unwrap(value, flush=converts(self, value))
 
     # The radix sort takes a second buffer, and about 0.2 bytes a key for its counters.
 
@@ -193,6 +201,11 @@ class ndarray:
 def _sync_for_masks(parts):
     if any(isinstance(part, ndarray) and part.dtype == bool for part in parts):
         state.sync()
+
+
+def converts(*values):
+    """Whether the arrays among these differ in dtype, so that even a copy is arithmetic."""
+    return len({value.dtype for value in values if isinstance(value, ndarray)}) > 1
 
 
 def _flushed(host):
@@ -230,7 +243,8 @@ def _wrap(result, inputs):
         return result
     result = np.asarray(result)
     viewed = (array for array in inputs if np.may_share_memory(result, array.host))
-    return ndarray(result, next((array.allocation for array in viewed), None))
+    base = next(viewed, None)
+    return ndarray(result) if base is None else base._view(result)
 
 
 def _add_operators():
@@ -272,6 +286,11 @@ def zeros(shape, dtype=float):
     return array
 
 
+def device_of(address):
+    allocation = _described.get(address)
+    return state.local.device if allocation is None else allocation.device
+
+
 def asarray(data, dtype=None):
     """Like `cupy.asarray`, this takes host data, and copies from other devices."""
     if isinstance(data, ndarray):
@@ -280,7 +299,9 @@ def asarray(data, dtype=None):
         return data if dtype is None else data.astype(dtype, copy=False)
     if hasattr(data, "__cuda_array_interface__"):
         foreign = SimpleNamespace(__array_interface__=data.__cuda_array_interface__, owner=data)
-        return asarray(ndarray(np.asarray(foreign), Allocation(0)), dtype)
+        host, allocation = np.asarray(foreign), Allocation(0)
+        allocation.device = device_of(host.ctypes.data)
+        return asarray(ndarray(host, allocation), dtype)
     host = np.array(data, dtype)
     return ndarray(host.astype(host.dtype.newbyteorder("="), copy=False))
 

@@ -58,6 +58,7 @@ cupy = SimpleNamespace(
         Event=streams.Event,
         PythonFunctionAllocator=PythonFunctionAllocator,
         Stream=streams.Stream,
+        UnownedMemory=lambda ptr, size, owner: SimpleNamespace(device_id=arrays.device_of(ptr)),
         alloc_pinned_memory=lambda size: bytearray([POISON]) * size,
         get_current_stream=streams.get_current_stream,
         using_allocator=using_allocator,

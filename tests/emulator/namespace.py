@@ -38,7 +38,9 @@ def _wrapped(name):
         counts_on_device = name == "repeat" and isinstance(args[1], arrays.ndarray)
         if name in _SYNCING.split() or counts_on_device or name == "clip":
             state.sync()
-        return arrays.apply(function, *args, flush=name not in _COPYING.split(), **kwargs)
+        joined = args[0] if name in ("concat", "stack") else args[1:] if name == "where" else ()
+        flush = name not in _COPYING.split() or arrays.converts(*joined)
+        return arrays.apply(function, *args, flush=flush, **kwargs)
 
     return call
 

@@ -29,6 +29,8 @@ class Usage:
     """The name of each of our own kernels launched, in order."""
     sorts: list = field(default_factory=list)
     """The length of each call of the library's sort or argsort."""
+    devices: set = field(default_factory=set)
+    """The devices that any thread made current. From CUDA 12 on, that opens a context on each."""
     global_atomics: int = 0
     base_bytes: int = 0
 
@@ -52,6 +54,11 @@ class State:
     def sync(self):
         for usage in self.watchers:
             usage.syncs += 1
+
+    def set_device(self, device):
+        self.local.device = device
+        for usage in self.watchers:
+            usage.devices.add(device)
 
     def tick(self):
         self.clock += 1

@@ -29,6 +29,10 @@ class Device:
     def synchronize(self):
         state.sync()
 
+    def use(self):
+        state.set_device(self.id)
+        return self
+
     def __int__(self):
         return self.id
 
@@ -40,11 +44,10 @@ class Device:
 
     def __enter__(self):
         vars(state.local).setdefault("devices", []).append(state.local.device)
-        state.local.device = self.id
-        return self
+        return self.use()
 
     def __exit__(self, *error):
-        state.local.device = state.local.devices.pop()
+        state.set_device(state.local.devices.pop())
 
 
 class Event:

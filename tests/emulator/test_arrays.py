@@ -33,6 +33,11 @@ def test_host_and_device_do_not_mix(array, misuse):
         misuse(array)
 
 
+def test_a_list_cannot_be_assigned(array):
+    with pytest.raises(ValueError, match="non-scalar"):
+        array[:] = [1, 2, 3]
+
+
 def test_only_the_standard_is_offered(array):
     assert not hasattr(xp, "cumsum")
     with pytest.raises(DeviceError, match="cuBLAS"):
@@ -96,6 +101,11 @@ def test_float32_subnormals_are_flushed_by_arithmetic_and_kept_by_copies():
     assert (tiny == 0).tolist() == [True]
     assert xp.astype(tiny, xp.float64).tolist() == [0]
     assert xp.concat([tiny]).get()[0] > 0
+    wide = xp.ones(1)
+    assert xp.concat([tiny, wide]).tolist() == [0, 1]
+    assert xp.where(wide > 0, tiny, wide).tolist() == [0]
+    wide[:] = tiny
+    assert wide.tolist() == [0]
 
 
 def test_a_copy_on_another_stream_must_be_ordered_both_ways():

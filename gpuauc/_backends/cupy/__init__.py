@@ -13,6 +13,7 @@ from gpuauc._backends.cupy.gpu import Gpu
 def create() -> CupyBackend:
     import array_api_compat.cupy
     import cupy
+    from cuda.pathfinder import find_nvidia_header_directory
 
     # Before 14.1, a sort that ran out of memory gave wrong values and no error.
     if np.lib.NumpyVersion(cupy.__version__) < "14.1.0":
@@ -22,4 +23,7 @@ def create() -> CupyBackend:
     # Each raises if its library is absent, and neither opens a context.
     cupy.cuda.runtime.getDeviceCount()
     cupy.cuda.nvrtc.getVersion()
+    # CuPy would find this out at its first compile, too late for another backend to be chosen.
+    if find_nvidia_header_directory("cudart") is None:
+        raise RuntimeError("the CUDA runtime's headers, which CuPy compiles with, are not found")
     return CupyBackend(Gpu(cupy), array_api_compat.cupy)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -103,19 +104,33 @@ class Gpu:
         return max(0, min(free, limit - pool.used_bytes())) if limit else free
 
     def adopt(self, array: Array) -> Array:
-        """Any library's device array as CuPy's, with no copy, and ready on the current stream."""
+        """Any library's device array as CuPy's, with no copy, and ready on the current stream.
+
+        A library that knows nothing of this stream would reuse the memory under our kernels. So
+        the stream is waited for when the result and its views are let go.
+        """
+        adopted = self._as_cupy(array)
+        on_own_stream = adopted is array or (_lender.get() is not None and _is_tensor(array))
+        if not on_own_stream:
+            weakref.finalize(adopted, self.cupy.cuda.get_current_stream().synchronize)
+        return adopted
+
+    def scope(self, array: Array) -> AbstractContextManager[object]:
+        """Make a device array's own device current and, for torch, its stream and allocator."""
+        if _is_tensor(array):
+            return self._torch_scope(sys.modules["torch"], array.device.index)
+        device: AbstractContextManager[object] = self._as_cupy(array).device
+        return device
+
+    def _as_cupy(self, array: Array) -> Array:
         if isinstance(array, self.cupy.ndarray):
             return array
         if hasattr(array, "__dlpack__"):  # `asarray` would not order the streams.
             return self.cupy.from_dlpack(array)
-        return self.cupy.asarray(array)
-
-    def scope(self, array: Array) -> AbstractContextManager[object]:
-        """Make a device array's own device current and, for torch, its stream and allocator."""
-        if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
-            return self._torch_scope(torch, array.device.index)
-        device: AbstractContextManager[object] = self.adopt(array).device
-        return device
+        cuda, (address, _) = self.cupy.cuda, array.__cuda_array_interface__["data"]
+        # On any other device than the array's own, `asarray` would copy it.
+        with cuda.Device(cuda.UnownedMemory(address, 0, array).device_id if address else None):
+            return self.cupy.asarray(array)
 
     @contextmanager
     def _torch_scope(self, torch: Any, device: int) -> Iterator[None]:
@@ -144,6 +159,10 @@ class Gpu:
                 yield
             finally:
                 _lender.reset(token)
+
+
+def _is_tensor(array: Array) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(array, torch.Tensor)
 
 
 class _ForeignStream(NamedTuple):

@@ -56,11 +56,12 @@ class Loader:
         buffers: list[dict[int, Array]] = [{}, {}]
 
         def copy(chunk: Chunk, targets: Chunk, released: Any) -> None:
-            with device:
-                side.wait_event(released)
-                for column, target in zip(chunk, targets, strict=True):
-                    if not column.on_gpu:
-                        self._upload(column.values, target.values, side)
+            # Leaving ``with device`` would go back to device 0, and open a context there.
+            device.use()
+            side.wait_event(released)
+            for column, target in zip(chunk, targets, strict=True):
+                if not column.on_gpu:
+                    self._upload(column.values, target.values, side)
 
         def start(chunk: Chunk) -> tuple[Chunk, Future[None]]:
             buffers.reverse()
