@@ -5,6 +5,7 @@ So an update needs no GPU backend, and runs on the stream that its tensors came 
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -84,13 +85,15 @@ class Task(NamedTuple):
             positions = preds.shape[:1] + preds.shape[2:]
         if self.kind != "multiclass":
             check_same_shape(preds, target)
-            target = target.reshape(preds.shape)
         elif target.shape not in (positions, (*positions, 1), (len(preds), 1, *positions[1:])):
             raise ValueError(
                 f"target must have shape {tuple(positions)}, a class for each row of preds, "
                 f"got {tuple(target.shape)}."
             )
-        labels = self._as_rows(target) if self.kind == "multilabel" else target.reshape(-1, 1)
+        if self.kind == "multilabel":
+            labels = self._as_rows(target.reshape(preds.shape))
+        else:
+            labels = target.reshape(-1, 1)
         if weights is not None:
             weights = _row_weights(weights, positions, device)
         return Batch(self._as_rows(preds), labels, weights, preds.shape[0])
@@ -141,7 +144,7 @@ class Task(NamedTuple):
         )
         if not is_plain:
             return None
-        classes = plain_classes(read_numbers(labels, "target"), read_numbers(scores, "preds"))
+        classes = plain_classes(_host_column(labels), _host_column(scores))
         return None if classes is None else torch.from_numpy(classes)
 
     def check(self, found: Findings) -> None:
@@ -189,7 +192,19 @@ def check_same_shape(preds: Tensor, target: Tensor) -> None:
 
 
 def dtype_of(tensor: Tensor, name: str = "preds") -> DType:
-    return named_dtype(str(tensor.dtype).removeprefix("torch."), name)
+    return _described(tensor.dtype, name)
+
+
+@functools.cache
+def _described(dtype: torch.dtype, name: str) -> DType:
+    return named_dtype(str(dtype).removeprefix("torch."), name)
+
+
+def _host_column(tensor: Tensor) -> Column:
+    """`read_numbers`, more quickly for the dtypes that NumPy has."""
+    if tensor.dtype == torch.bfloat16:
+        return read_numbers(tensor, "")
+    return Column(tensor.resolve_neg().numpy(), dtype_of(tensor))
 
 
 def _column(tensor: Tensor, name: str) -> Column:

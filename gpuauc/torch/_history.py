@@ -88,10 +88,12 @@ class History(NamedTuple):
 
     def joined(self, dtype: torch.dtype, weighted: bool) -> tuple[Tensor, Tensor, Tensor | None]:
         """The scores, the classes and the weights, each as one matrix."""
-        sizes = [len(piece) for piece in self.scores]
+        sizes = [piece.shape[0] for piece in self.scores]
 
         def matrix(pieces: list[Any], dtype: torch.dtype) -> Tensor:
             whole = _empty((sum(sizes), len(self.totals)), dtype, self.totals.device)
+            if {piece.dtype for piece in pieces} == {dtype} and pieces is not self.weights:
+                return torch.cat(pieces, out=whole)
             for place, piece in zip(torch.split(whole, sizes), pieces, strict=False):
                 place.copy_(piece) if piece.numel() else place.fill_(1)
             return whole
