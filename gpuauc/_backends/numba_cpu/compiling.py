@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import types
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -19,12 +21,24 @@ _CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).paren
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    function.__qualname__ += f"_{_CHECKSUM:08x}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return cast(Function, _cached(jit, function, ""))
+
+
+def callback(function: Callable[..., Any], signature: Any, variant: str) -> Any:
+    """Compile a function now, for kernels to call by its ``address`` while the result is kept."""
+    return _cached(
+        functools.partial(numba.cfunc, signature, error_model="numpy"), function, variant
+    )
+
+
+def _cached(jit: Callable[..., Any], function: Any, variant: str) -> Any:
+    named = types.FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ = f"{function.__name__}_{variant}{_CHECKSUM:08x}"
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return jit(cache=True)(named)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written to.
-        return cast(Function, numba.njit(**options)(function))
+        return jit()(named)
 
 
 def helper(function: Function) -> Function:

@@ -51,6 +51,18 @@ def pointer_to(typing: Any, address: Any, scalar_type: Any) -> Any:
 
 
 @_intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at an address, which returns nothing, on a tuple of arguments."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return types.none(address, arguments), build
+
+
+@_intrinsic
 def like(typing: Any, items: Any, value: Any) -> Any:
     """`value` in the type of a pointer's or an array's items."""
 
@@ -122,7 +134,8 @@ def prefetch(typing: Any, pointer: Any) -> Any:
         arguments = [cgutils.voidptr_t, _I32, _I32, _I32]
         kind = ir.FunctionType(ir.VoidType(), arguments)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(args[0], arguments[0]), _I32(1), _I32(3), _I32(1)])
+        options = [_I32(1), _I32(3), _I32(1)]  # To write; into every cache level; data.
+        builder.call(function, [builder.bitcast(args[0], arguments[0]), *options])
 
     return types.none(pointer), build
 

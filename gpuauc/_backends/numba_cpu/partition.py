@@ -35,6 +35,8 @@ _FEW_BINS = 64
 _MANY_SEGMENTS = 64
 # A cell's next line is fetched this many items early, which halves the time to move the rows.
 _AHEAD = 4
+# Below this many rows a count fits in 32 bits, and twice as many counts stay in cache.
+_NARROW_ROWS = 2**32
 
 
 class Buckets(NamedTuple):
@@ -105,7 +107,7 @@ def _count(rows: Rows, grid: Grid) -> tuple[HostArray, Tally, int, int]:
     source, keys = describe(rows, grid), key_type(rows.scores.dtype)
     n_cells = 2 * rows.n_segments * grid.n_bins
     counters = new_counters(threads_for(rows.size, n_cells))
-    tables = np.zeros((len(counters), n_cells), np.int64)
+    tables = np.zeros((len(counters), n_cells), np.uint32 if rows.size < _NARROW_ROWS else np.int64)
 
     def work(part: int, start: int, stop: int) -> None:
         count_cells(source, keys, start, stop, counters[part], tables[part])

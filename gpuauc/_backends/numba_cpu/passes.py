@@ -24,8 +24,9 @@ from gpuauc._backends.numba_cpu.source import (
     read_counters,
     whole_range,
 )
-from gpuauc._backends.numba_cpu.threads import ROWS_PER_STEP, over_rows, threads_for
+from gpuauc._backends.numba_cpu.threads import over_rows, threads_for
 from gpuauc._backends.records import SKIPPED, Bins, Rows, Tally
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import HostArray
 
 
@@ -44,20 +45,25 @@ def classify(rows: Rows) -> tuple[HostArray, Tally]:
 def select(rows: Rows, low: int, high: int) -> Rows:
     dtype = rows.scores.dtype
     source, keys = describe(rows, Grid(low, high, dtype.width)), key_type(dtype)
-    columns = [column for column in (rows.scores, rows.weights) if column is not None]
     counters = new_counters(threads_for(rows.size))
-    pieces = [[np.empty(0, np.uint8), *(column.values[:0] for column in columns)]]
+    # Of the room for every row, only the pages that are written to become real.
+    room, sizes = (len(counters), -(-rows.size // len(counters))), [0] * len(counters)
+    classes, bits = np.empty(room, np.uint8), np.empty(room, dtype.unsigned)
+    weights = np.empty(room if rows.weights else (len(counters), 0), np.int64)
 
     def work(part: int, start: int, stop: int) -> None:
-        index, classes = np.empty(stop - start, np.intp), np.empty(stop - start, np.uint8)
-        n = _select(source, keys, start, stop, counters[part], index, classes)
-        pieces.append([classes[:n].copy(), *(c.values.take(index[:n]) for c in columns)])
+        outputs = (classes[part], bits[part], weights[part])
+        sizes[part] = _select(source, keys, start, stop, counters[part], sizes[part], *outputs)
 
-    over_rows(work, rows.size, len(counters), ROWS_PER_STEP // 16)
-    classes, *chosen = map(np.concatenate, zip(*pieces, strict=True))
-    return Rows.classified(
-        classes, *(c._replace(values=v) for c, v in zip(columns, chosen, strict=True))
-    )
+    def joined(parts: HostArray) -> HostArray:
+        return np.concatenate([part[:size] for part, size in zip(parts, sizes, strict=True)])
+
+    def column(like: Column, parts: HostArray) -> Column:
+        return like._replace(values=joined(parts).view(like.dtype.storage))
+
+    over_rows(work, rows.size, len(counters))
+    chosen_weights = rows.weights and column(rows.weights, weights)
+    return Rows.classified(joined(classes), column(rows.scores, bits), chosen_weights)
 
 
 def histogram(rows: Rows, bins: Bins, out: HostArray) -> Tally:
@@ -128,12 +134,15 @@ def _select(
     start: int,
     stop: int,
     counters: HostArray,
-    index: HostArray,
+    n_chosen: int,
     classes: HostArray,
+    scores: HostArray,
+    weights: HostArray,
 ) -> int:
-    """List the rows that have a cell. A bit mask spares a mispredicted branch for each row."""
+    """Append the rows that have a cell. A bit mask spares a mispredicted branch for each row."""
+    all_scores = pointer_to(source.scores.address, scores.dtype)
+    all_weights = pointer_to(source.weights.address, np.int64)
     keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
-    n_chosen = 0
     for first in range(start, stop, BLOCK):
         n = min(BLOCK, stop - first)
         read_block(source, first, n, keys, cells, at(counters, 0))
@@ -145,7 +154,9 @@ def _select(
                 chosen |= compare_window(at(cells, word_start + lane), NO_CELL)[0] << lane
             while chosen:
                 i = word_start + lowest_bit(chosen)
-                at(index, n_chosen)[0], at(classes, n_chosen)[0] = first + i, at(cells, i)[0]
+                at(classes, n_chosen)[0], at(scores, n_chosen)[0] = cells[i], all_scores[first + i]
+                if weights.size:
+                    at(weights, n_chosen)[0] = all_weights[first + i]
                 n_chosen += 1
                 chosen &= chosen - 1
     return n_chosen

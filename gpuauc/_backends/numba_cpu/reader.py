@@ -8,22 +8,26 @@ from __future__ import annotations
 
 from typing import Any
 
+import numba
 import numpy as np
 
-from gpuauc._backends.numba_cpu.compiling import helper
+from gpuauc._backends.numba_cpu.compiling import callback, helper
 from gpuauc._backends.numba_cpu.intrinsics import (
     Pointer,
     Word,
     at,
+    call,
     like,
     on_stack,
     pointer_to,
     shift_right,
 )
-from gpuauc._backends.numba_cpu.source import HIGH_KEY, LOW_KEY
+from gpuauc._backends.records import N_COUNTERS
 
 BLOCK = 512  # A longer block pushes the caller's own tables out of that cache.
 NO_CELL = 2**32 - 1
+LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
+"""After a tally's counters, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
 
 # A row's flags. One that counts has none, or only the first.
 _POSITIVE, _ZERO_WEIGHT, _NAN_SCORE, _NAN_LABEL, _BAD_WEIGHT, _IGNORED = 1, 2, 4, 8, 16, 32
@@ -39,25 +43,40 @@ def read_block(
     A row's key is given less the grid's lowest. Its uint32 cell is the flat index of
     ``[segment, bin, class]``, or `NO_CELL` if the row is skipped or off the grid.
     """
-    flags, scores = on_stack(np.uint8, BLOCK), source.scores
+    labels, scores = source.labels, source.scores
+    first_label = pointer_to(labels.address + start * labels.itemsize, np.uint8)
+    first_score = pointer_to(scores.address + start * scores.itemsize, np.uint8)
+    call(source.reader, (source, start, n, first_label, first_score, keys, cells, counters))
+
+
+def compile_reader(record: Any, labels: Any, scores: Any, keys: Any) -> Any:
+    """What `read_block` calls, for these unsigned dtypes. So kernels serve every input dtype."""
+    items = map(numba.from_dtype, (labels, scores, keys, np.uint32, np.uint64))
+    pointers = map(numba.types.CPointer, items)
+    signature = numba.void(numba.from_dtype(record), numba.int64, numba.int64, *pointers)
+    return callback(_read, signature, f"{labels}_{scores}_")
+
+
+def _read(
+    source: Any,
+    start: int,
+    n: int,
+    labels: Pointer,
+    scores: Pointer,
+    keys: Pointer,
+    cells: Pointer,
+    counters: Pointer,
+) -> None:
+    flags = on_stack(np.uint8, BLOCK)
     for i in range(n):
         flags[i] = 0
     if source.weights.address:
         _flag_weights(source.weights, start, n, flags)
-    seen, n_pos, low_label, high_label = _flag_labels(source, start, n, flags)
-
-    address = scores.address + start * scores.itemsize
-    if like(keys, 2**32) != 0:
-        low, high = _read_scores(pointer_to(address, np.uint64), source, n, flags, keys, cells)
-    elif scores.itemsize == 4:
-        low, high = _read_scores(pointer_to(address, np.uint32), source, n, flags, keys, cells)
-    elif scores.itemsize == 2:
-        low, high = _read_scores(pointer_to(address, np.uint16), source, n, flags, keys, cells)
-    else:
-        low, high = _read_scores(pointer_to(address, np.uint8), source, n, flags, keys, cells)
-    if low < scores.lowest or high > scores.highest:
+    seen, n_pos, low_label, high_label = _flag_labels(labels, source, n, flags)
+    low, high = _read_scores(scores, source, n, flags, keys, cells)
+    if low < source.scores.lowest or high > source.scores.highest:
         low, high = _flag_nans(source, n, flags, keys, cells)
-        seen, n_pos, low_label, high_label = _flag_labels(source, start, n, flags)
+        seen, n_pos, low_label, high_label = _flag_labels(labels, source, n, flags)
     if source.n_segments > 1:
         _add_segments(source, start, n, cells)
 
@@ -87,21 +106,8 @@ def _flag_weights(encoding: Any, start: int, n: int, flags: Pointer) -> None:
 
 
 @helper
-def _flag_labels(source: Any, start: int, n: int, flags: Pointer) -> tuple[Word, ...]:
+def _flag_labels(bits: Pointer, source: Any, n: int, flags: Pointer) -> tuple[Word, ...]:
     """Returns every flag seen, the positives, and the lowest and highest negative's key."""
-    itemsize = source.labels.itemsize
-    address = source.labels.address + start * itemsize
-    if itemsize == 1:
-        return _flag_label_bits(pointer_to(address, np.uint8), source, n, flags)
-    if itemsize == 2:
-        return _flag_label_bits(pointer_to(address, np.uint16), source, n, flags)
-    if itemsize == 4:
-        return _flag_label_bits(pointer_to(address, np.uint32), source, n, flags)
-    return _flag_label_bits(pointer_to(address, np.uint64), source, n, flags)
-
-
-@helper
-def _flag_label_bits(bits: Pointer, source: Any, n: int, flags: Pointer) -> tuple[Word, ...]:
     encoding = source.labels
     flip, plain = like(bits, encoding.flip), like(bits, encoding.plain)
     lowest, highest = like(bits, encoding.lowest), like(bits, encoding.highest)

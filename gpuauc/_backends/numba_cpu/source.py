@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuauc._backends.numba_cpu.reader import HIGH_KEY, LOW_KEY, compile_reader
 from gpuauc._backends.records import N_COUNTERS, Rows, Tally
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
-
-LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
-"""After a tally's counters, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
 
 _ENCODING = np.dtype(
     [
@@ -26,6 +24,7 @@ _ENCODING = np.dtype(
 )
 _SOURCE = np.dtype(
     [
+        ("reader", "i8"),
         ("labels", _ENCODING),
         ("scores", _ENCODING),
         ("weights", _ENCODING),
@@ -41,6 +40,7 @@ _SOURCE = np.dtype(
         ("n_bins", "i8"),
     ]
 )
+_readers: dict[object, Any] = {}  # None is ever dropped, since kernels hold their addresses.
 
 
 class Grid(NamedTuple):
@@ -66,6 +66,7 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
         heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
         weights = (*_encoded(rows.weights)[:-2], dtype.top, heaviest)
     fields = (
+        _reader(rows.labels.dtype, rows.scores.dtype),
         _encoded(rows.labels),
         _encoded(rows.scores),
         weights,
@@ -103,6 +104,12 @@ def read_counters(counters: HostArray) -> tuple[Tally, int, int]:
     tally = functools.reduce(Tally.merged, (Tally.from_counters(p[:N_COUNTERS]) for p in parts))
     low = max(part[LOW_KEY] for part in parts) ^ (2**64 - 1)
     return tally, low, max(part[HIGH_KEY] for part in parts)
+
+
+def _reader(labels: DType, scores: DType) -> int:
+    dtypes = (labels.unsigned, scores.unsigned, key_type(scores))
+    reader = _readers.get(dtypes) or _readers.setdefault(dtypes, compile_reader(_SOURCE, *dtypes))
+    return int(reader.address)
 
 
 def _encoded(column: Column) -> tuple[int, ...]:

@@ -45,16 +45,13 @@ def threads_for(n_rows: int, n_cells: int = 0) -> int:
     return min(most, thread_count()) if most > 1 else 1
 
 
-def over_rows(
-    work: Callable[[int, int, int], object], n_rows: int, n_parts: int, step: int | None = None
-) -> None:
+def over_rows(work: Callable[[int, int, int], object], n_rows: int, n_parts: int) -> None:
     """Call ``work(part, start, stop)`` on all rows. Each equal part is gone through in order."""
-    step = step or ROWS_PER_STEP
 
     def steps(part: int) -> Iterator[object]:
         start, stop = n_rows * part // n_parts, n_rows * (part + 1) // n_parts
-        for first in range(start, stop, step):
-            yield work(part, first, min(first + step, stop))
+        for first in range(start, stop, ROWS_PER_STEP):
+            yield work(part, first, min(first + ROWS_PER_STEP, stop))
 
     _drain([steps(part) for part in range(n_parts)])
 
