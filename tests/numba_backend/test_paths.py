@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._backends.numba_cpu import pairs, threads
+from gpuauc._backends.numba_cpu import pairs, partition, threads
 from tests import targets
 from tests.contract.cases import Case, segmented, spoiled
 from tests.contract.test_counts import check_counts
@@ -75,6 +75,7 @@ def test_large_buckets_are_partitioned_again(target, rng, shape, monkeypatch):
 @pytest.mark.parametrize("shape", ["hundreds of rows a key", "dense buckets"])
 def test_the_sums_for_more_pairs_than_int64_holds(target, rng, shape, monkeypatch):
     monkeypatch.setattr(pairs, "MAX_SEGMENT_ROWS", 10)
+    monkeypatch.setattr(partition, "_NARROW_ROWS", 10)
     monkeypatch.setattr(pairs, "_SHARED_ROWS", (100_000, 100_000))
     check_counts(target, draw(rng, shape), oracle=midrank_counts)
 
@@ -119,5 +120,5 @@ def test_an_interrupt_stops_the_other_threads():
         threading.Event().wait(0.01)
 
     with pytest.raises(KeyboardInterrupt):
-        threads.over_rows(work, 2_000, 2, step=1)
+        threads.over_rows(work, 2_000 * threads.ROWS_PER_STEP, 2)
     assert len(steps) < 1_000
