@@ -62,12 +62,17 @@ def _python(script: str, **environment: str) -> str:
 
 
 def _start_up(bench: Bench) -> None:
-    script = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
-    ours, numpy = (
-        np.median([float(_python(script.format(name))) for _ in range(1 if bench.quick else 9)])
-        for name in ("gpuauc", "numpy")
-    )
-    bench.figure("import gpuauc", "times import numpy", ours / numpy, at_most=2)
+    script = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
+    imports = ["import numpy", "import gpuauc", "from gpuauc import roc_auc_score"]
+    with tempfile.TemporaryDirectory() as cache:  # With bytecode at hand, as after an install.
+        cached = {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        rounds = [
+            [float(_python(script.format(line), **cached)) for line in imports]
+            for _ in range(1 if bench.quick else 9)
+        ]
+    numpy, *ours = np.median(rounds, axis=0)
+    for line, seconds in zip(imports[1:], ours, strict=True):
+        bench.figure(line, "times import numpy", seconds / numpy, at_most=2)
     with tempfile.TemporaryDirectory() as cache:
         cold, _ = map(float, _python(FIRST_CALL, NUMBA_CACHE_DIR=cache).split())
         warm, compiles = map(float, _python(FIRST_CALL, NUMBA_CACHE_DIR=cache).split())

@@ -1,5 +1,7 @@
 """What each kind of argument gets."""
 
+from decimal import Decimal
+
 import dask.array
 import jax.numpy as jnp
 import ml_dtypes
@@ -170,6 +172,7 @@ def test_pixel_maps_are_pooled(backend):
         ([0, 1], [[1], [2, 3]], {}, ValueError, "y_score has rows of unequal lengths"),
         ([0, 1], [1j, 2j], {}, TypeError, "y_score has dtype complex128"),
         ([0, 1], ["0.1", "0.2"], {}, TypeError, "y_score must hold real numbers, got text"),
+        ([0, 1], [Decimal(1), Decimal(2)], {}, TypeError, "integers or floats, got a Decimal"),
         ([0, "a"], [1, 2], {}, TypeError, "y_true"),
         ([0, 1], [2**60 + 1, 0.5], {}, ValueError, "no one dtype of 64 bits"),
         (1, 0.5, {}, TypeError, "y_true must be an array or a sequence, got one int"),
@@ -200,3 +203,15 @@ def test_bad_weights(backend, weight, nan_policy):
         gpuauc.tie_table(
             Y, K, sample_weight=[1] * 7 + [weight], nan_policy=nan_policy, backend=backend
         )
+
+
+@pytest.mark.parametrize("absent", [np.nan, None])
+def test_a_bad_weight_is_refused_in_an_omitted_row_too(backend, absent):
+    options = {"sample_weight": [1, -1, np.nan], "nan_policy": "omit", "backend": backend}
+    with pytest.raises(ValueError, match="sample_weight has 2 negative"):
+        gpuauc.tie_table([0, 1, 1], [1, 2, absent], **options)
+    options["sample_weight"] = [1, 1, np.nan]
+    with pytest.raises(ValueError, match="sample_weight has 1 negative"):
+        gpuauc.tie_table([0, 1, 1], [1, 2, absent], **options)
+    with pytest.raises(ValueError, match="sample_weight has 1 negative"):
+        gpuauc.grouped_auc([0, 1, 1], [1, 2, absent], [7, 7, 7], **options)

@@ -84,6 +84,14 @@ def test_every_public_name_is_documented(module):
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
 
 
+def test_type_checkers_see_the_names_that_programs_do():
+    source = (PACKAGE / "__init__.py").read_text(encoding="utf-8")
+    declared = re.findall(r"from gpuauc\.(\S+) import [(\s]*(\w+) as", source)
+    assert {name: module for module, name in declared} == gpuauc._MODULE_OF
+    assert set(gpuauc.__all__) <= set(dir(gpuauc))
+    assert not hasattr(gpuauc, "roc_auc")
+
+
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "gpuauc", ignore=shutil.ignore_patterns("__pycache__"))
     files = {str(p.relative_to(tmp_path)) for p in tmp_path.rglob("*") if p.is_file()}

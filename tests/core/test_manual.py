@@ -11,6 +11,7 @@ from gpuauc import _config
 from tests.core.processes import ROOT, run_script
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = {name: getattr(gpuauc, name) for name in gpuauc.__all__}
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "gpuauc").rglob("*.py"))
@@ -49,7 +50,7 @@ def test_links_lead_somewhere(page):
 def test_examples_in_docstrings(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(name)
-    failed, tried = doctest.testmod(module, globs=vars(gpuauc) | vars(module))
+    failed, tried = doctest.testmod(module, globs=PUBLIC | vars(module))
     assert (failed, tried > 0) == (0, True)
 
 
