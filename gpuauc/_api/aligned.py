@@ -55,9 +55,9 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
         or any(column.missing is not None for column in columns)
         or (ids is not None and ids.dtype.kind == "f")
     ):
-        along = [backend.load(weights)] if weights else []
+        weights = weights and backend.load(weights)
         flattened = [flat(backend, column) for column in columns]
-        columns = complete_rows(backend, flattened, rule.nan_policy, along)
+        columns = complete_rows(backend, flattened, rule.nan_policy, weights)
         weights = columns.pop() if weights else None
         if not columns[0].size:
             names = f"{', '.join(column.name for column in columns[:-1])} and {columns[-1].name}"

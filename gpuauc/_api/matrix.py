@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from gpuauc._api.arguments import check_some_weight, is_vector
 from gpuauc._api.segmented import segmented_bytes
 from gpuauc._backends.contract import Backend
@@ -18,21 +20,25 @@ from gpuauc._inputs.transfer import Origin, to_numpy
 from gpuauc._metrics.averages import Averager, Metric
 from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.segments import PerSegment, joined
-from gpuauc._sample.missing import complete_rows
-from gpuauc._sample.rule import Findings, Rule
+from gpuauc._sample.missing import bad_weights, complete_rows
+from gpuauc._sample.rule import Rule, bad_weights_error
 from gpuauc._sample.sample import Sample, check_same_rows
 from gpuauc._sharding.budget import fits, memory_limit, require_memory
+from gpuauc._sharding.passes import survey
 
 Average: TypeAlias = Literal["macro", "weighted", "micro", "samples"]
 
 
 def is_multiclass(truth: Column, scores: Column) -> bool:
     """Whether a matrix of scores comes with a class for each row, and not with a 0/1 matrix."""
-    if is_vector(truth) and scores.shape[1] == 2:
+    if not is_vector(truth):
+        return False
+    _check_one_for_each_row(truth, scores)
+    if scores.shape[1] == 2:
         raise ValueError(
             "y_score has two columns; for two classes pass the positive one's, as y_score[:, 1]."
         )
-    return is_vector(truth)
+    return True
 
 
 class Matrix(NamedTuple):
@@ -56,9 +62,7 @@ class Matrix(NamedTuple):
         backend: str | None,
     ) -> Iterator[Matrix]:
         multiclass = is_multiclass(truth, scores)
-        if multiclass:
-            _check_one_for_each_row(truth, scores)
-        else:
+        if not multiclass:
             check_same_rows(truth, scores, "score")
         if weights is not None:
             _check_one_for_each_row(weights, scores)
@@ -67,7 +71,7 @@ class Matrix(NamedTuple):
         on_gpu = any(column.on_gpu for column in (truth, scores, weights) if column)
         chosen = choose(backend, scores.size, on_gpu)
         with Sample(chosen, truth, scores, weights, rule).scope():
-            weights = weights and _row_weights(chosen, weights, rule)
+            weights = weights and _row_weights(chosen, weights)
             sample = Sample(chosen, truth, scores, weights, rule)
             # The kernels refuse a NaN score by themselves, but would omit a cell and not its row.
             has_nulls = truth.missing is not None or scores.missing is not None
@@ -118,17 +122,31 @@ class Matrix(NamedTuple):
         kind: str,
     ) -> PerSegment:
         """The metric of `count` columns: all in one call if they fit, or else as many as do."""
-        backend, _, scores, weights, _ = self.sample
+        backend, _, scores, weights, rule = self.sample
         # Beside a cell's own work: its label, score and weight, copied out of the matrix.
         copied = 8 + scores.dtype.width // 8 + 8 * (weights is not None)
         n_bytes = scores.size // count * (segmented_bytes(self.sample) + copied)
-        step = count
-        if not fits(backend, n_bytes * count):
-            way_out = f"Pass each {kind} in a call of its own, which works within any limit"
-            require_memory(backend, n_bytes, f"One {kind} of y_score", way_out)
-            step = max(1, int(memory_limit(backend) // n_bytes))
+        if fits(backend, n_bytes * count):
+            return by_column(columns(0, count), count)
+        way_out = f"Pass each {kind} in a call of its own, which works within any limit"
+        require_memory(backend, n_bytes, f"One {kind} of y_score", way_out)
+        limit = memory_limit(backend)
+        step = max(1, int(limit // n_bytes))
         ranges = ((start, min(start + step, count)) for start in range(0, count, step))
-        return joined(backend, (by_column(columns(a, b), b - a) for a, b in ranges))
+        try:
+            return joined(backend, (by_column(columns(a, b), b - a) for a, b in ranges))
+        except ValueError as error:
+            of_one_batch = error
+        if rule.nan_policy == "raise":
+            self._check_cells(limit)
+        raise of_one_batch
+
+    def _check_cells(self, budget: int) -> None:
+        """Raise for bad input as the whole matrix shows it, with the count of all its NaNs."""
+        backend, truth, scores, _, rule = self.sample
+        if self.classes is not None:  # These are checked already, so any valid labels will do.
+            truth = Column(np.broadcast_to(False, scores.shape), BOOL, truth.name)
+        survey(Sample(backend, truth, scores, None, rule), budget)
 
     def _columns(self, start: int, stop: int) -> Sample:
         return self._block(slice(None), slice(start, stop))
@@ -156,28 +174,25 @@ class Matrix(NamedTuple):
 def _check_one_for_each_row(column: Column, scores: Column) -> None:
     if not is_vector(column) or column.shape[0] != scores.shape[0]:
         raise ValueError(
-            f"{column.name} has shape {column.shape} but y_score has {scores.shape[0]:,} rows; "
-            "pass one item for each row."
+            f"{column.name} has shape {column.shape} but y_score has shape {scores.shape}; "
+            "pass one item for each row of y_score."
         )
 
 
-def _row_weights(backend: Backend, weights: Column, rule: Rule) -> Column:
+def _row_weights(backend: Backend, weights: Column) -> Column:
     """Checked here, since the kernels would count a bad weight once for every column."""
     if weights.missing is not None:
-        rule.check(Findings(bad_weights=int(weights.missing.sum())))
-    xp = backend.xp
+        raise bad_weights_error(int(weights.missing.sum()))
     weights = backend.to_float64(weights)
-    values = backend.asarray(weights)
-    rule.check(Findings(bad_weights=int(xp.count_nonzero(~xp.isfinite(values) | (values < 0)))))
+    if count := int(backend.xp.count_nonzero(bad_weights(backend, weights))):
+        raise bad_weights_error(count)
     check_some_weight(backend, weights)
     return weights
 
 
 def _complete(sample: Sample) -> Sample:
     backend, truth, scores, weights, rule = sample
-    truth, scores, *rest = complete_rows(
-        backend, [truth, scores], rule.nan_policy, along=[weights] if weights else []
-    )
+    truth, scores, *rest = complete_rows(backend, [truth, scores], rule.nan_policy, weights)
     if not scores.size:
         raise ValueError("y_true and y_score have no rows without a missing value.")
     return Sample(backend, truth, scores, rest[0] if rest else None, rule)

@@ -130,7 +130,7 @@ def _exact_numbers(items: list[Any], name: str) -> HostArray:
     for item in items:
         if not isinstance(item, int | float):
             raise TypeError(
-                f"{name} must be an array or a sequence of real numbers, "
+                f"{name} must be an array or a sequence of integers or floats, "
                 f"got a {type(item).__name__}: {item!r:.60}."
             )
     array = np.array(items)

@@ -9,17 +9,21 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, Array
-from gpuauc._sample.rule import NanPolicy, missing_values_error
+from gpuauc._sample.rule import NanPolicy, bad_weights_error, missing_values_error
 
 
 def complete_rows(
-    backend: Backend, columns: Sequence[Column], nan_policy: NanPolicy, along: Sequence[Column] = ()
+    backend: Backend,
+    columns: Sequence[Column],
+    nan_policy: NanPolicy,
+    weights: Column | None = None,
 ) -> list[Column]:
     """The columns without the rows of the first axis in which any has a NaN or a null.
 
     The kernels skip a lone NaN by themselves. This slower way is for nulls, and for columns that
     must stay aligned: a matrix of scores, or two models' scores. It waits for the device.
-    The columns in `along` are not examined; they lose the same rows, and are returned last.
+    Any `weights` lose the same rows, and are returned last. A bad one is an error in a dropped
+    row too, as it is in the kernels.
     """
     xp = backend.xp
     dropped = None
@@ -32,8 +36,11 @@ def complete_rows(
             raise missing_values_error(column.name, count)
         absent = xp.any(xp.reshape(absent, (column.shape[0], -1)), axis=1)
         dropped = absent if dropped is None else dropped | absent
+    everything = [*columns, weights] if weights else [*columns]
     if dropped is None:
-        return [*columns, *along]
+        return everything
+    if weights and xp.any((bad := bad_weights(backend, weights)) & dropped):
+        raise bad_weights_error(int(xp.count_nonzero(bad)))
     kept = xp.nonzero(~dropped)[0]
     return [
         column._replace(
@@ -41,8 +48,14 @@ def complete_rows(
             on_gpu=backend.on_gpu,
             missing=None,
         )
-        for column in (*columns, *along)
+        for column in everything
     ]
+
+
+def bad_weights(backend: Backend, weights: Column) -> Array:
+    """Which weights are negative or not finite, as a flat array."""
+    values = backend.asarray(backend.to_float64(weights))
+    return ~backend.xp.isfinite(values) | (values < 0)
 
 
 def _absent(backend: Backend, column: Column) -> Array | None:

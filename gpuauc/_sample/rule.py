@@ -109,10 +109,7 @@ class Rule(NamedTuple):
             if found.nan_scores:
                 raise missing_values_error(scores, found.nan_scores)
         if found.bad_weights:
-            raise ValueError(
-                f"sample_weight has {found.bad_weights:,} negative or non-finite "
-                f"value{'s' * (found.bad_weights > 1)}; weights must be finite and at least 0."
-            )
+            raise bad_weights_error(found.bad_weights)
         if self.pos_label is None and _is_standard(found):
             return
         seen = self._labels(found)
@@ -158,6 +155,13 @@ def missing_values_error(name: str, count: int) -> ValueError:
     return ValueError(
         f"{name} has {count:,} NaN or missing value{'s' * (count > 1)}; "
         'pass nan_policy="omit" to drop those rows.'
+    )
+
+
+def bad_weights_error(count: int) -> ValueError:
+    return ValueError(
+        f"sample_weight has {count:,} negative or non-finite value{'s' * (count > 1)}; "
+        "weights must be finite and at least 0."
     )
 
 

@@ -12,7 +12,7 @@ from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._sample.missing import complete_rows
-from gpuauc._sample.rule import Findings, Rule, label_key, soft_label_error
+from gpuauc._sample.rule import Findings, Rule, bad_weights_error, label_key, soft_label_error
 
 
 class _Tallied(Protocol):
@@ -162,13 +162,11 @@ class Sample(NamedTuple):
     def _without_nulls(self) -> Sample:
         backend, labels, scores, weights, rule = self
         if weights is not None and weights.missing is not None:
-            count = int(weights.missing.sum())
-            rule.check(Findings(bad_weights=count))
+            raise bad_weights_error(int(weights.missing.sum()))
         with self.scope():
-            columns = [flat(backend, column) for column in (labels, scores, weights) if column]
-            # A NaN weight is an error under either policy, so weights must not cause a drop.
+            columns = [flat(backend, column) for column in (labels, scores)]
             labels, scores, *rest = complete_rows(
-                backend, columns[:2], rule.nan_policy, along=columns[2:]
+                backend, columns, rule.nan_policy, weights and backend.load(weights)
             )
         return Sample(backend, labels, scores, rest[0] if rest else None, rule)
 

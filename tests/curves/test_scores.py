@@ -252,6 +252,16 @@ def test_batches_and_memory_limits_change_nothing(target, rng, monkeypatch, name
             assert_same_score(target, name, labels, scores, **options)
 
 
+@pytest.mark.parametrize("options", [{}, {"average": "samples"}, {"multi_class": "ovr"}])
+def test_an_error_counts_the_nans_of_every_batch(target, rng, options):
+    labels, scores = np.arange(36) % 12, rng.random((36, 12))
+    if "multi_class" not in options:
+        labels = np.eye(12)[labels]
+    scores[[0, 17, 35], [0, 5, 11]] = np.nan
+    with gpuauc.config_context(memory_limit=30_000), pytest.raises(ValueError, match="has 3 NaN"):
+        roc_auc_score(target.place(labels), target.place(scores), backend=target.name, **options)
+
+
 @pytest.mark.parametrize(
     ("multi_class", "message"), [("ovr", "One column of y_score"), ("ovo", "Use multi_class='ovr'")]
 )
@@ -319,7 +329,8 @@ CLASSES, INDICATORS = [0, 1, 2, 2], np.eye(4, 3)
         (INDICATORS * np.nan, THREE, {"nan_policy": "omit"}, "no rows without a missing value"),
         (np.eye(4, 2), THREE, {}, r"y_score has shape \(4, 3\)"),
         (CLASSES, THREE, {}, "pass multi_class='ovr' or 'ovo'"),
-        (CLASSES[:3], THREE, OVR, "y_score has 4 rows"),
+        (CLASSES[:3], THREE, OVR, r"y_score has shape \(4, 3\)"),
+        ([0, 1, 1], [[1, 2, 3]], {}, r"y_true has shape \(3,\) but y_score has shape \(1, 3\)"),
         ([0, 1, 2, 2.5], THREE, OVR, "y_true has the value 2.5"),
         ([0, 2, 2, 2], THREE, OVR, "2 classes but y_score has 3 columns; pass labels="),
         ([0, 1, 2, 3], THREE, OVR, "4 classes but y_score has 3 columns"),
