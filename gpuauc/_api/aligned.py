@@ -4,13 +4,14 @@ A `Sample` drops its own incomplete rows, which would put it out of step with th
 So the samples are first matched with their nulls held back, and then aligned together::
 
     samples = match_samples(labels, [score_a, score_b], None, rule, backend)
-    with samples[0].scope():
+    with shared_scope(samples):
         samples, ids = align(samples, ids)
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import numpy as np
@@ -39,6 +40,11 @@ def match_samples(
         labels._replace(missing=None), leading._replace(missing=None), weights, rule, backend
     )
     return [sample._replace(labels=labels, scores=column) for column in scores]
+
+
+def shared_scope(samples: Sequence[Sample]) -> AbstractContextManager[object]:
+    """The scope of the first model whose scores are on a GPU, or else of the first."""
+    return next((sample for sample in samples if sample.scores.on_gpu), samples[0]).scope()
 
 
 def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:

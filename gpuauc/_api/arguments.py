@@ -26,10 +26,6 @@ def is_vector(column: Column) -> bool:
     return len(shape) == 1 or (len(shape) == 2 and shape[1] == 1)
 
 
-def not_among(name: str, choices: tuple[Any, ...], value: object) -> ValueError:
-    return ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
-
-
 def no_weight_error() -> ValueError:
     return ValueError("sample_weight is 0 in every row, which leaves no rows.")
 

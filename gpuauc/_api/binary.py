@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias, get_args
 
 from gpuauc._backends.records import Counts, Rows, Table
 from gpuauc._metrics.area import auc_of_counts, count_table_pairs, table_auc
+from gpuauc._metrics.options import check_choice
 from gpuauc._metrics.precision import table_average_precision
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding import pairwise
@@ -24,8 +25,14 @@ _METHODS = get_args(Method)
 
 
 def check_method(method: Method) -> None:
-    if method not in _METHODS:
-        raise ValueError(f"method must be one of {', '.join(map(repr, _METHODS))}, got {method!r}.")
+    check_choice(method, "method", _METHODS)
+
+
+def check_weighted_method(method: Method) -> None:
+    if method in ("pairwise", "rank"):
+        raise ValueError(
+            f"method={method!r} counts unweighted pairs; with sample_weight use 'trapezoid'."
+        )
 
 
 def binary_table(sample: Sample, result_bytes: int = 0) -> Table:
@@ -60,10 +67,7 @@ def binary_auc(sample: Sample, method: Method = "auto") -> float:
     if sample.weights is None:
         wins, ties, tally = binary_counts(sample, method)
         return auc_of_counts(tally.n_pos, tally.n_neg, wins, ties)
-    if method in ("pairwise", "rank"):
-        raise ValueError(
-            f"method={method!r} counts unweighted pairs; with sample_weight use 'trapezoid'."
-        )
+    check_weighted_method(method)
     backend = sample.backend
     return within_memory(
         sample,

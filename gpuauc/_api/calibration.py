@@ -14,7 +14,7 @@ from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.merge import widen
-from gpuauc._metrics.running import class_totals
+from gpuauc._metrics.running import both_totals
 from gpuauc._sample.rule import Label, NanPolicy, Rule, missing_values_error
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding.budget import key_dtype
@@ -174,10 +174,7 @@ def calibrate(
     chosen = sample.backend
     with sample.scope():
         table = binary_table(sample, _FIT_ENTRY_BYTES)
-        n_pos, n_neg = class_totals(chosen, table)
-        if not (n_pos and n_neg):
-            absent = "negative" if n_pos else "positive"
-            raise ValueError(f"y_true has no {absent} rows, and calibration needs both classes.")
+        both_totals(chosen, table, "calibration")
         scores = Column(table.scores, key_dtype(sample).decoded, on_gpu=chosen.on_gpu)
         table = table._replace(scores=widen(chosen, scores, FLOAT64))
         return Calibrator._of(_MAPS[method].fit(chosen, table), rule)

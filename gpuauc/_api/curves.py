@@ -10,7 +10,7 @@ from gpuauc._api.binary import binary_table
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._dispatch import choose
-from gpuauc._inputs.dtypes import FLOAT64, Array, DType
+from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.curves import (
@@ -22,6 +22,7 @@ from gpuauc._metrics.curves import (
 )
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
+from gpuauc._sharding.budget import key_dtype
 
 _POINT_BYTES = 56  # A DET curve, which takes the most, holds six 64-bit arrays and some masks.
 
@@ -247,7 +248,7 @@ def _curve(
             "pass one column, or pool every item with tie_table and use its methods."
         )
     sample = Sample.of(truth, scores, weights, rule, backend)
-    dtype = scores.dtype.decoded if rule.decimals is None else FLOAT64
+    dtype = key_dtype(sample).decoded
     with sample.scope():
         table = binary_table(sample, _POINT_BYTES)
         if not table.pos.shape[0]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 from gpuauc._api.aligned import align, match_samples
-from gpuauc._api.arguments import not_among, read_columns
+from gpuauc._api.arguments import read_columns
 from gpuauc._api.segmented import segment_aucs, segmented_bytes
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.dtypes import INT64, Array
@@ -14,6 +14,7 @@ from gpuauc._inputs.read import read_labels
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.averages import Averager
 from gpuauc._metrics.ids import number_ids
+from gpuauc._metrics.options import check_choice
 from gpuauc._metrics.segments import PerSegment
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sharding.budget import require_memory
@@ -80,8 +81,7 @@ def grouped_auc(
     >>> result.mean, result.n_skipped, result.auc
     (0.5, 1, array([ 1.,  0., nan]))
     """
-    if weighting not in get_args(Weighting):
-        raise not_among("weighting", get_args(Weighting), weighting)
+    check_choice(weighting, "weighting", get_args(Weighting))
     rule = Rule.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
     ids = read_labels(groups, "groups")

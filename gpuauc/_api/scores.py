@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeAlias, get_args
 
-from gpuauc._api.arguments import check_some_weight, is_vector, not_among, read_columns
-from gpuauc._api.binary import (
-    Method,
-    binary_auc,
-    binary_average_precision,
-    check_method,
-)
+from gpuauc._api.arguments import check_some_weight, is_vector, read_columns
+from gpuauc._api.binary import Method, binary_auc, binary_average_precision, check_method
 from gpuauc._api.matrix import Average, Matrix, is_multiclass
 from gpuauc._api.segmented import segment_aucs, segment_average_precisions, segmented_bytes
 from gpuauc._api.thresholds import binary_partial_auc
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
+from gpuauc._metrics.options import check_choice
 from gpuauc._metrics.partial import Span
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
@@ -88,11 +84,9 @@ def roc_auc_score(
     array([1.  , 0.67, 1.  ])
     """
     check_method(method)
-    if average not in _AVERAGES:
-        raise not_among("average", _AVERAGES, average)
-    if multi_class not in _MULTI_CLASS:
-        raise not_among("multi_class", _MULTI_CLASS, multi_class)
-    span = None if max_fpr is None else Span.up_to(max_fpr)
+    check_choice(average, "average", _AVERAGES)
+    check_choice(multi_class, "multi_class", _MULTI_CLASS)
+    span = Span.up_to(max_fpr)
     if span is not None and method in ("rank", "pairwise"):
         raise ValueError(f"method={method!r} counts every pair; with max_fpr use 'trapezoid'.")
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
@@ -155,8 +149,7 @@ def average_precision_score(
     >>> round(average_precision_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 4)
     0.8333
     """
-    if average not in _AVERAGES:
-        raise not_among("average", _AVERAGES, average)
+    check_choice(average, "average", _AVERAGES)
     rule = Rule.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
 
@@ -239,7 +232,6 @@ def _check_multiclass(
     if multi_class == "ovo":
         if average is None:
             raise NotImplementedError("multi_class='ovo' needs average='macro' or 'weighted'.")
-        if average == "micro":
-            raise not_among("With multi_class='ovo', average", ("macro", "weighted"), average)
+        check_choice(average, "With multi_class='ovo', average", ("macro", "weighted"))
         if weights is not None:
             raise ValueError("multi_class='ovo' takes no sample_weight; 'ovr' does.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gpuauc._api.binary import Method
+from gpuauc._api.binary import Method, check_weighted_method
 from gpuauc._backends.records import MAX_SEGMENT_ROWS, MAX_SEGMENTS, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._metrics.partial import STEP_BYTES, Span
@@ -25,10 +25,8 @@ def segment_aucs(
     span: Span | None = None,
 ) -> PerSegment:
     backend = sample.backend
-    if method == "rank" and sample.weights is not None:
-        raise ValueError(
-            "method='rank' counts unweighted pairs; with sample_weight use 'trapezoid'."
-        )
+    if sample.weights is not None:
+        check_weighted_method(method)
     longest = sample.size if segments is not None else sample.size // n_segments
     if method == "trapezoid" or span or sample.weights or longest > MAX_SEGMENT_ROWS:
         table = run_segmented(sample, backend.tie_table, n_segments, segments)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuauc._api.binary import binary_table
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Table
+from gpuauc._backends.records import Table, Tally
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
@@ -32,6 +32,7 @@ from gpuauc._metrics.thresholds import (
 )
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
+from gpuauc._sharding.budget import key_dtype
 from gpuauc._stats.band import ROCBand, table_band
 from gpuauc._stats.bootstrap import Resampling, bootstrap_statistic
 from gpuauc._stats.inference import Interval
@@ -305,7 +306,7 @@ class TieTable:
 
     def _on(self, backend: Backend, dtype: DType) -> Table:
         """This table in another backend's arrays, with wider scores."""
-        weighted = self._table.pos.dtype == self._backend.xp.float64
+        weighted = is_weighted(self._backend, self._table)
         pos, neg = (
             backend.asarray(self._column(totals, FLOAT64 if weighted else INT64))
             for totals in (self._table.pos, self._table.neg)
@@ -359,12 +360,11 @@ def tie_table(
     (array([3, 2, 1]), array([1, 1, 0]), array([0, 1, 1]))
     """
     rule = Rule.of(pos_label, nan_policy, decimals)
-    return sample_table(Sample.read(y_true, y_score, sample_weight, rule, backend), y_score)
+    return sample_table(Sample.read(y_true, y_score, sample_weight, rule, backend), y_score)[0]
 
 
-def sample_table(sample: Sample, y_score: Any) -> TieTable:
-    """The sample's table, whose arrays have the type and device of `y_score`."""
+def sample_table(sample: Sample, y_score: Any) -> tuple[TieTable, Tally]:
+    """The sample's table, whose arrays have the type and device of `y_score`, and its tally."""
     with sample.scope():
         table = binary_table(sample)
-    dtype = sample.scores.dtype if sample.rule.decimals is None else FLOAT64
-    return TieTable._of(sample.backend, table, dtype, Origin.of(y_score))
+    return TieTable._of(sample.backend, table, key_dtype(sample), Origin.of(y_score)), table.tally

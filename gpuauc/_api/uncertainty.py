@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
-from gpuauc._api.aligned import align, match_samples
+from gpuauc._api.aligned import align, match_samples, shared_scope
 from gpuauc._api.binary import binary_table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.ids import number_ids
+from gpuauc._metrics.options import check_choice
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding.budget import require_memory, sample_bytes
@@ -19,7 +20,6 @@ from gpuauc._stats.inference import (
     Comparison,
     Estimate,
     Interval,
-    check_alternative,
     check_confidence_level,
     compare,
     compare_unpaired,
@@ -135,7 +135,7 @@ def compare_auc(
     (0.4375, 0.049)
     """
     level = check_confidence_level(confidence_level)
-    check_alternative(alternative)
+    check_choice(alternative, "alternative", get_args(Alternative))
     rule = Rule.of(pos_label, nan_policy, decimals)
     labels = read_labels(y_true, "y_true")
     scores = [read_numbers(score_a, "score_a"), read_numbers(score_b, "score_b")]
@@ -161,7 +161,7 @@ def _placed(
     ids = None if clusters is None else read_labels(clusters, "clusters")
     samples = match_samples(labels, scores, None, rule, requested)
     backend = samples[0].backend
-    with next((sample for sample in samples if sample.scores.on_gpu), samples[0]).scope():
+    with shared_scope(samples):
         kept = _PLACEMENT_BYTES * (len(samples) - 1) + _CLUSTER_BYTES * (ids is not None)
         require_memory(
             backend,

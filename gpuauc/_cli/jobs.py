@@ -9,12 +9,13 @@ from gpuauc._cli.readers.predictions import Request, read_predictions
 from gpuauc._cli.readers.source import TextOptions
 from gpuauc._config import check_backend_name
 from gpuauc._files import atomic_write
+from gpuauc._metrics.options import check_max_fpr
 from gpuauc._report import strict_json
 from gpuauc._report.contents import Contents
 from gpuauc._report.extra import require
 from gpuauc._report.formats import printable
 from gpuauc._report.study import Study
-from gpuauc._report.summary import Fields, check_max_fpr, summarize
+from gpuauc._report.summary import Fields, summarize
 from gpuauc._sample.rule import Rule
 
 __all__ = ["Request", "TextOptions", "report", "score"]

@@ -12,7 +12,14 @@ from gpuauc._backends.records import Table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType
 from gpuauc._metrics.merge import widen
-from gpuauc._metrics.running import after, blocks, class_totals, from_origin, is_weighted
+from gpuauc._metrics.running import (
+    after,
+    blocks,
+    both_totals,
+    class_totals,
+    from_origin,
+    is_weighted,
+)
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 
@@ -65,10 +72,7 @@ def det_points(
 ) -> tuple[Array, Array, Array]:
     """FPR, FNR and rising thresholds, between no misses and no false alarms."""
     xp = backend.xp
-    total_pos, total_neg = class_totals(backend, table)
-    if not (total_pos and total_neg):
-        absent = "negative" if total_pos else "positive"
-        raise ValueError(f"y_true has no {absent} rows, and a DET curve needs both classes.")
+    both_totals(backend, table, "a DET curve")
     keep = None
     has_pos, has_neg = table.pos > 0, table.neg > 0
     if drop_intermediate and table.pos.shape[0] > 1:

@@ -1,4 +1,4 @@
-"""Checks of the numbers that callers pass as options."""
+"""Checks of the numbers and choices that callers pass as options."""
 
 from __future__ import annotations
 
@@ -18,3 +18,14 @@ def real_pair(pair: Any, name: str, form: str) -> tuple[float, float]:
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be two numbers, {form}, got {pair!r}.") from None
     return first, second
+
+
+def check_choice(value: object, name: str, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
+
+
+def check_max_fpr(value: Any, name: str = "max_fpr") -> float:
+    if not 0 < real(value, name) <= 1:
+        raise ValueError(f"{name} must be in (0, 1], got {value!r}.")
+    return float(value)

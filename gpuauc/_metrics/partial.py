@@ -12,7 +12,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array
 from gpuauc._metrics.area import table_auc, undefined_auc
-from gpuauc._metrics.options import real, real_pair
+from gpuauc._metrics.options import check_max_fpr, real_pair
 from gpuauc._metrics.running import Steps, class_totals, steps
 
 STEP_BYTES = 18 * 8
@@ -43,9 +43,7 @@ class Span(NamedTuple):
         """Check scikit-learn's `max_fpr`. None is the whole curve."""
         if max_fpr is None:
             return None
-        high = real(max_fpr, "max_fpr")
-        if not 0 < high <= 1:
-            raise ValueError(f"max_fpr must be in (0, 1], got {max_fpr!r}.")
+        high = check_max_fpr(max_fpr)
         return None if high == 1 else cls(0.0, high, standardize=True)
 
     def shortfalls(self, xp: Any, shares: Steps) -> Array:

@@ -51,6 +51,15 @@ def class_totals(backend: Backend, table: Table) -> tuple[float, float]:
     return total_pos, total_neg
 
 
+def both_totals(backend: Backend, table: Table, what: str) -> tuple[float, float]:
+    """`class_totals`, or an error if a class is absent. `what` names the result that needs both."""
+    total_pos, total_neg = class_totals(backend, table)
+    if not (total_pos and total_neg):
+        absent = "negative" if total_pos else "positive"
+        raise ValueError(f"y_true has no {absent} rows, and {what} needs both classes.")
+    return total_pos, total_neg
+
+
 def running_sums(backend: Backend, values: Array) -> Iterator[tuple[slice, Array]]:
     """Each block of `values` with its running sums, in their own dtype. They never fall."""
     xp, size = backend.xp, values.shape[0]

@@ -14,7 +14,7 @@ from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array
 from gpuauc._metrics.area import undefined_auc
 from gpuauc._metrics.options import real, real_pair
-from gpuauc._metrics.running import class_totals, from_origin, is_weighted, steps
+from gpuauc._metrics.running import both_totals, class_totals, from_origin, is_weighted, steps
 
 Objective: TypeAlias = Literal["youden", "f1"]
 
@@ -76,10 +76,7 @@ class Criterion(NamedTuple):
 
 def table_operating_point(backend: Backend, table: Table, criterion: Criterion) -> OperatingPoint:
     xp = backend.xp
-    total_pos, total_neg = class_totals(backend, table)
-    if not (total_pos and total_neg):
-        absent = "negative" if total_pos else "positive"
-        raise ValueError(f"y_true has no {absent} rows, and an operating point needs both classes.")
+    total_pos, total_neg = both_totals(backend, table, "an operating point")
     tps, fps = from_origin(backend, table.pos), from_origin(backend, table.neg)
     point = _choose(backend, table, tps, fps, criterion)
 

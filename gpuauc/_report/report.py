@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gpuauc._files import atomic_write
+from gpuauc._metrics.options import check_max_fpr
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed
 from gpuauc._sample.rule import Label, NanPolicy, Rule
@@ -114,13 +115,12 @@ def evaluate(
     """
     from gpuauc._report.contents import Contents
     from gpuauc._report.study import Study
-    from gpuauc._report.summary import check_max_fpr
 
-    check_max_fpr(max_fpr)
+    max_fpr = check_max_fpr(max_fpr)
     rule = Rule.of(pos_label, nan_policy, decimals)
     study = Study.read(y_true, _named(y_scores), sample_weight, groups, rule, backend)
     report = object.__new__(Report)
-    report._contents = Contents.of(study, float(max_fpr))
+    report._contents = Contents.of(study, max_fpr)
     if not report._contents.drawings:
         warn(report._contents.summary["warnings"][0], UndefinedMetricWarning)
     return report

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpuauc._api.aligned import align, match_samples
+from gpuauc._api.aligned import align, match_samples, shared_scope
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
@@ -41,7 +41,7 @@ class Study(NamedTuple):
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
         ids = None if groups is None else read_labels(groups, "groups")
         samples = match_samples(labels, scores, weights, rule, backend)
-        with next((sample for sample in samples if sample.scores.on_gpu), samples[0]).scope():
+        with shared_scope(samples):
             samples, ids = align(samples, ids)
         models = {name: sample.scores for name, sample in zip(y_scores, samples, strict=True)}
         kept = samples[0]

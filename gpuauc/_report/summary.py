@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import numbers
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ import numpy as np
 from gpuauc._api.grouped import grouped_auc
 from gpuauc._api.table import TieTable, sample_table
 from gpuauc._api.uncertainty import auc_interval, compare_auc
+from gpuauc._backends.records import Tally
 from gpuauc._report import cautions
 from gpuauc._report.study import Study
 
@@ -20,13 +20,6 @@ Fields: TypeAlias = dict[str, Any]
 
 VERSION = 1
 CONFIDENCE_LEVEL = 0.95
-
-
-def check_max_fpr(max_fpr: object, name: str = "max_fpr") -> None:
-    if isinstance(max_fpr, bool) or not isinstance(max_fpr, numbers.Real):
-        raise TypeError(f"{name} must be a number, got {max_fpr!r}.")
-    if not 0 < float(max_fpr) <= 1:
-        raise ValueError(f"{name} must be in (0, 1], got {max_fpr}.")
 
 
 def summarize(
@@ -40,8 +33,8 @@ def summarize(
     counts: Fields = {}
     found: list[str] = []
     for name in study.models:
-        table = sample_table(study.sample(name), None)
-        counts = counts or _counts(study, table)
+        table, tally = sample_table(study.sample(name), None)
+        counts = counts or _counts(study, table, tally)
         models[name] = dict.fromkeys(_MODEL_FIELDS)
         if not 0 < counts["base_rate"] < 1:
             continue
@@ -78,8 +71,7 @@ _MODEL_FIELDS = (
 )
 
 
-def _counts(study: Study, table: TieTable) -> Fields:
-    tally = table._table.tally
+def _counts(study: Study, table: TieTable, tally: Tally) -> Fields:
     weighted = study.weights is not None
     pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else tally[:2]
     if not pos + neg:

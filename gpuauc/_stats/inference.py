@@ -6,7 +6,7 @@ import math
 import numbers
 import statistics
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from gpuauc._metrics.options import real
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
-_ALTERNATIVES = get_args(Alternative)
 
 
 @dataclass(frozen=True)
@@ -80,12 +79,6 @@ def check_count(count: int, name: str) -> int:
     if count < 2:
         raise ValueError(f"{name} must be at least 2, got {count}.")
     return int(count)
-
-
-def check_alternative(alternative: Alternative) -> None:
-    if alternative not in _ALTERNATIVES:
-        known = ", ".join(map(repr, _ALTERNATIVES))
-        raise ValueError(f"alternative must be one of {known}, got {alternative!r}.")
 
 
 def can_vary(n_pos: int, n_neg: int, unit: str = "row") -> bool:
