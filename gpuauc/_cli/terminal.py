@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gpuauc._report.formats import amount, fixed, percent, printable, pvalue, span, threshold
+from gpuauc._report.formats import amount, fixed, percent, printable, pvalue, rows, span, threshold
 from gpuauc._report.summary import Fields
 
 Cells: TypeAlias = Callable[[Fields], dict[str, str]]
@@ -60,7 +60,7 @@ def print_summary(summary: Fields) -> None:
 def _counts(counts: Fields, grouped: Fields | None) -> str:
     weighted = "" if counts["weight_pos"] is None else " by weight"
     line = (
-        f"{amount(counts['n_rows'])} rows: {amount(counts['n_pos'])} positive "
+        f"{rows(counts['n_rows'])}: {amount(counts['n_pos'])} positive "
         f"({percent(counts['base_rate'])}{weighted}), {amount(counts['n_neg'])} negative"
     )
     if grouped:
@@ -80,11 +80,11 @@ def _operating_point(model: Fields) -> dict[str, str]:
 
 
 def _print_table(console: Console, title: str, models: dict[str, Fields], cells: Cells) -> None:
-    rows = {name: cells(model) for name, model in models.items()}
+    body = {name: cells(model) for name, model in models.items()}
     table = Table(printable(title), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in next(iter(rows.values())):
+    for heading in next(iter(body.values())):
         table.add_column(heading, justify="right")
-    for name, row in rows.items():
+    for name, row in body.items():
         table.add_row(printable(name), *row.values())
     console.print()
     console.print(table)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from gpuauc._report.formats import fixed, percent
+from gpuauc._report.formats import fixed, percent, rows
 from gpuauc._report.study import Study
 
 # Below about this many rows in a class, the normal approximation behind the intervals is poor.
@@ -15,24 +15,29 @@ RARE_SHARE = 0.05
 HEAVY_TIES = 0.05
 
 
+def class_sizes(counts: Mapping[str, Any]) -> tuple[float, float]:
+    """The weight of the positives and of the negatives, or with no weights their rows."""
+    field = "n" if counts["weight_pos"] is None else "weight"
+    return counts[f"{field}_pos"], counts[f"{field}_neg"]
+
+
 def about_rows(counts: Mapping[str, Any]) -> list[str]:
-    base_rate = counts["base_rate"]
-    kind, share = ("positive", base_rate) if base_rate <= 0.5 else ("negative", 1 - base_rate)
-    weighted = counts["weight_pos"] is not None
-    if not share:
-        rows = "weight" if weighted else "rows"
-        return [f"Only one class is present (no {kind} {rows}), so AUC is undefined."]
+    pos, neg = class_sizes(counts)
+    kind, rarer = ("positive", pos) if pos <= neg else ("negative", neg)
+    unit = "rows" if counts["weight_pos"] is None else "weight"
+    if not rarer:
+        return [f"Only one class is present (no {kind} {unit}), so AUC is undefined."]
     found = []
-    if share < RARE_SHARE:
+    if (share := rarer / (pos + neg)) < RARE_SHARE:
         found.append(
-            f"The {kind} class is rare: {percent(share)} of the {'weight' if weighted else 'rows'}."
+            f"The {kind} class is rare: {percent(share)} of the {unit}."
             " A high AUC can then hide many errors for each rare case found; look at precision"
             " and recall too."
         )
     for kind, n_rows in (("positive", counts["n_pos"]), ("negative", counts["n_neg"])):
         if n_rows < FEW_ROWS:
             found.append(
-                f"The {kind} class has only {n_rows} row{'s' * (n_rows > 1)}. With a class this "
+                f"The {kind} class has only {rows(n_rows)}. With a class this "
                 "rare or small, every figure is rough, and intervals may be too narrow."
             )
     return found
@@ -59,7 +64,7 @@ def notes(study: Study) -> list[str]:
     found = []
     if omitted := study.n_omitted:
         found.append(
-            f"{omitted:,} row{'s' * (omitted > 1)} with a missing value "
+            f"{rows(omitted)} with a missing value "
             f"{'were' if omitted > 1 else 'was'} left out of every figure."
         )
     if study.weights is not None:

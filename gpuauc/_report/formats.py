@@ -41,6 +41,10 @@ def amount(total: float) -> str:
     return f"{total:,}" if isinstance(total, int) else f"{total:,.6g}"
 
 
+def rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
 def threshold(value: float | str | None) -> str:
     """In full, since a rounded threshold selects other rows."""
     return "none" if value is None else str(value).removesuffix(".0")

@@ -6,10 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from gpuauc._api.arguments import is_vector
 from gpuauc._files import atomic_write
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.options import check_max_fpr
 from gpuauc._report.extra import require
-from gpuauc._report.formats import fixed
+from gpuauc._report.formats import fixed, rows
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
@@ -59,7 +62,7 @@ class Report:
     def __repr__(self) -> str:
         summary = self._contents.summary
         aucs = ", ".join(f"{name!r} {fixed(m['auc'])}" for name, m in summary["models"].items())
-        return f"<Report on {summary['counts']['n_rows']:,} rows; AUC of {aucs}>"
+        return f"<Report on {rows(summary['counts']['n_rows'])}; AUC of {aucs}>"
 
     def _repr_html_(self) -> str:
         require("Displaying a Report", "jinja2", "matplotlib")
@@ -118,7 +121,8 @@ def evaluate(
 
     max_fpr = check_max_fpr(max_fpr)
     rule = Rule.of(pos_label, nan_policy, decimals)
-    study = Study.read(y_true, _named(y_scores), sample_weight, groups, rule, backend)
+    labels = read_labels(y_true, "y_true")
+    study = Study.read(labels, _named(y_scores, labels), sample_weight, groups, rule, backend)
     report = object.__new__(Report)
     report._contents = Contents.of(study, max_fpr)
     if not report._contents.drawings:
@@ -126,9 +130,15 @@ def evaluate(
     return report
 
 
-def _named(y_scores: Any) -> Mapping[str, Any]:
+def _named(y_scores: Any, labels: Column) -> Mapping[str, Any]:
     if not isinstance(y_scores, Mapping):
-        return {"score": y_scores}
+        scores = read_numbers(y_scores, "y_scores")
+        if is_vector(labels) and scores.size > scores.shape[0]:
+            raise ValueError(
+                f"y_scores has shape {scores.shape}; pass the positive class's column, or for "
+                "several models a dict from each one's name to its scores."
+            )
+        return {"score": scores}
     if not y_scores:
         raise ValueError("y_scores is empty; pass at least one model's scores.")
     for name in y_scores:

@@ -36,7 +36,7 @@ def summarize(
         table, tally = sample_table(study.sample(name), None)
         counts = counts or _counts(study, table, tally)
         models[name] = dict.fromkeys(_MODEL_FIELDS)
-        if not 0 < counts["base_rate"] < 1:
+        if not all(cautions.class_sizes(counts)):
             continue
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
@@ -73,7 +73,8 @@ _MODEL_FIELDS = (
 
 def _counts(study: Study, table: TieTable, tally: Tally) -> Fields:
     weighted = study.weights is not None
-    pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else tally[:2]
+    with np.errstate(over="ignore"):  # The metrics refuse weights whose sum overflows.
+        pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else tally[:2]
     if not pos + neg:
         raise ValueError("Every weight is zero, so no row is left.")
     return {

@@ -134,6 +134,15 @@ def test_warnings(rows, change, words):
     assert all(words in warning for warning in found)
 
 
+@pytest.mark.parametrize("rare", ["negative", "positive"])
+def test_a_class_that_weighs_next_to_nothing_is_still_present(rows, rare):
+    y, logit, _ = rows
+    weights = np.where(y == (rare == "positive"), 1e-20, 1)
+    found = gpuauc.evaluate(y, logit, sample_weight=weights).to_dict()
+    assert found["models"]["score"]["auc"] == pytest.approx(exact_auc(y, logit))
+    assert f"The {rare} class is rare" in found["warnings"][0]
+
+
 def test_one_class_is_null_with_a_warning(tmp_path):
     with pytest.warns(gpuauc.UndefinedMetricWarning, match="no negative rows"):
         report = gpuauc.evaluate([1, 1], [0.2, 0.3])
@@ -150,6 +159,8 @@ def test_one_class_is_null_with_a_warning(tmp_path):
         ({}, {}, ValueError, "y_scores is empty"),
         ({1: [1, 2]}, {}, TypeError, "model names as keys, got 1"),
         ({"a": [1, 2], "b": [1]}, {}, ValueError, r"y_scores\['b'\] has 1 rows"),
+        (np.eye(2), {}, ValueError, "for several models a dict"),
+        ([1, 2], {"sample_weight": [1e308] * 2}, ValueError, "more than float64 holds"),
         ([1, 2], {"max_fpr": 0}, ValueError, r"max_fpr must be in \(0, 1\]"),
         ([1, 2], {"max_fpr": None}, TypeError, "max_fpr must be a number"),
         ([1, 2], {"sample_weight": [0, 0]}, ValueError, "weight"),
