@@ -125,3 +125,11 @@ def test_an_exact_name_beats_one_that_differs_in_case(command):
 def test_underscores_match_spaces(command):
     summary = command.score(save("True Label,p\n0,1\n1,2\n"), "--label=true_label", "--score=p")
     assert summary["models"]["p"]["auc"] == 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["label  score\n    0    0.1\n    1   0.25\n", '"label" "score"\n"1" 0 0.1\n"2" 1 0.4\n'],
+)
+def test_printed_tables_are_refused_with_the_remedy(command, content):
+    assert "save the file as CSV" in command.refusal(save(content, "p.txt"), *COLUMNS)

@@ -83,6 +83,13 @@ def test_large_integer_ids_stay_apart(command):
     assert summary["models"]["score"]["grouped_auc"]["n_groups"] == 3
 
 
+def test_fractions_name_groups(command):
+    file = parquet(label=[0, 1, 0, 1, 1], score=range(5), user=[0.5, 0.5, 1.5, 1.5, np.nan])
+    assert "'user' has 1 NaN" in command.refusal(file, *COLUMNS, "--group", "user")
+    summary = command.score(file, *COLUMNS, "--group", "user", "--nan-policy=omit")
+    assert summary["models"]["score"]["grouped_auc"] == {"mean": 1, "n_groups": 2, "n_skipped": 0}
+
+
 @pytest.mark.parametrize("labels", [LABELS, WORDS, list(map(bool, LABELS))])
 def test_json_lines(command, labels):
     text = json_lines(labels, SCORES)
@@ -106,6 +113,9 @@ def test_json_integers_are_not_narrowed(command):
         (json_lines([0, 1], [1, [2, 3]]), "p.jsonl", "'[2,3]' in row 2"),
         (json_lines([0, 1], [1, 2]) + '{"Label": 1', "p.jsonl", "Malformed JSON"),
         ('{"a": 1, "b": 2}\n', "p.jsonl", "its columns are 'a', 'b'"),
+        ('{"label": [0, 1], "score": [1, 2]}\n', "p.json", "save an object for each row"),
+        ('{"label": {"0": 1}, "score": {"0": 2}}\n', "p.json", "save an object for each row"),
+        ("[1, 2]\n", "p.json", "has no column 'label'"),
         ("", "p.jsonl", "p.jsonl is empty"),
         (CLEAN, "p.parquet", "p.parquet cannot be read"),
         (CLEAN, "p.npz", "p.npz cannot be read"),

@@ -39,6 +39,7 @@ def test_positive_overrides_the_standard(command):
 def test_scores_given_as_labels_are_refused(command):
     refusal = command.refusal(save(CLEAN), "--label", "score", "--score", "label")
     assert "more than two labels: '0.92', '0.75'" in refusal
+    assert "--label must name a column of two classes" in refusal
 
 
 def test_one_class_gives_null_and_a_warning(command):

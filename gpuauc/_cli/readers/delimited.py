@@ -24,6 +24,10 @@ _SEPARATORS = ",\t;| "
 _AS_TOLD = "auto_detect = false, header = false"
 _WHOLE_LINES = "DELIMITER '\x1f', QUOTE '', ESCAPE ''"
 _MIXED_LINE_ENDS = "state machine reached an invalid state"
+_ONE_COLUMN_HINT = (
+    " If the header is further down, pass --skip N. If the columns are lined up with spaces, or "
+    "the rows have names that the header does not count, save the file as CSV."
+)
 _HEAD_LINES = 200
 _MAX_REJECTS = 100_000
 _BLANK = " \t\r\n\x1a" + _SEPARATORS  # Ctrl-Z ends a DOS file.
@@ -60,7 +64,7 @@ def _insert(
     database: Database, file: str, path: str, names: Sequence[str], options: TextOptions
 ) -> None:
     header = _find_header(database, file, path, names, options.skip)
-    hint = "" if len(header.names) > 1 else " If the header is further down, pass --skip N."
+    hint = "" if len(header.names) > 1 else _ONE_COLUMN_HINT
     wanted = [f"f{find_column(name, header.names, path, hint)}" for name in names]
     if options.skip is None:
         _check_title(path, header, names)

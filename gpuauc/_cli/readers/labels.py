@@ -47,10 +47,15 @@ def read_labels(source: Source, name: str, positive: str | None, decimal: str) -
             classes[meaning] = _Class(spelling, row, rows)
 
     found = ", ".join(quoted(label.spelling) for label in classes.values())
+    if unseen.any():
+        raise ValueError(
+            f"Column {name!r} has more than two labels: {found} and others; "
+            "--label must name a column of two classes."
+        )
     if len(classes) > 2:
         odd = min(reversed(classes.values()), key=lambda label: int(np.count_nonzero(label.rows)))
         raise ValueError(
-            f"Column {name!r} has more than two labels: {found}{', ...' * bool(unseen.any())}. "
+            f"Column {name!r} has more than two labels: {found}. "
             f"{quoted(odd.spelling)} is in {source.place(name, odd.first_row)}; "
             "remove any totals row, and keep two classes."
         )

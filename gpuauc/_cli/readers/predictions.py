@@ -57,7 +57,7 @@ def read_predictions(request: Request) -> Predictions:
         is_positive, absent = read_labels(source, label, positive, text.decimal)
         labels = np.ma.masked_array(is_positive, absent) if absent.any() else is_positive
         models = {name: source.numbers(name) for name in scores}
-        groups = None if group is None else source.keys(group)
+        groups = None if group is None else _read_groups(source, group)
         weights = None if weight is None else _read_weights(source, weight)
         needed = [(label, labels), *models.items()]
         if group is not None and groups is not None:
@@ -104,6 +104,16 @@ def _open(paths: list[str], names: list[str], text: TextOptions) -> Iterator[Sou
 
     with connect() as database, reading(paths[0] if len(paths) == 1 else "One of the files"):
         yield Tables(database, paths, names, text)
+
+
+def _read_groups(source: Source, name: str) -> HostArray:
+    """Whole numbers, so that a stored fraction names a group as it does in text."""
+    keys = source.keys(name)
+    if keys.dtype.kind != "f":
+        return keys
+    numbered = np.unique(np.ma.getdata(keys), return_inverse=True)[1]
+    groups: HostArray = np.ma.masked_array(numbered, absent_rows(keys))
+    return groups
 
 
 def _read_weights(source: Source, name: str) -> HostArray:

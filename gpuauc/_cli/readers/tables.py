@@ -145,12 +145,19 @@ class Tables:
     def _insert_json(self, path: str) -> None:
         file = f"{text_file_arguments(path)}, format = 'auto'"
         records = self._database.execute(
-            f"SELECT json_keys(json) FROM read_json_objects({file}) LIMIT {_KEY_RECORDS}"
+            "SELECT json_keys(json), json_type(json, '$.*') "
+            f"FROM read_json_objects({file}) LIMIT {_KEY_RECORDS}"
         ).fetchall()
         if not records:
             raise ValueError(f"{path} is empty.")
-        header = list(dict.fromkeys(key for (keys,) in records for key in keys or ()))
+        header = list(dict.fromkeys(key for keys, _ in records for key in keys or ()))
         found = [header[find_column(name, header, path)] for name in self._columns]
+        first = dict(zip(*(items or () for items in records[0]), strict=True))
+        if first.get(found[0]) in ("ARRAY", "OBJECT"):
+            raise ValueError(
+                f"{path} has many values under one {found[0]!r}; save an object for each row, "
+                "as pandas' to_json(orient='records') does."
+            )
         types = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in dict.fromkeys(found))
         self._database.execute(
             f"INSERT INTO cells SELECT {', '.join(map(identifier, found))} "
