@@ -2,6 +2,8 @@
 
 Every rank calls these functions in step, within its backend's scope, with classified rows (perhaps
 none) whose dtype, columns and having of weights are the same on all. All return the same value.
+Whatever a rank does with its own rows goes through `Group.agree` or `Group.guard`: it may run out
+of memory, and the others would then wait for it in their next collective.
 """
 
 from __future__ import annotations
@@ -56,9 +58,9 @@ class Group(ABC):
 
     @abstractmethod
     def exchange(
-        self, backend: Backend, column: Column, sent: Sequence[int], received: Sequence[int]
-    ) -> Array:
-        """Send each rank in turn so many items of a column, and join what they send here."""
+        self, backend: Backend, columns: list[Column], sent: Sequence[int], received: Sequence[int]
+    ) -> list[Array]:
+        """Send each rank in turn so many items of each column, and join what they send here."""
 
     def agree(self, work: Callable[[], Item]) -> list[Item]:
         """Every rank's result of some work. If it fails on any, it raises on all."""
@@ -74,6 +76,12 @@ class Group(ABC):
                 raise failure from cause
         return [result for result, _ in outcomes]  # type: ignore[misc]
 
+    def guard(self, work: Callable[[], Item]) -> Item:
+        """As `agree`, for a result that stays on its own rank."""
+        own: list[Item] = []
+        self.agree(lambda: own.append(work()))
+        return own.pop()
+
 
 def across_ranks(goal: Goal, backend: Backend, rows: Rows, group: Group) -> float | HostArray:
     if goal.is_pooled:
@@ -84,21 +92,21 @@ def across_ranks(goal: Goal, backend: Backend, rows: Rows, group: Group) -> floa
     if rows.n_segments >= group.size:
         parts = _by_column(goal, backend, rows, group)
     else:
-        parts = [
-            _one_column(goal, backend, column_blocks(backend, rows, [(i, i + 1)]), group)
-            for i in range(rows.n_segments)
-        ]
+        takes = (
+            partial(column_blocks, backend, rows, [(i, i + 1)]) for i in range(rows.n_segments)
+        )
+        parts = [_one_column(goal, backend, group.guard(take), group) for take in takes]
     return goal.averaged(segments.joined(HOST, parts))
 
 
 def _plan(backend: Backend, rows: Rows, group: Group) -> Plan:
-    def summed(histogram: Histogram) -> Histogram:
-        counts, weights = histogram.to_host(backend)
+    def summed(count: Callable[[], Histogram]) -> Histogram:
+        counts, weights = group.guard(lambda: count().to_host(backend))
         return Histogram(group.sum(counts), None if weights is None else group.sum(weights))
 
     return plan_ranges(
-        summed(count_keys(backend, rows, new_counters(backend))),
-        lambda windows: summed(count_windows(backend, rows, windows)),
+        summed(lambda: count_keys(backend, rows, new_counters(backend))),
+        lambda windows: summed(lambda: count_windows(backend, rows, windows)),
         rows.scores.dtype,
         _NO_LIMIT,
         group.size,
@@ -117,6 +125,11 @@ def _by_key_range(goal: Goal, backend: Backend, rows: Rows, plan: Plan, group: G
     if goal.span is not None:
         ranges = [keys for keys in ranges if keys.neg_above < goal.span.high * totals[1]]
 
+    def deal(dealt: Sequence[KeyRange]) -> tuple[Rows, list[int]]:
+        pieces = list(partition(backend, rows, [(keys.low, keys.high) for keys in dealt]))
+        sent = [piece.size for piece in pieces] + [0] * (group.size - len(pieces))
+        return joined(backend, pieces), sent
+
     def count(mine: Rows, dealt: Sequence[KeyRange]) -> Correction:
         if group.rank >= len(dealt):
             return Correction()
@@ -127,11 +140,9 @@ def _by_key_range(goal: Goal, backend: Backend, rows: Rows, plan: Plan, group: G
     corrections = []
     for start in range(0, len(ranges), group.size):
         dealt = ranges[start : start + group.size]
-        pieces = list(partition(backend, rows, [(keys.low, keys.high) for keys in dealt]))
-        sent = [piece.size for piece in pieces] + [0] * (group.size - len(pieces))
-        outgoing = joined(backend, pieces)
-        del pieces
-        corrections += group.agree(partial(count, _exchange(backend, outgoing, sent, group), dealt))
+        mine = _exchange(backend, *group.guard(partial(deal, dealt)), group)
+        corrections += group.agree(partial(count, mine, dealt))
+        del mine
     if goal.span is None:
         return combine(plan, corrections, goal.metric)
     coarse = goal.of_table(HOST, Table(plan.low, plan.pos, plan.neg))
@@ -169,12 +180,12 @@ def _by_column(goal: Goal, backend: Backend, rows: Rows, group: Group) -> list[P
     blocks = list(itertools.pairwise(i * n_columns // group.size for i in range(group.size + 1)))
     widths = [stop - start for start, stop in blocks]
     sent = [rows.size // n_columns * width for width in widths]
-    mine = _exchange(backend, column_blocks(backend, rows, blocks), sent, group)
+    arrange = partial(column_blocks, backend, rows, blocks)
+    mine = _exchange(backend, group.guard(arrange), sent, group)
     mine = mine._replace(n_segments=widths[group.rank])
     return group.agree(lambda: goal.columns_of_rows(backend, mine))
 
 
 def _exchange(backend: Backend, rows: Rows, sent: list[int], group: Group) -> Rows:
     received = [sizes[group.rank] for sizes in group.gather(sent)]
-    arrays = [group.exchange(backend, column, sent, received) for column in fields(rows)]
-    return with_arrays(rows, arrays)
+    return with_arrays(rows, group.exchange(backend, fields(rows), sent, received))

@@ -68,17 +68,13 @@ class Evaluation(NamedTuple):
             return self._of_bins(weighted, group)
         dtypes = [DTYPES[name] for summary in summaries for name in summary.dtypes]
         dtype = getattr(torch, stream_dtype(dtypes or [BOOL], "preds").name)
-        loaded: list[Sample] = []
-
-        def prepare() -> None:
-            loaded.append(self._sample(dtype, weighted))
-
-        prepare() if group is None else group.agree(prepare)
-        (sample,) = loaded
+        if group is None:
+            sample = self._sample(dtype, weighted)
+            with sample.scope():
+                return self.goal.of_rows(sample.backend, self._rows(sample))
+        sample = group.guard(lambda: self._sample(dtype, weighted))
         with sample.scope():
-            rows = self._rows(sample)
-            if group is None:
-                return self.goal.of_rows(sample.backend, rows)
+            rows = group.guard(lambda: self._rows(sample))
             return across_ranks(self.goal, sample.backend, rows, group)
 
     def _sample(self, dtype: torch.dtype, weighted: bool) -> Sample:

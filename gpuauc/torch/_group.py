@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
@@ -38,24 +39,33 @@ class TorchGroup(Group):
         return tensor.cpu().numpy()
 
     def exchange(
-        self, backend: Backend, column: Column, sent: Sequence[int], received: Sequence[int]
-    ) -> Array:
-        width, device = column.dtype.width, self._device
+        self, backend: Backend, columns: list[Column], sent: Sequence[int], received: Sequence[int]
+    ) -> list[Array]:
+        buffers = self.guard(lambda: [self._buffers(backend, c, sum(received)) for c in columns])
+        for outgoing, incoming in buffers:
+            dist.all_to_all_single(
+                incoming.view(torch.uint8),
+                outgoing,
+                [size * incoming.element_size() for size in received],
+                [size * incoming.element_size() for size in sent],
+                self._group,
+            )
+        arrived = [
+            read_numbers(incoming, "")._replace(dtype=column.dtype)
+            for column, (_, incoming) in zip(columns, buffers, strict=True)
+        ]
+        return self.guard(lambda: [backend.asarray(column) for column in arrived])
+
+    def _buffers(self, backend: Backend, column: Column, n_incoming: int) -> tuple[Tensor, Tensor]:
+        """The column's bytes, and room for what comes in, where the traffic goes."""
+        device = self._device
         if not column.size:  # Its stride may be 0, and then it has no view as bytes.
             outgoing = torch.empty(0, dtype=torch.uint8, device=device)
         elif backend.on_gpu and device == "cuda":
             outgoing = torch.from_dlpack(column.values).view(torch.uint8)  # type: ignore[attr-defined]
         else:
             outgoing = torch.from_numpy(backend.to_host(column.values).view("uint8")).to(device)
-        incoming = torch.empty(sum(received), dtype=_BY_WIDTH[width], device=device)
-        dist.all_to_all_single(
-            incoming.view(torch.uint8),
-            outgoing,
-            [size * width // 8 for size in received],
-            [size * width // 8 for size in sent],
-            self._group,
-        )
-        return backend.asarray(read_numbers(incoming, "")._replace(dtype=column.dtype))
+        return outgoing, torch.empty(n_incoming, dtype=_BY_WIDTH[column.dtype.width], device=device)
 
 
 def traffic_device(config: str, any_on_gpu: bool) -> str:

@@ -5,6 +5,7 @@ They talk over gloo on the loopback interface. Each writes what it got to ``FOLD
 
 import datetime
 import functools
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -20,6 +21,7 @@ import torch.distributed as dist
 import torchmetrics
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
+from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC
 from tests import targets
 from tests.torch_adapter.data import EDGES, cut, fed, make, sample
@@ -111,6 +113,17 @@ FAULTS = {
     "type": ([0.5], t([1])),
 }
 
+EXHAUSTED = [
+    Case(scores="crowded"),
+    Case(task="multiclass"),
+    Case(task="multilabel", n_columns=2),
+]
+_ALLOCATING = [
+    *((NumpyBackend, name) for name in ("load", "asarray", "histogram", "select", "rank_count")),
+    (torch, "empty"),
+]
+_NCCL_DTYPES = {torch.uint8, torch.int8, torch.int32, torch.int64, torch.float32, torch.float64}
+
 
 def dataset(task):
     return sample(np.random.default_rng(1), task, 103)
@@ -119,7 +132,7 @@ def dataset(task):
 def _outcome(call):
     try:
         return call().numpy()
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, MemoryError) as error:
         return error
 
 
@@ -154,6 +167,29 @@ def _faults(rank, size):
     with warnings.catch_warnings(record=True, action="always") as caught:
         value = fed(BinaryAUROC(), [(good[0], t([1, 1]))]).compute().item()
     yield "one_class_in_all", (value, [warning.category for warning in caught])
+
+
+def _out_of_memory(rank, size):
+    """The last rank fails at its first allocation, then at its second, until none is left."""
+
+    def failing(function, countdown):
+        def call(*args, **kwargs):
+            is_ours = sys._getframe(1).f_globals["__name__"].startswith("gpuauc")
+            if is_ours and not next(countdown) and rank == size - 1:
+                raise MemoryError("no room")
+            return function(*args, **kwargs)
+
+        return call
+
+    for case in EXHAUSTED:
+        metric, outcomes = fed(case.metric(), case.share(rank, size)), []
+        while not outcomes or isinstance(outcomes[-1], MemoryError):
+            countdown = itertools.count(len(outcomes), -1)
+            with pytest.MonkeyPatch.context() as patch:
+                for owner, name in _ALLOCATING:
+                    patch.setattr(owner, name, failing(getattr(owner, name), countdown))
+                outcomes.append(_outcome(metric.compute))
+        yield ("out_of_memory", case), outcomes
 
 
 def _traffic(rank, size):
@@ -219,12 +255,22 @@ def _machinery(rank, size):
         yield "subgroup", fed(metric, DataLoader(rows, 20, sampler=sampler)).compute().item()
 
 
+def _as_strict_as_nccl(collective, *args, **kwargs):
+    """Gloo also takes int16, and tensors with gaps."""
+    for tensor in filter(torch.is_tensor, args):
+        assert tensor.dtype in _NCCL_DTYPES
+        assert tensor.is_contiguous()
+    return collective(*args, **kwargs)
+
+
 def _work(rank, size, folder):
     torch.set_num_threads(1)
+    for name in ("all_reduce", "all_to_all_single"):
+        setattr(dist, name, functools.partial(_as_strict_as_nccl, getattr(dist, name)))
     store = (folder / f"store-{size}").as_uri()
     dist.init_process_group("gloo", store, datetime.timedelta(seconds=240), size, rank)
     results = {}
-    for part in (_values, _faults, _traffic, _padding, _machinery):
+    for part in (_values, _faults, _out_of_memory, _traffic, _padding, _machinery):
         results.update(part(rank, size))
     dist.destroy_process_group()
     (folder / f"{size}-{rank}").write_bytes(pickle.dumps(results))

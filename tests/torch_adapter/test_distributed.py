@@ -88,6 +88,15 @@ def test_ranks_that_disagree_all_raise(results, case, error, message):
         assert re.search(message, str(result[case]))
 
 
+@pytest.mark.parametrize("case", ranks.EXHAUSTED, ids=_name)
+def test_a_rank_that_runs_out_of_memory_at_any_step_raises_on_all(results, case):
+    for result in results:
+        *errors, value = result["out_of_memory", case]
+        assert len(errors) == len(results[-1]["out_of_memory", case]) - 1 > 5
+        assert {str(error) for error in errors} == {f"On rank {len(results) - 1}: no room"}
+        assert_close(value, reference(case.name, *case.columns()))
+
+
 def test_one_class_on_every_rank_is_undefined(results):
     for result in results:
         value, warned = result["one_class_in_all"]
