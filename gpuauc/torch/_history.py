@@ -79,7 +79,8 @@ class History(NamedTuple):
                 start -= 1
             if start < len(scores) - 1:
                 for pieces in (scores, classes, weights):
-                    pieces[start:] = [torch.cat(pieces[start:])]
+                    # Without `out`, the host's autocast refuses one 16-bit float type or the other.
+                    pieces[start:] = [torch.cat(pieces[start:], out=pieces[-1].new_empty(0))]
         return History(scores, classes, weights, totals)
 
     @property

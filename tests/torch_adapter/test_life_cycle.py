@@ -175,6 +175,14 @@ def test_autocast_and_inference_mode(columns, thresholds):
         assert metric.compute().item() == _auc(*columns)
 
 
+def test_many_small_batches_under_autocast_to_another_dtype(columns):
+    preds, target = columns[0].half(), columns[1]
+    with torch.autocast("cpu", torch.bfloat16):
+        metric = fed(BinaryAUROC(), zip(preds.split(10), target.split(10), strict=True))
+        assert len(metric.scores) < 40
+        assert metric.compute().item() == _auc(preds, target)
+
+
 def test_within_a_compiled_step(columns):
     metric = BinaryAUROC()
 
