@@ -2,7 +2,10 @@
 
 import functools
 import re
+import runpy
+import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -66,6 +69,23 @@ def test_mixing_signs_would_be_noticed():
 
     ptx, _ = cuda.compile_ptx(mixed, (cuda.int64[::1], cuda.uint64[::1]), cc=OLDEST)
     assert "add.f64" in float_instructions(ptx)
+
+
+@pytest.mark.parametrize("changed", ["tiles.py", "kernels/block.py"])
+def test_no_cached_kernel_outlives_a_change_to_what_is_built_into_it(changed, tmp_path):
+    skipped = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(Path(device.__file__).parent, tmp_path / "copy", ignore=skipped)
+
+    def cache_file():
+        def nothing():
+            pass
+
+        return runpy.run_path(package / "toolkit.py")["kernel"](nothing)._cache._impl.filename_base
+
+    before = cache_file()
+    assert cache_file() == before
+    (package / changed).write_text("")
+    assert cache_file() != before
 
 
 @pytest.mark.filterwarnings("error")

@@ -85,6 +85,26 @@ def test_an_array_with_only_dlpack(target):
     np.testing.assert_array_equal(loaded(target, OnlyDLPack())[1], CUBE[:, ::2].ravel())
 
 
+def test_an_array_whose_interface_has_no_stream_is_waited_for_through_dlpack():
+    memory = Foreign(np.zeros_like(SCORES))
+
+    class LikeJax:
+        """Written on a private stream, which only its DLPack export orders others after."""
+
+        shape, dtype = SCORES.shape, SCORES.dtype
+        __cuda_array_interface__ = memory.__cuda_array_interface__ | {"version": 2}
+
+        def __dlpack_device__(self):
+            return 2, 0
+
+        def __dlpack__(self, stream=None, **options):
+            DRIVER.pending[stream] += DRIVER.pending.pop(70, [])
+            return memory.values.__dlpack__(**options)
+
+    DRIVER.pending[70].append(lambda: np.copyto(memory.values, SCORES))
+    assert auc(LABELS, LikeJax()) == AUC
+
+
 def test_a_loaded_column_keeps_its_array_alive(target):
     column = read_numbers(array := Foreign(SCORES), "x")
     alive = weakref.ref(array)
@@ -93,6 +113,22 @@ def test_a_loaded_column_keeps_its_array_alive(target):
         del array
         gc.collect()
         assert alive() is not None
+
+
+@pytest.mark.parametrize("method", ["load", "to_float64"])
+@pytest.mark.parametrize("is_read", [False, True])
+def test_an_array_is_let_go_only_when_its_copy_is_done(target, method, is_read):
+    events = []
+    with target.backend.scope(read_numbers(SCORES, "x")):
+        weakref.finalize(array := Foreign(SCORES[::2]), events.append, "let go")
+        copy = getattr(target.backend, method)(read_numbers(array, "x"))
+        DRIVER.pending[1].append(lambda: events.append("done"))
+        del array
+        gc.collect()
+        if is_read:
+            target.backend.asarray(copy)
+            assert "let go" in events
+    assert events == ["done", "let go"]
 
 
 @pytest.mark.parametrize(("score_stream", "label_stream"), [(70, 80), (70, None), (None, 2)])
@@ -160,6 +196,16 @@ def test_a_full_gpu_is_a_memory_error_and_does_no_harm(monkeypatch):
         with pytest.raises(MemoryError, match=r"GPU 0 has no room for \d+ more bytes"):
             auc(LABELS, SCORES)
     assert auc(LABELS, SCORES) == AUC
+
+
+def test_memory_whose_release_numba_has_put_off_counts_as_free(target):
+    with target.backend.scope(read_numbers(SCORES, "x")):
+        gc.collect()
+        cuda.current_context().memory_manager.deallocations.clear()
+        before, array = target.backend.free_memory(), cuda.device_array(1000, np.uint8)
+        assert target.backend.free_memory() == before - 1000
+        del array
+        assert target.backend.free_memory() == before
 
 
 def test_devices_are_listed(target):

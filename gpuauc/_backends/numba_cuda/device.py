@@ -27,6 +27,8 @@ class _Scope(NamedTuple):
     stream: Any
     torch: Any
     """The module, when working on its tensors: a second pool would starve its allocator."""
+    borrowed: list[object]
+    """Arrays that queued kernels may read. Their libraries would reuse the memory once let go."""
 
 
 _scope: ContextVar[_Scope] = ContextVar("gpuauc_numba_cuda_scope")
@@ -44,11 +46,19 @@ def scope(anchor: Column) -> Iterator[None]:
         gpu = cuda.gpus.current or cuda.gpus[0]
     # Numba's first use of a GPU unbinds any other GPU's context, so torch restores its own.
     with torch.cuda.device(gpu.id) if torch else contextlib.nullcontext(), gpu:
-        token = _scope.set(_Scope(gpu.id, handle, _stream(handle), torch))
+        here = _Scope(gpu.id, handle, _stream(handle), torch, [])
+        token = _scope.set(here)
         try:
             yield
         finally:
             _scope.reset(token)
+            if here.borrowed:
+                _wait(here)
+
+
+def _wait(here: _Scope) -> None:
+    here.stream.synchronize()
+    here.borrowed.clear()
 
 
 def _stream(handle: int) -> Any:
@@ -77,6 +87,7 @@ def adopt(column: Column) -> foreign.Layout:
         written = cuda.event(timing=False)
         written.record(_stream(layout.stream))
         written.wait(here.stream)
+    here.borrowed.append(layout.owner)
     return layout
 
 
@@ -114,8 +125,11 @@ def empty(size: int, dtype: DTypeLike) -> Array:
 
 
 def free_memory() -> int:
-    here = _scope.get()
-    free: int = cuda.current_context().get_memory_info().free
+    here, context = _scope.get(), cuda.current_context()
+    # Numba puts off freeing up to a fifth of the GPU. A plugged-in allocator may have no such list.
+    if pending := getattr(context.memory_manager, "deallocations", None):
+        pending.clear()
+    free: int = context.get_memory_info().free
     if here.torch:
         pool = here.torch.cuda
         free += pool.memory_reserved(here.gpu) - pool.memory_allocated(here.gpu)
@@ -130,10 +144,10 @@ def upload(values: HostArray) -> Array:
 
 
 def download(array: Array) -> HostArray:
-    """A host copy. This is the only place that waits for the device."""
-    stream = _scope.get().stream
-    values: HostArray = array.copy_to_host(stream=stream)
-    stream.synchronize()
+    """A host copy, which waits for the device."""
+    here = _scope.get()
+    values: HostArray = array.copy_to_host(stream=here.stream)
+    _wait(here)
     return values
 
 

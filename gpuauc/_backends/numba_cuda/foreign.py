@@ -27,7 +27,9 @@ def layout_of(column: Column) -> Layout:
     """Describe a column that is on a GPU, with no copy and no waiting."""
     array, itemsize = column.values, column.dtype.width // 8
     interface = getattr(array, "__cuda_array_interface__", None)
-    if interface is None:
+    torch = torch_of(array)
+    # JAX's interface names no stream and waits for none, but its DLPack export orders them.
+    if interface is None or (hasattr(array, "__dlpack__") and not (torch or "stream" in interface)):
         from cuda.core.utils import StridedMemoryView
 
         view = StridedMemoryView.from_dlpack(array, stream_ptr=DEFAULT_STREAM)
@@ -37,7 +39,7 @@ def layout_of(column: Column) -> Layout:
         interface["strides"] = array.strides
     if interface.get("mask") is not None:
         raise TypeError(f"{column.name} is a masked device array; drop its masked rows first.")
-    if torch := torch_of(array):  # Its interface never names a stream.
+    if torch:  # Its interface never names a stream.
         stream = torch.cuda.current_stream(array.device).cuda_stream
     else:
         stream = interface.get("stream")

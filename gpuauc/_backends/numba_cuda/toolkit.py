@@ -8,7 +8,9 @@ in Python integers, and refuses to store one that does not fit.
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numba_cuda  # noqa: F401  Without it, `numba.cuda` is Numba's own deprecated target.
@@ -33,9 +35,13 @@ Numbers: TypeAlias = Any
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Numba's cache watches only a kernel's own file, not the tile sizes and device functions in others.
+_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
+
 
 def kernel(function: Callable[..., None]) -> Any:
     """Compiled at its first launch with each set of types, and kept on disk."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
     return cuda.jit(function, cache=True)
 
 
