@@ -16,6 +16,7 @@ Kernels compare keys only, so no floating-point mode can create a tie.
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -98,6 +99,8 @@ class DType(NamedTuple):
             highest = 1 if self.name == "bool" else self.max_key
             fits = -offset <= number <= highest - offset and number == int(number)
             return int(number) + offset if fits else None
+        if isinstance(number, int) and abs(number) > sys.float_info.max:
+            return None
         with np.errstate(over="ignore"):
             stored = np.array([number], self.decoded.storage)
         if self.name == "bfloat16":

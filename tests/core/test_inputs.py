@@ -183,6 +183,7 @@ def test_pixel_maps_are_pooled(backend):
         ([0, 1, 2], [1, 2, 3], {}, ValueError, "more than two labels, among them 0, 1, 2"),
         ([-1, 0, 1], [1, 2, 3], {}, ValueError, "more than two labels"),
         ([0, 1], [1, 2], {"pos_label": 7}, ValueError, "pos_label=7 is not a label"),
+        ([0.0, 1.0], [1, 2], {"pos_label": 10**400}, ValueError, "is not a label"),
         ([0, 1], [1, 2], {"pos_label": [1]}, TypeError, "pos_label must be one number"),
         ([0, 1], [np.nan] * 2, {"nan_policy": "omit"}, ValueError, "no rows without a missing"),
         ([0, 1], [1, 2], {"nan_policy": "drop"}, ValueError, "nan_policy must be"),

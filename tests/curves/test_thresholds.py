@@ -203,8 +203,9 @@ def test_ks_and_the_equal_error_rate(target, seed):
     table = call(target, tie_table, labels, scores, sample_weight=weights)
     assert table.ks() == pytest.approx(float(max(abs(y - x) for x, y in roc)), abs=TOLERANCE)
     if weights is None:
+        wide = scores.astype(np.float64)  # SciPy 1.18 answers in the dtype that it is given.
         with np.errstate(all="ignore"):
-            peer = ks_2samp(scores[labels == 1], scores[labels == 0], method="asymp")
+            peer = ks_2samp(wide[labels == 1], wide[labels == 0], method="asymp")
         assert table.ks() == pytest.approx(peer.statistic, abs=TOLERANCE)
     # FPR + TPR rises strictly along the curve, and is 1 where the two errors are equal.
     eer = np.interp(1, [float(x + y) for x, y in roc], [float(x) for x, _ in roc])

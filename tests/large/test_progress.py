@@ -49,7 +49,7 @@ def test_it_is_otherwise_silent(options, monkeypatch, rng):
 HOURS_OF_WORK = """
 import signal
 import numpy as np
-import gpuauc
+import gpuauc._progress
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 gpuauc._progress.QUIET_SECONDS = 0

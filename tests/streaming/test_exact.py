@@ -150,11 +150,11 @@ def test_16_bit_scores_take_constant_memory(rng, dtype):
 
 
 def test_a_long_stream_of_small_batches_earns_compiled_code(rng, caplog):
-    labels, scores = sample(rng, 120_000)
+    labels, scores = sample(rng, 24_000)
     accumulator = Accumulator(backend="auto")
     with caplog.at_level(logging.DEBUG, "gpuauc"):
-        for start in range(0, 120_000, 10_000):
-            accumulator.update(labels[start : start + 10_000], scores[start : start + 10_000])
+        for start in range(0, 24_000, 2_000):
+            accumulator.update(labels[start : start + 2_000], scores[start : start + 2_000])
     fastest = "numba" if "numba" in gpuauc.available_backends() else "numpy"
     assert caplog.messages[0].startswith("Backend numpy")
     assert caplog.messages[-1].startswith(f"Backend {fastest}")

@@ -134,9 +134,7 @@ def _read_scores(
     """Fill in keys and cells as if no score were NaN. Returns the lowest and highest key."""
     flip, plain = like(bits, source.scores.flip), like(bits, source.scores.plain)
     first, span = like(keys, source.low), like(keys, source.span)
-    # With one bin the shift may be the key's whole width, which no processor shifts by.
-    one_bin = source.n_bins == 1
-    shift, bin_mask = 0 if one_bin else source.shift, np.uint32(0 if one_bin else -1)
+    shift, bin_mask = source.shift, np.uint32(source.bin_mask)
     low, high = like(bits, -1), like(bits, 0)
     for i in range(n):
         key, flag = _key(bits, i, flip, plain), np.uint32(flags[i])

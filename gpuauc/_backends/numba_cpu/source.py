@@ -37,6 +37,7 @@ _SOURCE = np.dtype(
         ("low", "u8"),
         ("span", "u8"),
         ("shift", "i8"),
+        ("bin_mask", "i8"),
         ("n_bins", "i8"),
     ]
 )
@@ -78,7 +79,8 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
         rows.n_segments,
         grid.low,
         grid.high - grid.low,
-        grid.shift,
+        # With one bin the shift may be the key's whole width, which no processor shifts by.
+        *((grid.shift, -1) if grid.n_bins > 1 else (0, 0)),
         n_bins or grid.n_bins,
     )
     return np.array(fields, _SOURCE)[()]

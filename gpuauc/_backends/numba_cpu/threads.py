@@ -24,7 +24,7 @@ ROWS_PER_THREAD = 2**16
 # One kernel call takes at most about this many rows, which is some milliseconds of work.
 ROWS_PER_STEP = 2**22
 # Buckets differ in cost, so each thread gets several tasks, and takes them as it becomes free.
-_TASKS_PER_THREAD = 8
+_TASKS_PER_THREAD = 16
 
 _pool: ThreadPoolExecutor
 
@@ -69,7 +69,7 @@ def over_ranges(work: Callable[[int, int], object], offsets: HostArray) -> None:
     if n_threads == 1 and n_rows <= ROWS_PER_STEP:
         work(0, n_ranges)
         return
-    step = min(n_rows // (n_threads * _TASKS_PER_THREAD) + 1, ROWS_PER_STEP)
+    step = min(max(n_rows // (n_threads * _TASKS_PER_THREAD), ROWS_PER_THREAD // 2), ROWS_PER_STEP)
     cuts = sorted({*offsets.searchsorted(np.arange(0, n_rows, step)).tolist(), n_ranges})
     over_tasks(lambda run: work(*run), list(pairwise(cuts)), n_threads)
 
