@@ -136,6 +136,8 @@ class Bench:
     def _measure(self, call: Call) -> tuple[Any, tuple[float, float, int, int | None]]:
         """The first run gives the answer and the memory. It is a warm-up, unless it is long."""
         self.synchronize()
+        if not self.quick:  # With the peers imported, it takes longer than a quick call.
+            gc.collect()
         before = None if self.on_gpu else reset_peak_memory()
         answer, first = self._once(call)
         extra = None if before is None else max(peak_memory() - before, 0)
@@ -157,7 +159,6 @@ class Bench:
 
 def reset_peak_memory() -> int | None:
     """Start a new peak of resident memory, and return it. None where Linux's counters are not."""
-    gc.collect()
     try:
         ctypes.CDLL("libc.so.6").malloc_trim(0)  # Freed memory would be reused unseen.
         Path("/proc/self/clear_refs").write_text("5")
