@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType, HostArray
+
+PieceCounter: TypeAlias = Callable[[Iterable[Rows], Bins, HostArray], Counts | None]
+"""`Backend.rank_count` of the results of `Backend.select`, which it takes one at a time.
+
+It is told bins that cover them, out of 2**16 equal ones over all keys, and the int64
+``[bin, class]`` counts of their rows. It gives None if it finds other counts.
+"""
 
 
 class Backend(ABC):
@@ -114,6 +121,10 @@ class Backend(ABC):
     @abstractmethod
     def rank_count(self, rows: Rows) -> Counts:
         """Count the same pairs by ordering the keys. No weights or segments."""
+
+    def piece_counter(self, dtype: DType) -> PieceCounter | None:
+        """One that allocates no more than `rank_count` and keeps no piece, if there is one."""
+        return None
 
     @abstractmethod
     def segment_count(self, rows: Rows) -> SegmentCounts:

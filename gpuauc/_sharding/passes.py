@@ -22,9 +22,9 @@ from gpuauc._sharding.budget import (
 )
 from gpuauc._sharding.chunks import chunks
 from gpuauc._sharding.combine import Metric
-from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import KeyRange, plan_ranges
-from gpuauc._sharding.rows import RowBuffer, partition
+from gpuauc._sharding.histograms import Histogram, all_keys, count_keys, count_windows, new_counters
+from gpuauc._sharding.plan import KeyRange, Plan, plan_ranges
+from gpuauc._sharding.rows import RowBuffer, changed_rows_error, partition
 
 logger = logging.getLogger("gpuauc")
 
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
 
 
 def chunk_rows(sample: Sample, budget: int) -> int:
-    return max(_chunk_rows(sample, budget), MIN_ROWS)
+    return _divide(sample, budget, _chunk_bytes(sample))[0]
 
 
 def survey(sample: Sample, budget: int) -> Survey:
@@ -64,21 +64,16 @@ def survey(sample: Sample, budget: int) -> Survey:
 class Shards:
     """A surveyed sample, cut into key ranges on each of which `work` fits in the budget."""
 
-    def __init__(self, sample: Sample, work: Work, budget: int) -> None:
-        sample, first, self.tally = survey(sample, budget)
+    def __init__(self, surveyed: Survey, work: Work, budget: int) -> None:
+        sample, _, self.tally = surveyed
         self._sample, self._budget = sample, budget
         backend, dtype, weighted = sample.backend, key_dtype(sample), sample.weights is not None
         held, scratch = selected_bytes(dtype, weighted), work_bytes(backend, work, dtype, weighted)
         # A pass may mean reading a disk or crossing a bus. Where counting a row takes many times
         # its size, one pass therefore gathers several ranges, which share that scratch space.
         self._ranges_per_pass = max(int(scratch / held), 1)
-        room = budget - _chunk_rows(sample, budget) * _chunk_bytes(sample)
-        max_rows = int(room / (self._ranges_per_pass * held + scratch))
-
-        def refine(windows: Sequence[Bins]) -> Histogram:
-            return _summed(sample, budget, lambda rows: count_windows(backend, rows, windows))
-
-        self.plan = plan_ranges(first, refine, dtype, max(max_rows, MIN_ROWS))
+        _, room = _divide(sample, budget, _chunk_bytes(sample))
+        self.plan = _plan(surveyed, budget, room / (self._ranges_per_pass * held + scratch))
 
     def map(
         self, function: Callable[[Rows, KeyRange], Result], ranges: Sequence[KeyRange]
@@ -86,10 +81,7 @@ class Shards:
         """Call `function` on the rows of each range in turn."""
         step = self._ranges_per_pass
         batches = [ranges[start : start + step] for start in range(0, len(ranges), step)]
-        logger.debug(
-            "Within %s, %d key ranges take %d passes.",
-            *(format_bytes(self._budget), len(ranges), len(batches)),
-        )
+        _log_passes(self._budget, len(ranges), len(batches))
         # Every pass fills the same buffers, since fresh memory costs a page fault for each page.
         sizes = ([keys.n_rows for keys in ranges[i::step]] for i in range(min(step, len(ranges))))
         buffers = [RowBuffer(self._sample.backend, max(each)) for each in sizes]
@@ -113,7 +105,7 @@ class Shards:
 
 
 def metric_by_ranges(sample: Sample, metric: Metric, budget: int) -> float:
-    shards = Shards(sample, metric_work(metric, sample.weights is not None), budget)
+    shards = Shards(survey(sample, budget), metric_work(metric, sample.weights is not None), budget)
     totals = combine.plan_totals(shards.plan)
     corrections = shards.map(
         lambda rows, keys: combine.count_range(sample.backend, rows, keys, metric, totals),
@@ -126,12 +118,54 @@ def counts_by_ranges(
     sample: Sample, count_pairs: Callable[[Rows], Counts], work: Work, budget: int
 ) -> Counts:
     """The pairs of an unweighted sample, with those inside a range counted by `count_pairs`."""
-    shards = Shards(sample, work, budget)
+    surveyed = survey(sample, budget)
+    if work == "rank" and (counts := _counts_by_pieces(surveyed, budget)):
+        return counts
+    shards = Shards(surveyed, work, budget)
     corrections = shards.map(
         lambda rows, keys: combine.pair_correction(count_pairs(rows), keys),
         combine.open_ranges(shards.plan, "auc"),
     )
     return combine.combine_counts(shards.plan, corrections)._replace(tally=shards.tally)
+
+
+def _counts_by_pieces(surveyed: Survey, budget: int) -> Counts | None:
+    """Where the backend counts rows as they come, none are gathered, so a pass takes far more."""
+    sample, first, tally = surveyed
+    backend, dtype = sample.backend, key_dtype(sample)
+    count = backend.piece_counter(dtype)
+    # A piece is selected from a chunk, by way of a copy, while the piece before it still exists.
+    step, room = _divide(sample, budget, 2 * load_bytes(sample) + 3 * selected_bytes(dtype, False))
+    max_rows = room / work_bytes(backend, "rank", dtype, weighted=False)
+    if count is None or first.rows.sum(axis=1).max() > max_rows:  # Ranges must be whole bins.
+        return None
+    plan, shift, corrections = _plan(surveyed, budget, max_rows), all_keys(dtype).shift, []
+    ranges = combine.open_ranges(plan, "auc")
+    _log_passes(budget, len(ranges), len(ranges))
+    with Progress("counting", len(ranges) * sample.size) as progress:
+        for keys in ranges:
+            sizes = first.rows[keys.low >> shift : (keys.high >> shift) + 1]
+            parts = chunks(sample, step, progress)
+            pieces = (backend.select(rows, keys.low, keys.high) for rows in parts)
+            counts = count(pieces, Bins(keys.low, shift, len(sizes)), sizes)
+            if counts is None:
+                raise changed_rows_error()
+            corrections.append(combine.pair_correction(counts, keys))
+    return combine.combine_counts(plan, corrections)._replace(tally=tally)
+
+
+def _plan(surveyed: Survey, budget: int, max_rows: float) -> Plan:
+    sample = surveyed.sample
+
+    def refine(windows: Sequence[Bins]) -> Histogram:
+        return _summed(sample, budget, lambda rows: count_windows(sample.backend, rows, windows))
+
+    return plan_ranges(surveyed.histogram, refine, key_dtype(sample), max(int(max_rows), MIN_ROWS))
+
+
+def _log_passes(budget: int, n_ranges: int, n_passes: int) -> None:
+    message = "Within %s, %d key ranges take %d passes."
+    logger.debug(message, format_bytes(budget), n_ranges, n_passes)
 
 
 def _summed(sample: Sample, budget: int, count: Callable[[Rows], Histogram]) -> Histogram:
@@ -144,9 +178,11 @@ def _summed(sample: Sample, budget: int, count: Callable[[Rows], Histogram]) -> 
     return total.to_host(sample.backend)
 
 
-def _chunk_rows(sample: Sample, budget: int) -> int:
+def _divide(sample: Sample, budget: int, row_bytes: float) -> tuple[int, float]:
+    """The rows of a chunk, each of which takes `row_bytes`; and the bytes left for the ranges."""
     most = _GPU_CHUNK_ROWS if sample.backend.on_gpu else _CPU_CHUNK_ROWS
-    return min(int(budget * _CHUNK_SHARE / _chunk_bytes(sample)), most)
+    n_rows = min(int(budget * _CHUNK_SHARE / row_bytes), most)
+    return max(n_rows, MIN_ROWS), budget - n_rows * row_bytes
 
 
 def _chunk_bytes(sample: Sample) -> float:

@@ -24,7 +24,7 @@ from gpuauc._sharding.budget import (
 )
 from gpuauc._sharding.chunks import chunks
 from gpuauc._sharding.histograms import BIN_BITS
-from gpuauc._sharding.passes import Shards, chunk_rows
+from gpuauc._sharding.passes import Shards, chunk_rows, survey
 from gpuauc._sharding.plan import KeyRange, Plan
 from gpuauc._sharding.route import is_small, with_retries
 from gpuauc._sharding.rows import join
@@ -76,7 +76,7 @@ def _check_size(sample: Sample, n_points: int, point_bytes: int, limit: int) -> 
 def _by_ranges(sample: Sample, point_bytes: int, budget: int) -> Table:
     backend, dtype = sample.backend, key_dtype(sample)
     limit = memory_limit(backend)
-    shards = Shards(sample, "table", budget)
+    shards = Shards(survey(sample, budget), "table", budget)
     plan = shards.plan
     is_wide = plan.low < plan.high
     n_points = int(np.count_nonzero(~is_wide))

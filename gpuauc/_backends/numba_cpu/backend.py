@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from gpuauc._backends.contract import PieceCounter
 from gpuauc._backends.host import HostBackend, add_tally
 from gpuauc._backends.numba_cpu import pairs, pairwise, passes, table
 from gpuauc._backends.numba_cpu.compiling import kernel
@@ -38,6 +39,10 @@ class NumbaBackend(HostBackend):
 
     def rank_count(self, rows: Rows) -> Counts:
         return pairs.rank_count(rows)
+
+    def piece_counter(self, dtype: DType) -> PieceCounter | None:
+        # A bucket keeps 2 bytes of a 32-bit key, and the whole of a longer one.
+        return pairs.count_pieces if dtype.width == 32 else None
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
         return pairs.segment_count(rows)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gpuauc._backends.numba_cpu.cells import count_into_cells, key_range
@@ -16,9 +18,9 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     shift_right,
 )
 from gpuauc._backends.numba_cpu.lookup import TABLE_KEYS, look_up
-from gpuauc._backends.numba_cpu.partition import Buckets, partition
+from gpuauc._backends.numba_cpu.partition import Buckets, partition, partition_pieces
 from gpuauc._backends.numba_cpu.threads import over_ranges, threads_for
-from gpuauc._backends.records import MAX_SEGMENT_ROWS, Counts, Rows, SegmentCounts
+from gpuauc._backends.records import MAX_SEGMENT_ROWS, Bins, Counts, Rows, SegmentCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, HostArray
 
@@ -29,16 +31,25 @@ _STACK = 9 * _FAN_OUT
 
 
 def rank_count(rows: Rows) -> Counts:
+    return _count_all(partition(rows))
+
+
+def count_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Counts | None:
+    buckets = partition_pieces(pieces, bins, sizes)
+    return None if buckets is None else _count_all(buckets)
+
+
+def _count_all(buckets: Buckets) -> Counts:
     """A bucket that would keep one thread busy for long is partitioned in its turn, by them all."""
-    largest = rows.size // (2 * threads_for(rows.size))
-    largest = min(max(largest, _SHARED_ROWS[0]), _SHARED_ROWS[1])
-    total, pending = _count_but_largest(rows, largest)
+    n_rows = int(buckets.edges[-1])
+    largest = min(max(n_rows // (2 * threads_for(n_rows)), _SHARED_ROWS[0]), _SHARED_ROWS[1])
+    total, pending = _count_but_largest(buckets, largest)
     while pending:
         keys, n_neg = pending.pop()
         classes = np.zeros(keys.size, np.uint8)
         classes[n_neg:] = 1
         bucket = Rows.classified(classes, Column(keys, DTYPES[keys.dtype.name]))
-        counts, left = _count_but_largest(bucket, largest, reuse=keys)
+        counts, left = _count_but_largest(partition(bucket), largest, reuse=keys)
         total = Counts(total.wins + counts.wins, total.ties + counts.ties, total.tally)
         pending += left
     return total
@@ -51,13 +62,12 @@ def segment_count(rows: Rows) -> SegmentCounts:
 
 
 def _count_but_largest(
-    rows: Rows, largest: int, reuse: HostArray | None = None
+    buckets: Buckets, largest: int, reuse: HostArray | None = None
 ) -> tuple[Counts, list[tuple[HostArray, int]]]:
     """All pairs but those within larger buckets; and each such bucket's keys, and its negatives.
 
     Those keys are put in `reuse`, if it is given, so that memory does not grow with each round.
     """
-    buckets = partition(rows)
     keys, edges, n_rows = buckets.keys, buckets.edges, int(buckets.edges[-1])
     within = _within_buckets(buckets, largest)
     if n_rows <= MAX_SEGMENT_ROWS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ from gpuauc._backends.numba_cpu.intrinsics import (
 from gpuauc._backends.numba_cpu.passes import count_cells
 from gpuauc._backends.numba_cpu.reader import BLOCK, read_block
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
-from gpuauc._backends.numba_cpu.threads import over_rows, threads_for
-from gpuauc._backends.records import Rows, Tally
+from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
+from gpuauc._backends.records import Bins, Rows, Tally
 from gpuauc._inputs.dtypes import HostArray
 
 Carry = Literal["weights", "index"]
@@ -61,34 +62,68 @@ def partition(rows: Rows, carry: Carry | None = None, grid: Grid | None = None) 
     """Bucket the rows, each with its weight or index if asked, on a grid given or chosen."""
     dtype, fitted = rows.scores.dtype, grid is not None
     grid = grid or _choose_grid(rows, carry, 0, dtype.max_key, _MAX_BITS)
-    tables, tally, low, high = _count(rows, grid)
+    tables, tally, low, high = _count(rows, grid, _place_type(rows.size))
     if not fitted and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
         grid = _choose_grid(rows, carry, low, high, _DENSE_BITS)
-        tables, *_ = _count(rows, grid)
+        tables, *_ = _count(rows, grid, tables.dtype)
 
     first_bin, last_bin = ((key - grid.low) >> grid.shift for key in (min(low, high), high))
-    most = min(rows.size, rows.n_segments * (last_bin - first_bin + 1))
-    bins, edges = np.empty(most, np.int64), np.empty(2 * most + 1, np.int64)
-    segments = np.empty(rows.n_segments + 1, np.int64)
-    _lay_out(tables, grid.n_bins, first_bin, last_bin, bins, edges, segments)
-    n_buckets = int(segments[-1])
-    buckets = Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, tally, None)
+    used = range(first_bin, last_bin + 1)
+    buckets = _empty_buckets(tables, grid, rows.n_segments, used, rows.size, tally)
     if not (grid.shift or carry):
         return buckets
 
-    n_rows, source = int(edges[2 * n_buckets]), describe(rows, grid)
+    n_rows = int(buckets.edges[-1])
     keys = np.empty(n_rows + WINDOW, np.uint16 if grid.shift <= 16 else key_type(dtype))
     carried = np.empty(n_rows if carry else 0, np.int64)
-    counters, mask = new_counters(len(tables)), np.uint64((1 << grid.shift) - 1)
-
-    def work(part: int, start: int, stop: int) -> None:
-        moved = (tables[part], mask, keys, carried)
-        _scatter(source, key_type(dtype), start, stop, counters[part], *moved)
-
-    over_rows(work, rows.size, len(tables))
+    _move_rows(rows, grid, tables, keys, carried)
     if rows.weights is not None:
         carried = carried.view(rows.weights.dtype.storage)
     return buckets._replace(keys=keys, carried=carried if carry else None)
+
+
+def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Buckets | None:
+    """Bucket rows as they come, for a `PieceCounter`. A bin has at most 2**16 keys."""
+    grid = Grid(bins.low, bins.low + (bins.n_bins << bins.shift) - 1, bins.shift)
+    n_neg, n_pos = sizes.sum(axis=0).tolist()
+    n_rows, places = n_neg + n_pos, sizes.reshape(1, -1).astype(_place_type(n_neg + n_pos))
+    buckets = _empty_buckets(places, grid, 1, range(bins.n_bins), n_rows, Tally(n_pos, n_neg))
+    ends, keys = places[0] + sizes.reshape(-1), np.empty(n_rows + WINDOW, np.uint16)
+    for rows in pieces:
+        tables, *_ = _count(rows, grid, places.dtype)
+        if not _reserve(tables, places[0], ends):
+            return None
+        _move_rows(rows, grid, tables, keys, np.empty(0, np.int64))
+    return buckets._replace(keys=keys) if np.array_equal(places[0], ends) else None
+
+
+def _empty_buckets(
+    tables: HostArray, grid: Grid, n_segments: int, used: range, n_rows: int, tally: Tally
+) -> Buckets:
+    """Buckets for what `_count` found, all of it in the `used` bins. Its counts become places."""
+    most = min(n_rows, n_segments * len(used))
+    bins, edges = np.empty(most, np.int64), np.empty(2 * most + 1, np.int64)
+    segments = np.empty(n_segments + 1, np.int64)
+    _lay_out(tables, grid.n_bins, used.start, used.stop - 1, bins, edges, segments)
+    n_buckets = int(segments[-1])
+    return Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, tally, None)
+
+
+def _move_rows(
+    rows: Rows, grid: Grid, places: HostArray, keys: HostArray, carried: HostArray
+) -> None:
+    """`places` has a table for each part of the rows, as `_count` divided them."""
+    source, dtype = describe(rows, grid), key_type(rows.scores.dtype)
+    counters, mask = new_counters(len(places)), np.uint64((1 << grid.shift) - 1)
+
+    def work(part: int, start: int, stop: int) -> None:
+        _scatter(source, dtype, start, stop, counters[part], places[part], mask, keys, carried)
+
+    over_rows(work, rows.size, len(places))
+
+
+def _place_type(n_rows: int) -> np.dtype[Any]:
+    return np.dtype(np.uint32 if n_rows < _NARROW_ROWS else np.int64)
 
 
 def _choose_grid(rows: Rows, carry: Carry | None, low: int, high: int, most_bits: int) -> Grid:
@@ -102,12 +137,12 @@ def _choose_grid(rows: Rows, carry: Carry | None, low: int, high: int, most_bits
     return Grid(low, high, key_bits - bits)
 
 
-def _count(rows: Rows, grid: Grid) -> tuple[HostArray, Tally, int, int]:
+def _count(rows: Rows, grid: Grid, dtype: np.dtype[Any]) -> tuple[HostArray, Tally, int, int]:
     """Each thread's count of its own part of the rows, by cell; then as `read_counters`."""
     source, keys = describe(rows, grid), key_type(rows.scores.dtype)
     n_cells = 2 * rows.n_segments * grid.n_bins
     counters = new_counters(threads_for(rows.size, n_cells))
-    tables = np.zeros((len(counters), n_cells), np.uint32 if rows.size < _NARROW_ROWS else np.int64)
+    tables = zeros_apart(len(counters), n_cells, dtype)
 
     def work(part: int, start: int, stop: int) -> None:
         count_cells(source, keys, start, stop, counters[part], tables[part])
@@ -127,23 +162,36 @@ def _lay_out(
     segments: HostArray,
 ) -> None:
     """Fill in those three of `Buckets`, and turn each count into the place of its first row."""
-    n_parts, n_cells = tables.shape
+    n_parts, stride = tables.shape
     n_buckets = n_rows = edges[0] = segments[0] = 0
     for segment in range(segments.size - 1):
         for bin_ in range(last_bin, first_bin - 1, -1):
             counts, occupied = at(tables, 2 * (segment * n_bins + bin_)), 0
             for part in range(n_parts):
-                occupied |= counts[part * n_cells] | counts[part * n_cells + 1]
+                occupied |= counts[part * stride] | counts[part * stride + 1]
             if not occupied:
                 continue
             for side in range(2):
                 for part in range(n_parts):
-                    count, counts[part * n_cells + side] = counts[part * n_cells + side], n_rows
+                    count, counts[part * stride + side] = counts[part * stride + side], n_rows
                     n_rows += count
                 edges[2 * n_buckets + side + 1] = n_rows
             bins[n_buckets] = bin_
             n_buckets += 1
         segments[segment + 1] = n_buckets
+
+
+@kernel
+def _reserve(tables: HostArray, places: HostArray, ends: HostArray) -> bool:
+    """Turn each count into a place, from its cell's next. Whether the cells had room for all."""
+    for part in range(tables.shape[0]):
+        counts = at(tables, part * tables.shape[1])
+        for cell in range(places.size):
+            count, counts[cell] = counts[cell], places[cell]
+            if count > ends[cell] - places[cell]:
+                return False
+            places[cell] += count
+    return True
 
 
 @kernel

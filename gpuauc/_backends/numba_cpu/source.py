@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuauc._backends.numba_cpu.reader import HIGH_KEY, LOW_KEY, compile_reader
+from gpuauc._backends.numba_cpu.threads import zeros_apart
 from gpuauc._backends.records import N_COUNTERS, Rows, Tally
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
@@ -97,7 +98,7 @@ def key_type(dtype: DType) -> np.dtype[Any]:
 
 
 def new_counters(n_parts: int) -> HostArray:
-    return np.zeros((n_parts, HIGH_KEY + 1), np.uint64)
+    return zeros_apart(n_parts, HIGH_KEY + 1, np.dtype(np.uint64))[:, : HIGH_KEY + 1]
 
 
 def read_counters(counters: HostArray) -> tuple[Tally, int, int]:

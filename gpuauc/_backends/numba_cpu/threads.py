@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ ROWS_PER_THREAD = 2**16
 ROWS_PER_STEP = 2**22
 # Buckets differ in cost, so each thread gets several tasks, and takes them as it becomes free.
 _TASKS_PER_THREAD = 16
+# A core fetches ahead to the end of a page, and so takes lines from a core that writes there.
+_GAP_BYTES = 4096
 
 _pool: ThreadPoolExecutor
 
@@ -43,6 +45,11 @@ def threads_for(n_rows: int, n_cells: int = 0) -> int:
     """The threads that these rows repay, if each thread needs a table of `n_cells` to itself."""
     most = n_rows // max(ROWS_PER_THREAD, n_cells)
     return min(most, thread_count()) if most > 1 else 1
+
+
+def zeros_apart(n_parts: int, n_items: int, dtype: np.dtype[Any]) -> HostArray:
+    """A row for each part to write to: `n_items`, then a gap that keeps it from the next row."""
+    return np.zeros((n_parts, n_items + (n_parts > 1) * _GAP_BYTES // dtype.itemsize), dtype)
 
 
 def over_rows(work: Callable[[int, int, int], object], n_rows: int, n_parts: int) -> None:
