@@ -92,6 +92,12 @@ def test_threads_and_steps_change_nothing(target, rng, n_threads, monkeypatch):
         check_table(target, segmented(rng, case, 7, "columns"))
 
 
+def test_more_buckets_than_a_cache_holds_with_rows_to_skip(target, rng):
+    scores = rng.integers(0, 2**32, ROWS, np.uint32).view(np.float32)
+    case = spoiled(rng, Case(rng.integers(0, 2, ROWS), scores, "float32"))
+    check_counts(target, case, oracle=midrank_counts)
+
+
 def test_a_long_tie_of_weights_is_summed_without_drift():
     n_rows = 3_000_000
     table = gpuauc.tie_table(

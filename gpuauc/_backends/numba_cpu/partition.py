@@ -36,6 +36,9 @@ _FEW_BINS = 64
 _MANY_SEGMENTS = 64
 # A cell's next line is fetched this many items early, which halves the time to move the rows.
 _AHEAD = 4
+# The lines that more buckets write to leave the cache. A block's places are then found first, so
+# that its misses overlap.
+_CACHED_BUCKETS = 2**15
 # Below this many rows a count fits in 32 bits, and twice as many counts stay in cache.
 _NARROW_ROWS = 2**32
 
@@ -76,7 +79,7 @@ def partition(rows: Rows, carry: Carry | None = None, grid: Grid | None = None) 
     n_rows = int(buckets.edges[-1])
     keys = np.empty(n_rows + WINDOW, np.uint16 if grid.shift <= 16 else key_type(dtype))
     carried = np.empty(n_rows if carry else 0, np.int64)
-    _move_rows(rows, grid, tables, keys, carried)
+    _move_rows(rows, buckets, tables, keys, carried)
     if rows.weights is not None:
         carried = carried.view(rows.weights.dtype.storage)
     return buckets._replace(keys=keys, carried=carried if carry else None)
@@ -93,7 +96,7 @@ def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Bu
         tables, *_ = _count(rows, grid, places.dtype)
         if not _reserve(tables, places[0], ends):
             return None
-        _move_rows(rows, grid, tables, keys, np.empty(0, np.int64))
+        _move_rows(rows, buckets, tables, keys, np.empty(0, np.int64))
     return buckets._replace(keys=keys) if np.array_equal(places[0], ends) else None
 
 
@@ -110,14 +113,16 @@ def _empty_buckets(
 
 
 def _move_rows(
-    rows: Rows, grid: Grid, places: HostArray, keys: HostArray, carried: HostArray
+    rows: Rows, buckets: Buckets, places: HostArray, keys: HostArray, carried: HostArray
 ) -> None:
     """`places` has a table for each part of the rows, as `_count` divided them."""
+    grid, in_cache = buckets.grid, buckets.bins.size <= _CACHED_BUCKETS
     source, dtype = describe(rows, grid), key_type(rows.scores.dtype)
     counters, mask = new_counters(len(places)), np.uint64((1 << grid.shift) - 1)
 
     def work(part: int, start: int, stop: int) -> None:
-        _scatter(source, dtype, start, stop, counters[part], places[part], mask, keys, carried)
+        moved = (places[part], mask, keys, carried, in_cache)
+        _scatter(source, dtype, start, stop, counters[part], *moved)
 
     over_rows(work, rows.size, len(places))
 
@@ -205,10 +210,11 @@ def _scatter(
     mask: np.uint64,
     out: HostArray,
     carried: HostArray,
+    in_cache: bool,
 ) -> None:
     """Move each row to its cell's next place. It carries its weight, or else its index."""
     keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
-    n_cells = np.uint32(places.size)
+    n_cells, targets = np.uint32(places.size), on_stack(np.int64, BLOCK)
     weights = pointer_to(source.weights.address, np.int64)
     has_weights = source.weights.address != 0
     for first in range(start, stop, BLOCK):
@@ -220,10 +226,19 @@ def _scatter(
                     place = _move(keys[i] & mask, at(places, cells[i]), at(out, 0))
                     at(carried, place)[0] = weights[first + i] if has_weights else first + i
                     prefetch(at(carried, place + _AHEAD))
-        else:
+        elif in_cache:
             for i in range(n):
                 if cells[i] < n_cells:
                     _move(keys[i] & mask, at(places, cells[i]), at(out, 0))
+        else:
+            for i in range(n):
+                if cells[i] < n_cells:
+                    targets[i] = places[cells[i]]
+                    places[cells[i]] += 1
+                    prefetch(at(out, targets[i]))
+            for i in range(n):
+                if cells[i] < n_cells:
+                    at(out, targets[i])[0] = keys[i] & mask
 
 
 @helper
