@@ -62,6 +62,7 @@ import numpy as np
 import gpuauc
 
 labels, scores = (np.load(f"{sys.argv[1]}/{name}.npy", mmap_mode="r") for name in "ys")
+gpuauc.available_backends()  # A large call imports CuPy, which alone can outweigh the cap.
 gpuauc.set_config(threads=2)
 with gpuauc.config_context(memory_limit=2**21):  # Compile, and start the threads.
     gpuauc.roc_auc_score(labels[:2**21], scores[:2**21])
