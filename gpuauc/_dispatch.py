@@ -14,7 +14,7 @@ from gpuauc._inputs.transfer import warn_of_host_copy
 
 logger = logging.getLogger("gpuauc")
 
-# From here on, the compiled kernels are about twice as fast as NumPy.
+# From here on, the compiled kernels are clearly faster than NumPy.
 COMPILED_ROWS = 10_000
 # Below this, the CPU is done in less time than it takes to open a CUDA context.
 GPU_ROWS = 2**25
