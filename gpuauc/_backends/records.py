@@ -151,3 +151,8 @@ class Bins(NamedTuple):
     low: int
     shift: int
     n_bins: int
+
+    @property
+    def high(self) -> int:
+        """The last key of the last bin."""
+        return self.low + (self.n_bins << self.shift) - 1

@@ -48,10 +48,6 @@ def all_keys(dtype: DType) -> Bins:
     return Bins(0, dtype.width - bits, 1 << bits)
 
 
-def last_key(bins: Bins) -> int:
-    return bins.low + (bins.n_bins << bins.shift) - 1
-
-
 def new_counters(backend: Backend) -> Array:
     return backend.xp.zeros(N_COUNTERS, dtype=backend.xp.int64, device=backend.device)
 
@@ -65,7 +61,7 @@ def count_windows(backend: Backend, rows: Rows, windows: Sequence[Bins]) -> Hist
     """The histograms that the planner asks for, end to end."""
     parts = iter([rows] * len(windows))
     if len(windows) > FAN_OUT:
-        parts = partition(backend, rows, [(bins.low, last_key(bins)) for bins in windows])
+        parts = partition(backend, rows, [(bins.low, bins.high) for bins in windows])
     unread = new_counters(backend)
     counted = [
         _count(backend, part, bins, unread) for part, bins in zip(parts, windows, strict=True)

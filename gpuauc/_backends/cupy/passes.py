@@ -76,7 +76,7 @@ def histogram(gpu: Gpu, rows: Rows, bins: Bins, out: Array, counters: Array) -> 
     page_bytes = 2 * cell_bytes << page_shift
     room = hardware.shared_bytes - tuning.HISTOGRAM_STATIC_BYTES
     n_slots = min(room // page_bytes, (last_bin >> page_shift) + 1)
-    span = min((bins.n_bins << bins.shift) - 1, dtype.max_key - bins.low)
+    span = min(bins.high, dtype.max_key) - bins.low
     n_tiles = -(-rows.size // (tuning.HISTOGRAM_THREADS * tuning.ROW_ITEMS))
     gpu.launch(
         f"histogram<{bits_type(dtype)}, {cell}, {total}>",

@@ -87,7 +87,7 @@ def partition(rows: Rows, carry: Carry | None = None, grid: Grid | None = None) 
 
 def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Buckets | None:
     """Bucket rows as they come, for a `PieceCounter`. A bin has at most 2**16 keys."""
-    grid = Grid(bins.low, bins.low + (bins.n_bins << bins.shift) - 1, bins.shift)
+    grid = Grid(bins.low, bins.high, bins.shift)
     n_neg, n_pos = sizes.sum(axis=0).tolist()
     n_rows, places = n_neg + n_pos, sizes.reshape(1, -1).astype(_place_type(n_neg + n_pos))
     buckets = _empty_buckets(places, grid, 1, range(bins.n_bins), n_rows, Tally(n_pos, n_neg))

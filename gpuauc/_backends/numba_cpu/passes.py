@@ -70,7 +70,7 @@ def histogram(rows: Rows, bins: Bins, out: HostArray) -> Tally:
     if out.size > NO_CELL:
         raise ValueError(f"A histogram may have {NO_CELL // 2:,} bins, not {out.size // 2:,}.")
     dtype = rows.scores.dtype
-    high = min(bins.low + (bins.n_bins << bins.shift) - 1, dtype.max_key)
+    high = min(bins.high, dtype.max_key)
     source = describe(rows, Grid(bins.low, high, bins.shift), bins.n_bins)
     counters = new_counters(threads_for(rows.size, out.size))
     tables = [out.reshape(-1), *np.zeros((len(counters) - 1, out.size), out.dtype)]

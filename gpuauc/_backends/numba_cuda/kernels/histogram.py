@@ -43,7 +43,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, dtype: DType, bins: Bins, n_segments: int) -> Cells:
-        keys = KeyRange.of(dtype, bins.low, bins.low + (bins.n_bins << bins.shift) - 1)
+        keys = KeyRange.of(dtype, bins.low, bins.high)
         return cls(*keys, int(bins.shift), int(bins.n_bins), n_segments)
 
 
