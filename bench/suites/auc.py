@@ -75,7 +75,7 @@ def _race(
 
 def _stretch(bench: Bench, race: Race) -> None:
     assert race.read_seconds
-    work = f"{race.work}, stretch aim"
+    work = f"{race.work}, tuning target"
     bench.figure(work, f"times faster than {SKLEARN}", race.ratio(SKLEARN), at_least=TUNED)
     reads = race.ours.seconds / race.read_seconds
     bench.figure(work, "times the time to read the inputs", reads, at_most=MOST_READS)
