@@ -7,9 +7,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeAlias
 
-from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
+from gpuauc._backends.records import (
+    Bins,
+    Counts,
+    Placements,
+    PrecisionSum,
+    Rows,
+    SegmentCounts,
+    Table,
+    WeightedCounts,
+)
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType, HostArray
+
+Fused: TypeAlias = Literal["precision_sum", "weighted_count"]
+"""The optional primitives that reach a tie table's answer without building the table."""
 
 PieceCounter: TypeAlias = Callable[[Iterable[Rows], Bins, HostArray], Counts | None]
 """`Backend.rank_count` of the results of `Backend.select`, which it takes one at a time.
@@ -149,6 +161,20 @@ class Backend(ABC):
         `out` is C-contiguous, and float64 if the weights are, otherwise int64. Rows outside the
         bins reach only the tally, which goes to `counters` as in `classify`.
         """
+
+    # Fused primitives. Each is called only where `fused_bytes_per_row` offers it.
+
+    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
+        """The most that it allocates for a row, or None if it is not offered for these scores."""
+        return None
+
+    def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
+        """No weights or segments. The rows may be one key range, below this many of each class."""
+        raise NotImplementedError
+
+    def weighted_count(self, rows: Rows) -> WeightedCounts:
+        """`rank_count` with float64 weights. No segments."""
+        raise NotImplementedError
 
     # What the array API lacks. Neither waits for the device. Values are int64 or float64.
 

@@ -15,6 +15,9 @@ MAX_SEGMENTS = 2**31 - 1
 MAX_SEGMENT_ROWS = 2**32
 """A segment of this many rows has at most 2**62 pairs, so its counts fit in int64."""
 
+PRECISION_BITS = 96
+"""Every bit of a float64 precision is kept, up to 2**44 rows."""
+
 _ALL_BITS = 2**64 - 1
 
 
@@ -105,6 +108,27 @@ class Counts(NamedTuple):
     wins: int
     """The pairs in which the positive has the higher score."""
     ties: int
+    tally: Tally
+
+
+class WeightedCounts(NamedTuple):
+    """The weight of each class, and of the pairs, each of which weighs its rows' product."""
+
+    total_pos: float
+    total_neg: float
+    won: float
+    lost: float
+    """The pairs in which the positive, or the negative, has the higher score. A tie gives half to
+    each. The two may share any scale that keeps them finite, so only their ratio is meaningful."""
+    tally: Tally
+
+
+class PrecisionSum(NamedTuple):
+    """The sum, over the positive rows, of the precision with the row's score as the threshold."""
+
+    total: int
+    """In units of ``2**-PRECISION_BITS``. Each precision is the float64 ``tp / (tp + fp)``, rounded
+    down to that unit, and they are added as integers, so their order changes no bit."""
     tally: Tally
 
 
