@@ -50,7 +50,7 @@ def binary_counts(sample: Sample, method: Method = "auto") -> Counts:
 
         def count(rows: Rows) -> Counts:
             table = backend.tie_table(rows)
-            return count_table_pairs(backend, table)._replace(tally=table.tally)
+            return count_table_pairs(backend, table)._replace(row_counts=table.row_counts)
 
     elif method == "pairwise":
         pairwise.check_pairs(sample)
@@ -65,8 +65,8 @@ def binary_counts(sample: Sample, method: Method = "auto") -> Counts:
 
 def binary_auc(sample: Sample, method: Method = "auto") -> float:
     if sample.weights is None:
-        wins, ties, tally = binary_counts(sample, method)
-        return auc_of_counts(tally.n_pos, tally.n_neg, wins, ties)
+        wins, ties, row_counts = binary_counts(sample, method)
+        return auc_of_counts(row_counts.n_pos, row_counts.n_neg, wins, ties)
     check_weighted_method(method)
     backend = sample.backend
     return within_memory(

@@ -91,5 +91,5 @@ def pair_counts(
     check_method(method)
     sample = Sample.read(y_true, y_score, None, Rule.of(pos_label, nan_policy, decimals), backend)
     with sample.scope():
-        wins, ties, tally = binary_counts(sample, method)
-    return PairCounts(tally.n_pos, tally.n_neg, wins, ties)
+        wins, ties, row_counts = binary_counts(sample, method)
+    return PairCounts(row_counts.n_pos, row_counts.n_neg, wins, ties)

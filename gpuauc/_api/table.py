@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuauc._api.binary import binary_table
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Table, Tally
+from gpuauc._backends.records import RowCounts, Table
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
@@ -363,8 +363,10 @@ def tie_table(
     return sample_table(Sample.read(y_true, y_score, sample_weight, rule, backend), y_score)[0]
 
 
-def sample_table(sample: Sample, y_score: Any) -> tuple[TieTable, Tally]:
-    """The sample's table, whose arrays have the type and device of `y_score`, and its tally."""
+def sample_table(sample: Sample, y_score: Any) -> tuple[TieTable, RowCounts]:
+    """The sample's table, in the array type and on the device of `y_score`, and its counts."""
     with sample.scope():
         table = binary_table(sample)
-    return TieTable._of(sample.backend, table, key_dtype(sample), Origin.of(y_score)), table.tally
+    return TieTable._of(
+        sample.backend, table, key_dtype(sample), Origin.of(y_score)
+    ), table.row_counts

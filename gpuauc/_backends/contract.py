@@ -116,7 +116,7 @@ class Backend(ABC):
     def classify(self, rows: Rows, counters: Array) -> Array:
         """A new uint8 array of the rows' classes. Never waits for the device.
 
-        The tally is added into `counters`, an int64 array laid out as `Tally.from_counters` says.
+        The row counts are added into int64 `counters`, laid out as `RowCounts.from_counters` says.
         """
 
     @abstractmethod
@@ -159,7 +159,7 @@ class Backend(ABC):
         """Add each row, or its weight, to ``out[segment, bin, class]``. Never waits for the device.
 
         `out` is C-contiguous, and float64 if the weights are, otherwise int64. Rows outside the
-        bins reach only the tally, which goes to `counters` as in `classify`.
+        bins reach only the row counts, which go to `counters` as in `classify`.
         """
 
     # Fused primitives. Each is called only where `fused_bytes_per_row` offers it.

@@ -7,7 +7,7 @@ import platform
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Tally
+from gpuauc._backends.records import RowCounts
 from gpuauc._config import thread_count
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, HostArray
@@ -55,7 +55,7 @@ class HostBackend(Backend):
         return available_host_memory()
 
 
-def add_tally(counters: HostArray, tally: Tally) -> None:
-    """Add a tally into host counters, laid out as `Tally.from_counters` says."""
-    total = Tally.from_counters(counters.tolist()).merged(tally)
+def add_row_counts(counters: HostArray, row_counts: RowCounts) -> None:
+    """Add row counts into host counters, laid out as `RowCounts.from_counters` says."""
+    total = RowCounts.from_counters(counters.tolist()).merged(row_counts)
     counters.view(np.uint64)[:] = total.to_counters()

@@ -28,12 +28,12 @@ class Rows(NamedTuple):
 
     1. If its label's key is `ignored`, it is skipped and counted nowhere.
     2. A NaN label, a NaN score and a negative or non-finite weight are each counted in the
-       `Tally`, and any of them skips the row.
-    3. It is positive if its label's key is `positive`, and otherwise negative. The tally counts
-       it as that, and keeps the lowest and highest label key of the negatives.
+       `RowCounts`, and any of them skips the row.
+    3. It is positive if its label's key is `positive`, and otherwise negative. The row counts take
+       it as that, and keep the lowest and highest label key of the negatives.
     4. If its weight is zero, it is skipped after all.
 
-    Backends raise nothing about the data; whoever reads the tally does.
+    Backends raise nothing about the data; whoever reads the row counts does.
     """
 
     labels: Column
@@ -58,7 +58,7 @@ class Rows(NamedTuple):
         return cls(labels, scores, POSITIVE, SKIPPED, weights)
 
 
-class Tally(NamedTuple):
+class RowCounts(NamedTuple):
     """What one pass found in the rows. See `Rows`."""
 
     n_pos: int = 0
@@ -70,9 +70,9 @@ class Tally(NamedTuple):
     high_label: int = 0
     """With no negative row, the two label keys keep these defaults."""
 
-    def merged(self, other: Tally) -> Tally:
-        """The tally of both sets of rows, whose labels have one dtype."""
-        return Tally(
+    def merged(self, other: RowCounts) -> RowCounts:
+        """The row counts of both sets of rows, whose labels have one dtype."""
+        return RowCounts(
             self.n_pos + other.n_pos,
             self.n_neg + other.n_neg,
             self.nan_scores + other.nan_scores,
@@ -83,8 +83,8 @@ class Tally(NamedTuple):
         )
 
     @classmethod
-    def from_counters(cls, counters: Sequence[int]) -> Tally:
-        """Read a host copy of the counters in which a tally is kept on a device.
+    def from_counters(cls, counters: Sequence[int]) -> RowCounts:
+        """Read a host copy of the counters in which row counts are kept on a device.
 
         They are `N_COUNTERS` 64-bit words that start at zero, one for each field in order. The
         counts are added to. The last two are unsigned maxima: of ``~low_label`` (complemented in
@@ -99,7 +99,7 @@ class Tally(NamedTuple):
         return [*self[:5], self.low_label ^ _ALL_BITS, self.high_label]
 
 
-N_COUNTERS = len(Tally._fields)
+N_COUNTERS = len(RowCounts._fields)
 
 
 class Counts(NamedTuple):
@@ -108,7 +108,7 @@ class Counts(NamedTuple):
     wins: int
     """The pairs in which the positive has the higher score."""
     ties: int
-    tally: Tally
+    row_counts: RowCounts
 
 
 class WeightedCounts(NamedTuple):
@@ -120,7 +120,7 @@ class WeightedCounts(NamedTuple):
     lost: float
     """The pairs in which the positive, or the negative, has the higher score. A tie gives half to
     each. The two may share any scale that keeps them finite, so only their ratio is meaningful."""
-    tally: Tally
+    row_counts: RowCounts
 
 
 class PrecisionSum(NamedTuple):
@@ -129,7 +129,7 @@ class PrecisionSum(NamedTuple):
     total: int
     """In units of ``2**-PRECISION_BITS``. Each precision is the float64 ``tp / (tp + fp)``, rounded
     down to that unit, and they are added as integers, so their order changes no bit."""
-    tally: Tally
+    row_counts: RowCounts
 
 
 class SegmentCounts(NamedTuple):
@@ -139,7 +139,7 @@ class SegmentCounts(NamedTuple):
     n_neg: Array
     wins: Array
     ties: Array
-    tally: Tally
+    row_counts: RowCounts
 
 
 class Table(NamedTuple):
@@ -153,7 +153,7 @@ class Table(NamedTuple):
     offsets: Array | None = None
     """None for one segment. Otherwise int64: segment ``s`` has entries
     ``offsets[s]:offsets[s + 1]``, which may be none."""
-    tally: Tally = Tally()
+    row_counts: RowCounts = RowCounts()
 
 
 class Placements(NamedTuple):
@@ -163,7 +163,7 @@ class Placements(NamedTuple):
     """int64: twice the other class's rows with a lower score, plus those tied; 0 if skipped."""
     classes: Array
     """uint8, as `Backend.classify` gives."""
-    tally: Tally
+    row_counts: RowCounts
 
 
 class Bins(NamedTuple):

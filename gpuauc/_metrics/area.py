@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Counts, Table, Tally
+from gpuauc._backends.records import Counts, RowCounts, Table
 from gpuauc._inputs.dtypes import Array
 from gpuauc._metrics.running import Steps, class_totals, is_weighted, running_sums, steps
 from gpuauc._warnings import UndefinedMetricWarning, warn
@@ -40,14 +40,14 @@ def count_table_pairs(backend: Backend, table: Table) -> Counts:
     for block, fp in running_sums(backend, table.neg):
         not_won += exact_dot(xp, table.pos[block], fp, n_pos, n_neg)
         ties += exact_dot(xp, table.pos[block], table.neg[block], n_pos, n_neg)
-    return Counts(n_pos * n_neg - not_won, ties, Tally(n_pos, n_neg))
+    return Counts(n_pos * n_neg - not_won, ties, RowCounts(n_pos, n_neg))
 
 
 def table_auc(backend: Backend, table: Table) -> float:
     xp = backend.xp
     if not is_weighted(backend, table):
-        wins, ties, tally = count_table_pairs(backend, table)
-        return auc_of_counts(tally.n_pos, tally.n_neg, wins, ties)
+        wins, ties, row_counts = count_table_pairs(backend, table)
+        return auc_of_counts(row_counts.n_pos, row_counts.n_neg, wins, ties)
     total_pos, total_neg = class_totals(backend, table)
     if not (total_pos and total_neg):
         return undefined_auc(total_pos > 0)

@@ -12,7 +12,7 @@ import numpy as np
 from gpuauc._api.grouped import grouped_auc
 from gpuauc._api.table import TieTable, sample_table
 from gpuauc._api.uncertainty import auc_interval, compare_auc
-from gpuauc._backends.records import Tally
+from gpuauc._backends.records import RowCounts
 from gpuauc._report import cautions
 from gpuauc._report.study import Study
 
@@ -33,8 +33,8 @@ def summarize(
     counts: Fields = {}
     found: list[str] = []
     for name in study.models:
-        table, tally = sample_table(study.sample(name), None)
-        counts = counts or _counts(study, table, tally)
+        table, row_counts = sample_table(study.sample(name), None)
+        counts = counts or _counts(study, table, row_counts)
         models[name] = dict.fromkeys(_MODEL_FIELDS)
         if not all(cautions.class_sizes(counts)):
             continue
@@ -71,16 +71,16 @@ _MODEL_FIELDS = (
 )
 
 
-def _counts(study: Study, table: TieTable, tally: Tally) -> Fields:
+def _counts(study: Study, table: TieTable, row_counts: RowCounts) -> Fields:
     weighted = study.weights is not None
     with np.errstate(over="ignore"):  # The metrics refuse weights whose sum overflows.
-        pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else tally[:2]
+        pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else row_counts[:2]
     if not pos + neg:
         raise ValueError("Every weight is zero, so no row is left.")
     return {
-        "n_rows": tally.n_pos + tally.n_neg,
-        "n_pos": tally.n_pos,
-        "n_neg": tally.n_neg,
+        "n_rows": row_counts.n_pos + row_counts.n_neg,
+        "n_pos": row_counts.n_pos,
+        "n_neg": row_counts.n_neg,
         "n_omitted": study.n_omitted,
         "weight_pos": pos if weighted else None,
         "weight_neg": neg if weighted else None,

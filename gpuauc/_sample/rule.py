@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuauc._backends.records import Tally
+from gpuauc._backends.records import RowCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType
 
@@ -29,7 +29,7 @@ MAX_DECIMALS = 22  # The highest power of ten that float64 holds exactly.
 
 
 class Findings(NamedTuple):
-    """A `Tally` with labels in place of keys, so that it merges across label dtypes."""
+    """A `RowCounts` with labels in place of keys, so that it merges across label dtypes."""
 
     n_pos: int = 0
     n_neg: int = 0
@@ -40,17 +40,17 @@ class Findings(NamedTuple):
     """The lowest and highest label of the negative rows: two, one or none."""
 
     @classmethod
-    def of(cls, tally: Tally, dtype: DType, categories: Any = None) -> Findings:
+    def of(cls, row_counts: RowCounts, dtype: DType, categories: Any = None) -> Findings:
         """`dtype` and `categories` are those of the label column."""
-        if not tally.n_neg:
-            return cls(*tally[:5])
-        low, high = tally.low_label, tally.high_label
+        if not row_counts.n_neg:
+            return cls(*row_counts[:5])
+        low, high = row_counts.low_label, row_counts.high_label
         found: tuple[Any, ...] = (_value(dtype, low),)
         if high != low:
             found += (_value(dtype, high),)
         if categories is not None:
             found = tuple(categories[list(found)].tolist())
-        return cls(*tally[:5], found)
+        return cls(*row_counts[:5], found)
 
     def merged(self, other: Findings) -> Findings:
         labels = _in_order({*self.negatives, *other.negatives})

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Rows, Tally
+from gpuauc._backends.records import RowCounts, Rows
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
@@ -15,12 +15,12 @@ from gpuauc._sample.missing import complete_rows
 from gpuauc._sample.rule import Findings, Rule, bad_weights_error, label_key, soft_label_error
 
 
-class _Tallied(Protocol):
+class _Counted(Protocol):
     @property
-    def tally(self) -> Tally: ...
+    def row_counts(self) -> RowCounts: ...
 
 
-Result = TypeVar("Result", bound=_Tallied)
+Result = TypeVar("Result", bound=_Counted)
 
 _SCANNED_LABELS = 2**20  # At a time, so that no memory limit is passed for the sake of a check.
 
@@ -119,11 +119,11 @@ class Sample(NamedTuple):
             weights and backend.to_float64(weights),
         )
 
-    def findings(self, tally: Tally) -> Findings:
-        return Findings.of(tally, self.labels.dtype, self.labels.categories)
+    def findings(self, row_counts: RowCounts) -> Findings:
+        return Findings.of(row_counts, self.labels.dtype, self.labels.categories)
 
     def run(self, primitive: Callable[[Rows], Result]) -> Result:
-        """The primitive's result on these rows, unless its tally shows bad input."""
+        """The primitive's result on these rows, unless its row counts show bad input."""
         return self.checked(lambda sample: primitive(sample.rows()))
 
     def checked(self, work: Callable[[Sample], Result]) -> Result:
@@ -132,7 +132,7 @@ class Sample(NamedTuple):
         The work is done again if the labels turn out to have a positive other than 1.
         """
         result = work(self)
-        found = self.findings(result.tally)
+        found = self.findings(result.row_counts)
         if (rule := self.rule.revised(found)) is not None:
             del result
             return self._replace(rule=rule).checked(work)
@@ -146,7 +146,7 @@ class Sample(NamedTuple):
         return result
 
     def soft_label(self) -> float | None:
-        """A label that is no whole number. Among many classes, a tally cannot show one."""
+        """A label that is no whole number. Among many classes, row counts cannot show one."""
         if self.labels.dtype.kind != "f" or not self.size:
             return None
         xp, n_rows = self.backend.xp, self.labels.shape[0]

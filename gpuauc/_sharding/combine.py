@@ -71,17 +71,17 @@ def count_range(
 
 def pair_correction(counts: Counts, keys: KeyRange) -> Correction:
     """From the pairs within an open range, however they were counted."""
-    wins, ties, tally = counts
-    if (tally.n_pos, tally.n_neg) != (keys.pos, keys.neg):
+    wins, ties, row_counts = counts
+    if (row_counts.n_pos, row_counts.n_neg) != (keys.pos, keys.neg):
         raise changed_rows_error()
-    return Correction(wins, ties - tally.n_pos * tally.n_neg)
+    return Correction(wins, ties - row_counts.n_pos * row_counts.n_neg)
 
 
 def combine_counts(plan: Plan, corrections: Sequence[Correction]) -> Counts:
     """The pairs of all rows, whose totals are integers."""
-    wins, ties, tally = count_table_pairs(_HOST, _coarse_table(plan))
+    wins, ties, row_counts = count_table_pairs(_HOST, _coarse_table(plan))
     wins += sum(correction.wins for correction in corrections)
-    return Counts(wins, ties + sum(correction.ties for correction in corrections), tally)
+    return Counts(wins, ties + sum(correction.ties for correction in corrections), row_counts)
 
 
 def combine(plan: Plan, corrections: Sequence[Correction], metric: Metric) -> float:
@@ -92,8 +92,8 @@ def combine(plan: Plan, corrections: Sequence[Correction], metric: Metric) -> fl
         return average_precision_of_sum(total, plan_totals(plan)[0])
     if plan.pos.dtype == np.float64:
         return float(np.clip(math.fsum([table_auc(_HOST, table), *terms]), 0, 1))
-    wins, ties, tally = combine_counts(plan, corrections)
-    return auc_of_counts(tally.n_pos, tally.n_neg, wins, ties)
+    wins, ties, row_counts = combine_counts(plan, corrections)
+    return auc_of_counts(row_counts.n_pos, row_counts.n_neg, wins, ties)
 
 
 def _coarse_table(plan: Plan) -> Table:

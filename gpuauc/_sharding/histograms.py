@@ -53,7 +53,7 @@ def new_counters(backend: Backend) -> Array:
 
 
 def count_keys(backend: Backend, rows: Rows, counters: Array) -> Histogram:
-    """The first histogram, over all keys. The rows' tally is added into `counters`."""
+    """The first histogram, over all keys. The row counts are added into `counters`."""
     return _count(backend, rows, all_keys(rows.scores.dtype), counters)
 
 

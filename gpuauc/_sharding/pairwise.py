@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuauc import _config
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, Counts, Rows, Tally
+from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, Counts, RowCounts, Rows
 from gpuauc._progress import Progress
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding.budget import memory_limit
@@ -22,8 +22,8 @@ def check_pairs(sample: Sample) -> None:
     limit = _config.current().max_pairs or DEFAULT_MAX_PAIRS
     if sample.size**2 // 4 <= limit:
         return
-    tally = survey(sample, memory_limit(sample.backend)).tally
-    if (n_pairs := tally.n_pos * tally.n_neg) > limit:
+    row_counts = survey(sample, memory_limit(sample.backend)).row_counts
+    if (n_pairs := row_counts.n_pos * row_counts.n_neg) > limit:
         raise ValueError(
             f"method='pairwise' would compare {n_pairs:,} pairs, and max_pairs is {limit:,}. "
             "method='rank' gives the same counts at once; or call set_config(max_pairs=...)."
@@ -37,9 +37,9 @@ def count_in_steps(backend: Backend, rows: Rows) -> Counts:
         return backend.pairwise_count(rows)
     xp, counters = backend.xp, new_counters(backend)
     classes = backend.classify(rows, counters)
-    tally = Tally.from_counters(backend.to_host(counters).tolist())
-    is_rare = classes == (POSITIVE if tally.n_pos <= tally.n_neg else NEGATIVE)
-    step = max(step_pairs // max(tally.n_pos, tally.n_neg, 1), _MIN_STEP_ROWS)
+    row_counts = RowCounts.from_counters(backend.to_host(counters).tolist())
+    is_rare = classes == (POSITIVE if row_counts.n_pos <= row_counts.n_neg else NEGATIVE)
+    step = max(step_pairs // max(row_counts.n_pos, row_counts.n_neg, 1), _MIN_STEP_ROWS)
     starts = backend.to_host(xp.nonzero(is_rare)[0][::step]).tolist()
     masked = xp.where(is_rare, xp.asarray(SKIPPED, dtype=xp.uint8, device=backend.device), classes)
     wins = ties = 0
@@ -51,4 +51,4 @@ def count_in_steps(backend: Backend, rows: Rows) -> Counts:
             masked[start:stop] = before
             wins, ties = wins + counts.wins, ties + counts.ties
             progress.advance()
-    return Counts(wins, ties, tally)
+    return Counts(wins, ties, row_counts)

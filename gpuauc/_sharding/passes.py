@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from gpuauc._backends.records import Bins, Counts, Rows, Tally
+from gpuauc._backends.records import Bins, Counts, RowCounts, Rows
 from gpuauc._memory import format_bytes
 from gpuauc._progress import Progress
 from gpuauc._sample.sample import Sample
@@ -42,7 +42,7 @@ class Survey(NamedTuple):
     sample: Sample
     """With the rule by which its labels turned out to be read."""
     histogram: Histogram
-    tally: Tally
+    row_counts: RowCounts
 
 
 def chunk_rows(sample: Sample, budget: int) -> int:
@@ -56,7 +56,9 @@ def survey(sample: Sample, budget: int) -> Survey:
     def read(sample: Sample) -> Survey:
         counters = new_counters(backend)
         histogram = _summed(sample, budget, lambda rows: count_keys(backend, rows, counters))
-        return Survey(sample, histogram, Tally.from_counters(backend.to_host(counters).tolist()))
+        return Survey(
+            sample, histogram, RowCounts.from_counters(backend.to_host(counters).tolist())
+        )
 
     return sample.checked(read)
 
@@ -65,7 +67,7 @@ class Shards:
     """A surveyed sample, cut into key ranges on each of which `work` fits in the budget."""
 
     def __init__(self, surveyed: Survey, work: Work, budget: int) -> None:
-        sample, _, self.tally = surveyed
+        sample, _, self.row_counts = surveyed
         self._sample, self._budget = sample, budget
         backend, dtype, weighted = sample.backend, key_dtype(sample), sample.weights is not None
         held, scratch = selected_bytes(dtype, weighted), work_bytes(backend, work, dtype, weighted)
@@ -126,12 +128,12 @@ def counts_by_ranges(
         lambda rows, keys: combine.pair_correction(count_pairs(rows), keys),
         combine.open_ranges(shards.plan, "auc"),
     )
-    return combine.combine_counts(shards.plan, corrections)._replace(tally=shards.tally)
+    return combine.combine_counts(shards.plan, corrections)._replace(row_counts=shards.row_counts)
 
 
 def _counts_by_pieces(surveyed: Survey, budget: int) -> Counts | None:
     """Where the backend counts rows as they come, none are gathered, so a pass takes far more."""
-    sample, first, tally = surveyed
+    sample, first, row_counts = surveyed
     backend, dtype = sample.backend, key_dtype(sample)
     count = backend.piece_counter(dtype)
     # A piece is selected from a chunk, by way of a copy, while the piece before it still exists.
@@ -151,7 +153,7 @@ def _counts_by_pieces(surveyed: Survey, budget: int) -> Counts | None:
             if counts is None:
                 raise changed_rows_error()
             corrections.append(combine.pair_correction(counts, keys))
-    return combine.combine_counts(plan, corrections)._replace(tally=tally)
+    return combine.combine_counts(plan, corrections)._replace(row_counts=row_counts)
 
 
 def _plan(surveyed: Survey, budget: int, max_rows: float) -> Plan:

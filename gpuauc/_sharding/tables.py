@@ -94,9 +94,9 @@ def _by_ranges(sample: Sample, point_bytes: int, budget: int) -> Table:
     for table, index in zip(shards.map(sort, plan.ranges(is_wide)), between, strict=True):
         pieces += [table, _single_keys(backend, plan.take(index), dtype)]
     if len(pieces) == 1:  # As with all 16-bit scores.
-        return pieces[0]._replace(tally=shards.tally)
+        return pieces[0]._replace(row_counts=shards.row_counts)
     scores, pos, neg = (backend.xp.concat([piece[i] for piece in pieces]) for i in range(3))
-    return Table(scores, pos, neg, None, shards.tally)
+    return Table(scores, pos, neg, None, shards.row_counts)
 
 
 def fewest_distinct(sample: Sample, budget: int) -> int:

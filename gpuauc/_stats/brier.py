@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import N_COUNTERS, POSITIVE, SKIPPED, Rows, Tally
+from gpuauc._backends.records import N_COUNTERS, POSITIVE, SKIPPED, RowCounts, Rows
 from gpuauc._metrics.running import blocks
 
 
@@ -17,14 +17,14 @@ class SquaredErrors(NamedTuple):
     weight: float
     stray: float | None
     """A score that is no probability, if there is one. The sums are then unfinished."""
-    tally: Tally
+    row_counts: RowCounts
 
 
 def squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
     xp = backend.xp
     counters = xp.zeros(N_COUNTERS, dtype=xp.int64, device=backend.device)
     all_classes = backend.classify(rows, counters)
-    tally = Tally.from_counters(backend.to_host(counters).tolist())
+    row_counts = RowCounts.from_counters(backend.to_host(counters).tolist())
     all_weights = None if rows.weights is None else backend.asarray(rows.weights)
     total = weight = 0.0
     for block in blocks(backend, rows.size):
@@ -39,9 +39,9 @@ def squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
                 continue
         for extreme in (float(xp.min(scores)), float(xp.max(scores))):
             if not 0 <= extreme <= 1:
-                return SquaredErrors(math.nan, math.nan, extreme, tally)
+                return SquaredErrors(math.nan, math.nan, extreme, row_counts)
         errors = xp.square(scores - xp.astype(classes == POSITIVE, xp.float64))
         with np.errstate(over="ignore"):
             total += float(xp.sum(errors if weights is None else weights * errors))
             weight += errors.shape[0] if weights is None else float(xp.sum(weights))
-    return SquaredErrors(total, weight, None, tally)
+    return SquaredErrors(total, weight, None, row_counts)

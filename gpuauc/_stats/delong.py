@@ -44,7 +44,7 @@ def placed_estimates(
 
     The models have the same rows, of which none is skipped.
     """
-    n_pos, n_neg = models[0].tally[:2]
+    n_pos, n_neg = models[0].row_counts[:2]
     if not (n_pos and n_neg):
         return [auc_of_counts(n_pos, n_neg, 0, 0)] * len(models), math.nan
     # The positives' placements add up to twice the pairs won, and the negatives' to the rest.
@@ -69,10 +69,14 @@ def _variance(pos_squares: float, neg_squares: float, n_pos: int, n_neg: int) ->
 
 def _positives_total(backend: Backend, model: Placements) -> int:
     xp = backend.xp
-    doubled, classes, tally = model
+    doubled, classes, row_counts = model
     return sum(
         exact_dot(
-            xp, xp.astype(classes[block], xp.int64), doubled[block], tally.n_pos, 2 * tally.n_neg
+            xp,
+            xp.astype(classes[block], xp.int64),
+            doubled[block],
+            row_counts.n_pos,
+            2 * row_counts.n_neg,
         )
         for block in blocks(backend, doubled.shape[0])
     )
@@ -98,7 +102,7 @@ def _independent_variance(
         is_pos = xp.astype(models[0].classes[block], xp.float64)
         pos_squares += float(xp.sum(is_pos * xp.square(doubled - pos_mean)))
         neg_squares += float(xp.sum((1 - is_pos) * xp.square(doubled - neg_mean)))
-    return _variance(pos_squares, neg_squares, *models[0].tally[:2])
+    return _variance(pos_squares, neg_squares, *models[0].row_counts[:2])
 
 
 def _clustered_variance(
@@ -131,5 +135,5 @@ def _clustered_variance(
         + (1 / (n_with_pos - 1) - overall) * float(xp.sum(xp.square(pos)))
         + (1 / (n_with_neg - 1) - overall) * float(xp.sum(xp.square(neg)))
     )
-    n_pos, n_neg = models[0].tally[:2]
+    n_pos, n_neg = models[0].row_counts[:2]
     return corrected / (2 * n_pos * n_neg) ** 2

@@ -91,8 +91,8 @@ class Binning(NamedTuple):
             return (undefined_auc(bool(pos.any())),) * 2
         host, table = choose("numpy", bins.size, False), Table(bins, pos, neg)
         if totals.dtype.kind == "i":
-            wins, ties, tally = count_table_pairs(host, table)
-            pairs = tally.n_pos * tally.n_neg
+            wins, ties, row_counts = count_table_pairs(host, table)
+            pairs = row_counts.n_pos * row_counts.n_neg
             return wins / pairs, (wins + ties) / pairs
         middle, reach = table_auc(host, table), float(tied_share(totals)) / 2 + _ROUNDING
         return max(middle - reach, 0.0), min(middle + reach, 1.0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import POSITIVE, Rows, Tally
+from gpuauc._backends.records import POSITIVE, RowCounts, Rows
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 from gpuauc._sample.rule import Findings
 from gpuauc._sample.sample import Sample
@@ -17,7 +17,7 @@ from gpuauc._streaming.plain import plain_classes
 
 
 class _Account(NamedTuple):
-    """A running tally. The keys in it are labels only beside their dtype and categories."""
+    """Running row counts. Their keys are labels only beside their dtype and categories."""
 
     dtype: DType
     categories: HostArray | None
@@ -26,12 +26,12 @@ class _Account(NamedTuple):
     """All that a rule looks at in the counters, when it last found them sound."""
 
     def findings(self, backend: Backend) -> Findings:
-        tally = Tally.from_counters(backend.to_host(self.counters).tolist())
-        return Findings.of(tally, self.dtype, self.categories)
+        row_counts = RowCounts.from_counters(backend.to_host(self.counters).tolist())
+        return Findings.of(row_counts, self.dtype, self.categories)
 
 
 class Ledger:
-    """Settled findings, and a tally for each kind of label column. Use it within a scope."""
+    """Settled findings, and row counts for each kind of label column. Use it within a scope."""
 
     def __init__(self) -> None:
         self._settled = Findings()

@@ -109,7 +109,7 @@ class BinStore:
         self._bins = bins
         xp, device = backend.xp, backend.device
         self._totals = xp.zeros((1, bins.n_bins, 2), dtype=xp.int64, device=device)
-        self._unread_tally = new_counters(backend)
+        self._unread_row_counts = new_counters(backend)
 
     def add(self, backend: Backend, rows: Rows) -> None:
         xp = backend.xp
@@ -118,7 +118,7 @@ class BinStore:
         elif self._totals.dtype == xp.float64:
             ones = xp.ones(rows.size, dtype=xp.float64, device=backend.device)
             rows = rows._replace(weights=Column(ones, FLOAT64, on_gpu=backend.on_gpu))
-        backend.histogram(rows, self._bins, self._totals, self._unread_tally)
+        backend.histogram(rows, self._bins, self._totals, self._unread_row_counts)
 
     def totals(self, backend: Backend) -> HostArray:
         """The negatives' and the positives' total in each bin, on the host. Perhaps a view."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Bins, Rows, Tally
+from gpuauc._backends.records import Bins, RowCounts, Rows
 from gpuauc._config import config_context
 from gpuauc._dispatch import GPU_ROWS, choose
 from gpuauc._inputs.column import Column
@@ -101,7 +101,7 @@ def survey(job: Job, *block: Any) -> Survey:
         backend, dtype = sample.backend, key_dtype(sample)
         counters = new_counters(backend)
         histogram = count_keys(backend, sample.rows(), counters).to_host(backend)
-        found = sample.findings(Tally.from_counters(backend.to_host(counters).tolist()))
+        found = sample.findings(RowCounts.from_counters(backend.to_host(counters).tolist()))
         weighted = sample.weights is not None
         scratch = work_bytes(backend, metric_work(job.metric, weighted), dtype, weighted)
         row_bytes = selected_bytes(dtype, weighted) + scratch

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.records import Rows, Tally
+from gpuauc._backends.records import RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES
 
@@ -104,11 +104,11 @@ class Case(NamedTuple):
         _, _, valid, is_pos, weights = self._steps()
         return np.where(valid & (weights != 0), is_pos, 2).astype(np.uint8)
 
-    def tally(self):
+    def row_counts(self):
         heeded, faults, valid, is_pos, _ = self._steps()
         negatives = self.labels[valid & ~is_pos]
         ends = [negatives.min(), negatives.max()] if len(negatives) else []
-        return Tally(
+        return RowCounts(
             int((valid & is_pos).sum()),
             len(negatives),
             *(int((fault & heeded).sum()) for fault in faults),

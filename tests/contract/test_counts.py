@@ -13,8 +13,8 @@ WIDTHS = ["bfloat16", "float32", "float64"]
 
 def check_counts(target, case, primitive="rank_count", oracle=brute_force_counts):
     counts = getattr(target.backend, primitive)(case.rows(target))
-    assert counts == (*oracle(*case.kept()[:2])[2:], case.tally())
-    assert {type(number) for number in (counts.wins, counts.ties, *counts.tally)} == {int}
+    assert counts == (*oracle(*case.kept()[:2])[2:], case.row_counts())
+    assert {type(number) for number in (counts.wins, counts.ties, *counts.row_counts)} == {int}
 
 
 @pytest.mark.parametrize("primitive", PRIMITIVES)
@@ -49,7 +49,7 @@ def test_sizes_around_tile_edges(target, rng, size, primitive):
 
 @pytest.mark.parametrize("primitive", PRIMITIVES)
 @pytest.mark.parametrize("score_type", WIDTHS)
-def test_bad_rows_are_skipped_and_tallied(target, rng, size, primitive, score_type):
+def test_bad_rows_are_skipped_and_counted(target, rng, size, primitive, score_type):
     check_counts(target, spoiled(rng, draw_case(rng, size // 3, score_type)), primitive)
 
 
@@ -86,7 +86,7 @@ def test_segment_counts(target, rng, size, score_type, shape, positives, n_segme
     got = np.stack([target.backend.to_host(array) for array in counts[:4]], axis=1)
     assert got.dtype == np.int64
     assert got.tolist() == [list(brute_force_counts(*case.kept(s)[:2])) for s in range(n_segments)]
-    assert counts.tally == case.tally()
+    assert counts.row_counts == case.row_counts()
 
 
 def test_segment_counts_of_no_rows(target, rng):
@@ -111,4 +111,4 @@ def test_placements(target, rng, size, score_type, shape):
         assert doubled.dtype == np.int64
         assert doubled.tolist() == expected
         np.testing.assert_array_equal(target.backend.to_host(placed.classes), classes, strict=True)
-        assert placed.tally == case.tally()
+        assert placed.row_counts == case.row_counts()

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gpuauc._backends.records import N_COUNTERS, Bins, Tally
+from gpuauc._backends.records import N_COUNTERS, Bins, RowCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64
 from gpuauc._inputs.read import read_numbers
@@ -33,13 +33,13 @@ def keys_of(case):
 
 @pytest.mark.parametrize("score_type", WIDTHS)
 def test_classify_adds_to_its_counters(target, rng, size, score_type):
-    counters, tally = put(target, np.zeros(N_COUNTERS, np.int64)), Tally()
+    counters, row_counts = put(target, np.zeros(N_COUNTERS, np.int64)), RowCounts()
     for n_rows in (0, size, 7):
         case = weighted(rng, spoiled(rng, draw_case(rng, n_rows, score_type)), "bad")
         classes = target.backend.classify(case.rows(target), counters)
         np.testing.assert_array_equal(target.backend.to_host(classes), case.classes(), strict=True)
-        tally = tally.merged(case.tally())
-        assert Tally.from_counters(target.backend.to_host(counters)) == tally
+        row_counts = row_counts.merged(case.row_counts())
+        assert RowCounts.from_counters(target.backend.to_host(counters)) == row_counts
 
 
 def test_label_keys_use_all_64_bits(target, rng):
@@ -47,7 +47,15 @@ def test_label_keys_use_all_64_bits(target, rng):
     case = draw_case(rng, 3, "float32")._replace(labels=labels, label_type="int64")
     counters = put(target, np.zeros(N_COUNTERS, np.int64))
     target.backend.classify(case.rows(target), counters)
-    assert Tally.from_counters(target.backend.to_host(counters)) == (1, 2, 0, 0, 0, 0, 2**64 - 1)
+    assert RowCounts.from_counters(target.backend.to_host(counters)) == (
+        1,
+        2,
+        0,
+        0,
+        0,
+        0,
+        2**64 - 1,
+    )
 
 
 @pytest.mark.parametrize("weights", [None, "float64"])
@@ -101,8 +109,8 @@ def test_histogram_adds_in_place(target, rng, size, score_type, shape, bins, wei
     assert expected.any()
     tolerance = 1e-11 if weights == "bad" else 0
     np.testing.assert_allclose(target.backend.to_host(out), expected, rtol=tolerance)
-    assert Tally.from_counters(target.backend.to_host(counters)) == case.tally().merged(
-        case.tally()
+    assert RowCounts.from_counters(target.backend.to_host(counters)) == case.row_counts().merged(
+        case.row_counts()
     )
 
 

@@ -33,7 +33,7 @@ def check_table(target, case):
     else:
         offsets = np.cumsum([0, *(len(part[0]) for part in parts)])
         np.testing.assert_array_equal(target.backend.to_host(table.offsets), offsets, strict=True)
-    assert table.tally == case.tally()
+    assert table.row_counts == case.row_counts()
 
 
 @pytest.mark.parametrize("score_type", DTYPES)

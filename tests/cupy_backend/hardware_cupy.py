@@ -137,9 +137,9 @@ def test_more_than_two_to_the_32_rows(target, dtype):
         for start in range(0, repeats, 1000):
             columns[-1][start : start + 1000] = cupy.asarray(column)
     rows = Rows(*(target.backend.load(read_numbers(column, "x")) for column in columns))
-    wins, ties, tally = target.backend.rank_count(rows)
+    wins, ties, row_counts = target.backend.rank_count(rows)
     n_pos, n_neg, *pairs = midrank_counts(labels, scores)
-    assert (tally.n_pos, tally.n_neg) == (n_pos * repeats, n_neg * repeats)
+    assert (row_counts.n_pos, row_counts.n_neg) == (n_pos * repeats, n_neg * repeats)
     assert [wins, ties] == [count * repeats**2 for count in pairs]
 
 

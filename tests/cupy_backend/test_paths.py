@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuauc._backends.cupy import counts, sorting, tables
-from gpuauc._backends.records import N_COUNTERS, Bins, Tally
+from gpuauc._backends.records import N_COUNTERS, Bins, RowCounts
 from gpuauc._inputs.read import read_numbers
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
 from tests.contract.test_counts import check_counts
@@ -105,9 +105,9 @@ def test_bins_wider_than_the_keys_or_beyond_them(target, rng, score_type, bins, 
     out = target.place(np.zeros((1, bins.n_bins, 2), np.int64))
     counters = target.place(np.zeros(N_COUNTERS, np.int64))
     target.backend.histogram(case.rows(target), bins, out, counters)
-    tally = case.tally()
-    assert out[0, 0].tolist() == [tally.n_neg * counted, tally.n_pos * counted]
-    assert Tally.from_counters(counters.tolist()) == tally
+    row_counts = case.row_counts()
+    assert out[0, 0].tolist() == [row_counts.n_neg * counted, row_counts.n_pos * counted]
+    assert RowCounts.from_counters(counters.tolist()) == row_counts
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_labels_that_a_thread_has_met_before(target, rng, label_type, positive, 
     counters = target.place(np.zeros(N_COUNTERS, np.int64))
     classes = target.backend.classify(case.rows(target), counters)
     np.testing.assert_array_equal(classes.get(), case.classes())
-    assert Tally.from_counters(counters.tolist()) == case.tally()
+    assert RowCounts.from_counters(counters.tolist()) == case.row_counts()
 
 
 def test_float_sums_never_fall_and_repeat_exactly(limited, rng):

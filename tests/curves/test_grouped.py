@@ -8,7 +8,7 @@ from sklearn import metrics
 
 import gpuauc
 from gpuauc import UndefinedMetricWarning, grouped_auc
-from gpuauc._backends.records import SegmentCounts, Tally
+from gpuauc._backends.records import RowCounts, SegmentCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64
 from gpuauc._inputs.read import read_labels
@@ -106,7 +106,7 @@ def test_a_segment_with_more_pairs_than_float64_counts_is_still_rounded_once(tar
     wins, ties = rng.integers(0, n_pos * n_neg // 2, (2, 50))
     backend = target.backend
     fields = [backend.asarray(Column(field, INT64)) for field in (n_pos, n_neg, wins, ties)]
-    found = backend.to_host(counted_aucs(backend, SegmentCounts(*fields, Tally())).values)
+    found = backend.to_host(counted_aucs(backend, SegmentCounts(*fields, RowCounts())).values)
     rows = zip(*(field.tolist() for field in (n_pos, n_neg, wins, ties)), strict=True)
     assert found.tolist() == [float(Fraction(2 * w + t, 2 * p * n)) for p, n, w, t in rows]
 

@@ -11,7 +11,7 @@ from gpuauc._backends.cupy.arguments import bits_type, item_type, rows_struct
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.tables import tie_entries
 from gpuauc._backends.cupy.tuning import ROW_ITEMS, THREADS
-from gpuauc._backends.records import N_COUNTERS, Counts, Placements, Rows, SegmentCounts, Tally
+from gpuauc._backends.records import N_COUNTERS, Counts, Placements, RowCounts, Rows, SegmentCounts
 from gpuauc._inputs.dtypes import Array
 
 _PAIR_WORDS = 6  # ``Pairs`` of kernels/count.cu.
@@ -30,7 +30,7 @@ def rank_count(gpu: Gpu, rows: Rows) -> Counts:
     n_keys = totals.size // 2
     gpu.launch("count_by_histogram", -(-n_keys // _KEYS_A_BLOCK), totals, n_keys, words)
     found = words.get().tolist()
-    return Counts(*_below_and_tied(found), Tally.from_counters(found[_PAIR_WORDS:]))
+    return Counts(*_below_and_tied(found), RowCounts.from_counters(found[_PAIR_WORDS:]))
 
 
 def segment_count(gpu: Gpu, rows: Rows) -> SegmentCounts:
@@ -42,29 +42,29 @@ def segment_count(gpu: Gpu, rows: Rows) -> SegmentCounts:
     )
     gpu.launch("count_wins", gpu.blocks(n_segments), n_segments, totals)
     n_pos, n_neg, wins, ties = totals.reshape(4, n_segments)
-    return SegmentCounts(n_pos, n_neg, wins, ties, entries.tally)
+    return SegmentCounts(n_pos, n_neg, wins, ties, entries.row_counts)
 
 
 def placements(gpu: Gpu, rows: Rows) -> Placements:
-    pos, neg, tally = passes.split(gpu, rows)
+    pos, neg, row_counts = passes.split(gpu, rows)
     pos, neg = sorting.sort(gpu, pos), sorting.sort(gpu, neg)
     classes = passes.classify(gpu, rows, passes.new_counters(gpu))
     doubled = gpu.empty(rows.size, np.int64)
     arguments = (rows_struct(rows), classes, pos, pos.size, neg, neg.size, doubled)
     gpu.launch(f"place_rows<{bits_type(rows.scores.dtype)}>", gpu.blocks(rows.size), *arguments)
-    return Placements(doubled, classes, tally)
+    return Placements(doubled, classes, row_counts)
 
 
 def _count_sides(gpu: Gpu, rows: Rows, count: Callable[[Gpu, Array, Array, Array], None]) -> Counts:
     """Waits for the device twice: for the sizes of the classes, and for the answer."""
-    pos, neg, tally = passes.split(gpu, rows)
+    pos, neg, row_counts = passes.split(gpu, rows)
     if not (pos.size and neg.size):
-        return Counts(0, 0, tally)
+        return Counts(0, 0, row_counts)
     queries, keys = (pos, neg) if pos.size >= neg.size else (neg, pos)
     pairs = gpu.zeros(_PAIR_WORDS, np.int64)
     count(gpu, queries, keys, pairs)
     below, ties = _below_and_tied(pairs.get().tolist())
-    return Counts(below if queries is pos else pos.size * neg.size - below - ties, ties, tally)
+    return Counts(below if queries is pos else pos.size * neg.size - below - ties, ties, row_counts)
 
 
 def _compare(gpu: Gpu, queries: Array, keys: Array, pairs: Array) -> None:

@@ -18,7 +18,7 @@ from gpuauc._backends.cupy.arguments import (
 )
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.scans import Chunks, count_heads
-from gpuauc._backends.records import N_COUNTERS, Bins, Rows, Tally
+from gpuauc._backends.records import N_COUNTERS, Bins, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT32, Array
 
@@ -28,16 +28,16 @@ class Sides(NamedTuple):
 
     pos: Array
     neg: Array
-    tally: Tally
+    row_counts: RowCounts
 
 
 def new_counters(gpu: Gpu) -> Array:
     return gpu.zeros(N_COUNTERS, np.int64)
 
 
-def read_tally(counters: Array) -> Tally:
+def read_row_counts(counters: Array) -> RowCounts:
     """This waits for the device."""
-    return Tally.from_counters(counters.get().tolist())
+    return RowCounts.from_counters(counters.get().tolist())
 
 
 def classify(gpu: Gpu, rows: Rows, counters: Array) -> Array:
@@ -59,8 +59,8 @@ def split(gpu: Gpu, rows: Rows) -> Sides:
     words = gpu.zeros(2 + N_COUNTERS, np.int64)
     kernel = f"split_by_class<{bits_type(rows.scores.dtype)}>"
     gpu.launch(kernel, _row_blocks(gpu, rows), rows_struct(rows), keys, words, words[2:])
-    tally = read_tally(words[2:])
-    return Sides(keys[rows.size - tally.n_pos :], keys[: tally.n_neg], tally)
+    row_counts = read_row_counts(words[2:])
+    return Sides(keys[rows.size - row_counts.n_pos :], keys[: row_counts.n_neg], row_counts)
 
 
 def histogram(gpu: Gpu, rows: Rows, bins: Bins, out: Array, counters: Array) -> None:

@@ -18,7 +18,7 @@ from gpuauc._backends.cupy.arguments import (
 )
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.scans import Chunks, count_heads
-from gpuauc._backends.records import Rows, Table, Tally
+from gpuauc._backends.records import RowCounts, Rows, Table
 from gpuauc._inputs.dtypes import Array
 
 
@@ -29,7 +29,7 @@ class Entries(NamedTuple):
     """The complements of the keys."""
     pos: Array
     neg: Array
-    tally: Tally
+    row_counts: RowCounts
     segments: Array
     offsets: Array
 
@@ -50,7 +50,7 @@ def tie_table(gpu: Gpu, rows: Rows) -> Table:
     kernel = f"decode_keys<{bits_type(dtype)}, {bits_type(dtype.decoded)}>"
     gpu.launch(kernel, gpu.blocks(size), entries.falling, size, struct(*format_words(dtype)), bits)
     scores = bits.view(dtype.decoded.storage)
-    return Table(scores, entries.pos, entries.neg, entries.offsets, entries.tally)
+    return Table(scores, entries.pos, entries.neg, entries.offsets, entries.row_counts)
 
 
 def tie_entries(gpu: Gpu, rows: Rows) -> Entries:
@@ -59,17 +59,19 @@ def tie_entries(gpu: Gpu, rows: Rows) -> Entries:
         counters = passes.new_counters(gpu)
         totals = passes.key_histogram(gpu, rows, counters)
         source = (totals, rows.scores.dtype.width)
-        tally = passes.read_tally(counters)
-        return _list(gpu, rows, tally, totals.size // 2, f"list_bins<{total}>", ("u64", 0), source)
-    ordered, tally = _in_order(gpu, rows)
+        row_counts = passes.read_row_counts(counters)
+        return _list(
+            gpu, rows, row_counts, totals.size // 2, f"list_bins<{total}>", ("u64", 0), source
+        )
+    ordered, row_counts = _in_order(gpu, rows)
     kernel = f"total_runs<{item_type(ordered.falling)}, {total}>"
-    return _list(gpu, rows, tally, ordered.falling.size, kernel, (total, 2), ordered)
+    return _list(gpu, rows, row_counts, ordered.falling.size, kernel, (total, 2), ordered)
 
 
 def _list(
     gpu: Gpu,
     rows: Rows,
-    tally: Tally,
+    row_counts: RowCounts,
     size: int,
     kernel: str,
     sums: tuple[str, int],
@@ -89,29 +91,29 @@ def _list(
         offsets = gpu.empty(rows.n_segments + 1, np.int64)
         arguments = (segments, n_entries, offsets.size, offsets)
         gpu.launch("find_offsets", gpu.blocks(offsets.size), *arguments)
-    return Entries(falling, pos, neg, tally, segments, offsets)
+    return Entries(falling, pos, neg, row_counts, segments, offsets)
 
 
-def _in_order(gpu: Gpu, rows: Rows) -> tuple[_Ordered, Tally]:
+def _in_order(gpu: Gpu, rows: Rows) -> tuple[_Ordered, RowCounts]:
     """An argsort costs about three sorts of bare keys, so it is the last resort."""
     if rows.weights is None and rows.n_segments == 1:
         return _by_merging_classes(gpu, rows)
     dtype, counters = rows.scores.dtype, passes.new_counters(gpu)
     rows = passes.select(gpu, passes.classified(gpu, rows, counters), 0, dtype.max_key, copy=False)
-    tally = passes.read_tally(counters)
+    row_counts = passes.read_row_counts(counters)
     if rows.weights is None and dtype.width < 64:
-        return _by_packing(gpu, rows), tally
-    return _by_argsort(gpu, rows), tally
+        return _by_packing(gpu, rows), row_counts
+    return _by_argsort(gpu, rows), row_counts
 
 
-def _by_merging_classes(gpu: Gpu, rows: Rows) -> tuple[_Ordered, Tally]:
-    pos, neg, tally = passes.split(gpu, rows)
+def _by_merging_classes(gpu: Gpu, rows: Rows) -> tuple[_Ordered, RowCounts]:
+    pos, neg, row_counts = passes.split(gpu, rows)
     pos, neg = sorting.sort(gpu, pos), sorting.sort(gpu, neg)
     size, cuts = pos.size + neg.size, sorting.cut_merge(gpu, pos, neg, 1)
     falling, classes = gpu.empty(size, pos.dtype), gpu.empty(size, np.uint8)
     arguments = (pos, pos.size, neg, neg.size, cuts, falling, classes)
     gpu.launch(f"merge_classes<{item_type(pos)}>", gpu.blocks(cuts.size - 1, 1), *arguments)
-    return _Ordered(falling, classes), tally
+    return _Ordered(falling, classes), row_counts
 
 
 def _by_packing(gpu: Gpu, rows: Rows) -> _Ordered:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from gpuauc._backends.contract import PieceCounter
-from gpuauc._backends.host import HostBackend, add_tally
+from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numba_cpu import pairs, pairwise, passes, table
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.threads import over_ranges
@@ -27,8 +27,8 @@ class NumbaBackend(HostBackend):
         return 2 * moved + 16 * weighted + dtype.decoded.width // 8 + 16
 
     def classify(self, rows: Rows, counters: HostArray) -> HostArray:
-        classes, tally = passes.classify(rows)
-        add_tally(counters, tally)
+        classes, row_counts = passes.classify(rows)
+        add_row_counts(counters, row_counts)
         return classes
 
     def select(self, rows: Rows, low: int, high: int) -> Rows:
@@ -54,7 +54,7 @@ class NumbaBackend(HostBackend):
         return table.placements(rows)
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
-        add_tally(counters, passes.histogram(rows, bins, out))
+        add_row_counts(counters, passes.histogram(rows, bins, out))
 
     def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
         np.add.at(out, index, values)

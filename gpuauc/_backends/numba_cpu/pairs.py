@@ -50,7 +50,7 @@ def _count_all(buckets: Buckets) -> Counts:
         classes[n_neg:] = 1
         bucket = Rows.classified(classes, Column(keys, DTYPES[keys.dtype.name]))
         counts, left = _count_but_largest(partition(bucket), largest, reuse=keys)
-        total = Counts(total.wins + counts.wins, total.ties + counts.ties, total.tally)
+        total = Counts(total.wins + counts.wins, total.ties + counts.ties, total.row_counts)
         pending += left
     return total
 
@@ -58,7 +58,7 @@ def _count_all(buckets: Buckets) -> Counts:
 def segment_count(rows: Rows) -> SegmentCounts:
     buckets = partition(rows)
     n_pos, n_neg, wins, ties = _by_segment(buckets, _within_buckets(buckets, MAX_SEGMENT_ROWS))
-    return SegmentCounts(n_pos, n_neg, wins, ties, buckets.tally)
+    return SegmentCounts(n_pos, n_neg, wins, ties, buckets.row_counts)
 
 
 def _count_but_largest(
@@ -83,7 +83,7 @@ def _count_but_largest(
             if reuse is not None:
                 reuse[start:stop] = keys[start:stop]
             left.append(((keys if reuse is None else reuse)[start:stop], middle - start))
-    return Counts(wins, ties, buckets.tally), left
+    return Counts(wins, ties, buckets.row_counts), left
 
 
 def _within_buckets(buckets: Buckets, largest: int) -> HostArray:

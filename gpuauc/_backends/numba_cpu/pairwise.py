@@ -21,7 +21,7 @@ _TASK_SIDE = 2**14  # A task of this many rows squared takes some tens of millis
 def pairwise_count(rows: Rows) -> Counts:
     buckets = partition(rows, grid=whole_range(rows.scores.dtype))
     assert buckets.keys is not None
-    n_pos, n_neg = buckets.tally[:2]
+    n_pos, n_neg = buckets.row_counts[:2]
     neg, pos = buckets.keys[:n_neg], buckets.keys[n_neg : n_neg + n_pos]
     across, down = -(-n_neg // _TASK_SIDE), -(-n_pos // _TASK_SIDE)
     wins = ties = 0
@@ -35,7 +35,7 @@ def pairwise_count(rows: Rows) -> Counts:
             wins, ties = wins + won, ties + tied
 
     over_tasks(work, range(down * across), threads_for(n_pos * n_neg))
-    return Counts(wins, ties, buckets.tally)
+    return Counts(wins, ties, buckets.row_counts)
 
 
 @kernel

@@ -21,7 +21,7 @@ from gpuauc._backends.numba_cpu.passes import count_cells
 from gpuauc._backends.numba_cpu.reader import BLOCK, read_block
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
-from gpuauc._backends.records import Bins, Rows, Tally
+from gpuauc._backends.records import Bins, RowCounts, Rows
 from gpuauc._inputs.dtypes import HostArray
 
 Carry = Literal["weights", "index"]
@@ -54,7 +54,7 @@ class Buckets(NamedTuple):
     to ``edges[2 * b + 2]``."""
     segments: HostArray
     """Segment ``s`` has buckets ``segments[s]:segments[s + 1]``."""
-    tally: Tally
+    row_counts: RowCounts
     keys: HostArray | None
     """The bits of each row's key that its bin does not tell, with `WINDOW` items to spare. None if
     there are no such bits and nothing is carried, so that no row had to move."""
@@ -65,14 +65,14 @@ def partition(rows: Rows, carry: Carry | None = None, grid: Grid | None = None) 
     """Bucket the rows, each with its weight or index if asked, on a grid given or chosen."""
     dtype, fitted = rows.scores.dtype, grid is not None
     grid = grid or _choose_grid(rows, carry, 0, dtype.max_key, _MAX_BITS)
-    tables, tally, low, high = _count(rows, grid, _place_type(rows.size))
+    tables, row_counts, low, high = _count(rows, grid, _place_type(rows.size))
     if not fitted and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
         grid = _choose_grid(rows, carry, low, high, _DENSE_BITS)
         tables, *_ = _count(rows, grid, tables.dtype)
 
     first_bin, last_bin = ((key - grid.low) >> grid.shift for key in (min(low, high), high))
     used = range(first_bin, last_bin + 1)
-    buckets = _empty_buckets(tables, grid, rows.n_segments, used, rows.size, tally)
+    buckets = _empty_buckets(tables, grid, rows.n_segments, used, rows.size, row_counts)
     if not (grid.shift or carry):
         return buckets
 
@@ -90,7 +90,7 @@ def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Bu
     grid = Grid(bins.low, bins.high, bins.shift)
     n_neg, n_pos = sizes.sum(axis=0).tolist()
     n_rows, places = n_neg + n_pos, sizes.reshape(1, -1).astype(_place_type(n_neg + n_pos))
-    buckets = _empty_buckets(places, grid, 1, range(bins.n_bins), n_rows, Tally(n_pos, n_neg))
+    buckets = _empty_buckets(places, grid, 1, range(bins.n_bins), n_rows, RowCounts(n_pos, n_neg))
     ends, keys = places[0] + sizes.reshape(-1), np.empty(n_rows + WINDOW, np.uint16)
     for rows in pieces:
         tables, *_ = _count(rows, grid, places.dtype)
@@ -101,7 +101,7 @@ def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Bu
 
 
 def _empty_buckets(
-    tables: HostArray, grid: Grid, n_segments: int, used: range, n_rows: int, tally: Tally
+    tables: HostArray, grid: Grid, n_segments: int, used: range, n_rows: int, row_counts: RowCounts
 ) -> Buckets:
     """Buckets for what `_count` found, all of it in the `used` bins. Its counts become places."""
     most = min(n_rows, n_segments * len(used))
@@ -109,7 +109,7 @@ def _empty_buckets(
     segments = np.empty(n_segments + 1, np.int64)
     _lay_out(tables, grid.n_bins, used.start, used.stop - 1, bins, edges, segments)
     n_buckets = int(segments[-1])
-    return Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, tally, None)
+    return Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, row_counts, None)
 
 
 def _move_rows(
@@ -142,7 +142,7 @@ def _choose_grid(rows: Rows, carry: Carry | None, low: int, high: int, most_bits
     return Grid(low, high, key_bits - bits)
 
 
-def _count(rows: Rows, grid: Grid, dtype: np.dtype[Any]) -> tuple[HostArray, Tally, int, int]:
+def _count(rows: Rows, grid: Grid, dtype: np.dtype[Any]) -> tuple[HostArray, RowCounts, int, int]:
     """Each thread's count of its own part of the rows, by cell; then as `read_counters`."""
     source, keys = describe(rows, grid), key_type(rows.scores.dtype)
     n_cells = 2 * rows.n_segments * grid.n_bins

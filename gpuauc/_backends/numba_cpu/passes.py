@@ -25,12 +25,12 @@ from gpuauc._backends.numba_cpu.source import (
     whole_range,
 )
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for
-from gpuauc._backends.records import SKIPPED, Bins, Rows, Tally
+from gpuauc._backends.records import SKIPPED, Bins, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import HostArray
 
 
-def classify(rows: Rows) -> tuple[HostArray, Tally]:
+def classify(rows: Rows) -> tuple[HostArray, RowCounts]:
     rows = rows._replace(segments=None, n_segments=1)
     source, keys = describe(rows, whole_range(rows.scores.dtype)), key_type(rows.scores.dtype)
     classes, counters = np.empty(rows.size, np.uint8), new_counters(threads_for(rows.size))
@@ -66,7 +66,7 @@ def select(rows: Rows, low: int, high: int) -> Rows:
     return Rows.classified(joined(classes), column(rows.scores, bits), chosen_weights)
 
 
-def histogram(rows: Rows, bins: Bins, out: HostArray) -> Tally:
+def histogram(rows: Rows, bins: Bins, out: HostArray) -> RowCounts:
     if out.size > NO_CELL:
         raise ValueError(f"A histogram may have {NO_CELL // 2:,} bins, not {out.size // 2:,}.")
     dtype = rows.scores.dtype

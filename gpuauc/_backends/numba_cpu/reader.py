@@ -27,7 +27,7 @@ from gpuauc._backends.records import N_COUNTERS
 BLOCK = 512  # A longer block pushes the caller's own tables out of that cache.
 NO_CELL = 2**32 - 1
 LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
-"""After a tally's counters, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
+"""After the row counts, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
 
 # A row's flags. One that counts has none, or only the first.
 _POSITIVE, _ZERO_WEIGHT, _NAN_SCORE, _NAN_LABEL, _BAD_WEIGHT, _IGNORED = 1, 2, 4, 8, 16, 32
@@ -38,7 +38,7 @@ _UNCOUNTED = _NAN_SCORE | _NAN_LABEL | _BAD_WEIGHT | _IGNORED
 def read_block(
     source: Any, start: int, n: int, keys: Pointer, cells: Pointer, counters: Pointer
 ) -> None:
-    """Read up to `BLOCK` rows from `start`, and add their tally into `counters`.
+    """Read up to `BLOCK` rows from `start`, and add their row counts into `counters`.
 
     A row's key is given less the grid's lowest. Its uint32 cell is the flat index of
     ``[segment, bin, class]``, or `NO_CELL` if the row is skipped or off the grid.
@@ -81,7 +81,7 @@ def _read(
         _add_segments(source, start, n, cells)
 
     if seen & _UNCOUNTED:
-        _tally_flags(flags, n, counters)
+        _count_flags(flags, n, counters)
     else:
         counters[0] += n_pos
         counters[1] += np.uint64(n) - n_pos
@@ -162,7 +162,7 @@ def _flag_nans(
 
 
 @helper
-def _tally_flags(flags: Pointer, n: int, counters: Pointer) -> None:
+def _count_flags(flags: Pointer, n: int, counters: Pointer) -> None:
     n_pos = n_neg = nan_scores = nan_labels = bad_weights = np.uint16(0)
     for i in range(n):
         flag = np.uint8(flags[i] & ~_ZERO_WEIGHT)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuauc._backends.numba_cpu.reader import HIGH_KEY, LOW_KEY, compile_reader
 from gpuauc._backends.numba_cpu.threads import zeros_apart
-from gpuauc._backends.records import N_COUNTERS, Rows, Tally
+from gpuauc._backends.records import N_COUNTERS, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
@@ -101,12 +101,14 @@ def new_counters(n_parts: int) -> HostArray:
     return zeros_apart(n_parts, HIGH_KEY + 1, np.dtype(np.uint64))[:, : HIGH_KEY + 1]
 
 
-def read_counters(counters: HostArray) -> tuple[Tally, int, int]:
-    """All parts' tally, and bounds on their keys, which those of skipped rows may widen."""
+def read_counters(counters: HostArray) -> tuple[RowCounts, int, int]:
+    """All parts' row counts, and bounds on their keys, which those of skipped rows may widen."""
     parts = counters.tolist()
-    tally = functools.reduce(Tally.merged, (Tally.from_counters(p[:N_COUNTERS]) for p in parts))
+    row_counts = functools.reduce(
+        RowCounts.merged, (RowCounts.from_counters(p[:N_COUNTERS]) for p in parts)
+    )
     low = max(part[LOW_KEY] for part in parts) ^ (2**64 - 1)
-    return tally, low, max(part[HIGH_KEY] for part in parts)
+    return row_counts, low, max(part[HIGH_KEY] for part in parts)
 
 
 def _reader(labels: DType, scores: DType) -> int:

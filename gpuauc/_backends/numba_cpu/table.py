@@ -41,7 +41,7 @@ def tie_table(rows: Rows) -> Table:
 
         over_ranges(work, edges[::2])
         scores = dtype.decode(bits.view(dtype.storage))
-    return Table(scores, pos, neg, offsets if rows.n_segments > 1 else None, buckets.tally)
+    return Table(scores, pos, neg, offsets if rows.n_segments > 1 else None, buckets.row_counts)
 
 
 def placements(rows: Rows) -> Placements:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from gpuauc._backends.host import HostBackend, add_tally
+from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numba_cuda import device
 from gpuauc._backends.numba_cuda.columns import bits_of
 from gpuauc._backends.numba_cuda.kernels import copy, histogram, pairs, runs
@@ -75,7 +75,7 @@ class NumbaCudaBackend(HostBackend):
 
     def classify(self, rows: Rows, counters: HostArray) -> HostArray:
         found = Classified.of(rows)
-        add_tally(counters, found.tally)
+        add_row_counts(counters, found.row_counts)
         return device.download(found.classes).view(np.uint8)
 
     def select(self, rows: Rows, low: int, high: int) -> Rows:
@@ -95,22 +95,24 @@ class NumbaCudaBackend(HostBackend):
 
     def pairwise_count(self, rows: Rows) -> Counts:
         found = Classified.of(rows)
-        return Counts(*pairs.compare_all(found.keys(POSITIVE), found.keys(NEGATIVE)), found.tally)
+        return Counts(
+            *pairs.compare_all(found.keys(POSITIVE), found.keys(NEGATIVE)), found.row_counts
+        )
 
     def rank_count(self, rows: Rows) -> Counts:
         found = Classified.of(rows)
         pos, neg = sort_keys(found.keys(POSITIVE)), sort_keys(found.keys(NEGATIVE))
         if pos.size <= neg.size:
-            return Counts(*pairs.compare_sorted(pos, neg), found.tally)
+            return Counts(*pairs.compare_sorted(pos, neg), found.row_counts)
         losses, ties = pairs.compare_sorted(neg, pos)
-        return Counts(pos.size * neg.size - losses - ties, ties, found.tally)
+        return Counts(pos.size * neg.size - losses - ties, ties, found.row_counts)
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
         found = Classified.of(rows)
         _, segments, pos, neg = found.runs()
         counts = runs.count_segment_pairs(pos, neg, segments, found.n_segments)
         n_pos, n_neg, wins, ties = device.download(counts).reshape(4, -1)
-        return SegmentCounts(n_pos, n_neg, wins, ties, found.tally)
+        return SegmentCounts(n_pos, n_neg, wins, ties, found.row_counts)
 
     def tie_table(self, rows: Rows) -> Table:
         found = Classified.of(rows)
@@ -119,7 +121,7 @@ class NumbaCudaBackend(HostBackend):
         if found.n_segments > 1:
             offsets = device.download(runs.segment_offsets(segments, found.n_segments))
         scores = values_of(device.download(keys), rows.scores.dtype)
-        return Table(scores, device.download(pos), device.download(neg), offsets, found.tally)
+        return Table(scores, device.download(pos), device.download(neg), offsets, found.row_counts)
 
     def placements(self, rows: Rows) -> Placements:
         found = Classified.of(rows)
@@ -128,14 +130,14 @@ class NumbaCudaBackend(HostBackend):
         pairs.place_sorted(pos, pos_rows, neg, doubled)
         pairs.place_sorted(neg, neg_rows, pos, doubled)
         classes = device.download(found.classes).view(np.uint8)
-        return Placements(device.download(doubled), classes, found.tally)
+        return Placements(device.download(doubled), classes, found.row_counts)
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
-        classes, scores, weights, segments, n_segments, tally = Classified.of(rows)
+        classes, scores, weights, segments, n_segments, row_counts = Classified.of(rows)
         cells = histogram.Cells.of(rows.scores.dtype, bins, n_segments)
         totals = histogram.histogram(classes, scores, segments, cells, weights)
         out += device.download(totals).reshape(out.shape)
-        add_tally(counters, tally)
+        add_row_counts(counters, row_counts)
 
     def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
         totals = device.upload(out)

@@ -16,7 +16,7 @@ from gpuauc._backends.numba_cuda.kernels.scan import sum_within_runs
 from gpuauc._backends.numba_cuda.kernels.sort import sort_rows
 from gpuauc._backends.numba_cuda.keys import UNCHANGED, Coded
 from gpuauc._backends.numba_cuda.toolkit import Int8s, Int32s, Int64s, Totals, Words
-from gpuauc._backends.records import NEGATIVE, POSITIVE, Rows, Tally
+from gpuauc._backends.records import NEGATIVE, POSITIVE, RowCounts, Rows
 
 
 class Runs(NamedTuple):
@@ -36,7 +36,7 @@ class Classified(NamedTuple):
     weights: Totals
     segments: Int32s
     n_segments: int
-    tally: Tally
+    row_counts: RowCounts
 
     @classmethod
     def of(cls, rows: Rows) -> Classified:
@@ -48,8 +48,8 @@ class Classified(NamedTuple):
             weights = coded(rows.weights)
             totals = weights.bits.view(rows.weights.dtype.storage)
         segments = device.empty(0, np.int32) if rows.segments is None else bits_of(rows.segments)
-        classes, tally = classify(rows, coded(rows.labels), scores, weights)
-        return cls(classes, scores, totals, segments, int(rows.n_segments), tally)
+        classes, row_counts = classify(rows, coded(rows.labels), scores, weights)
+        return cls(classes, scores, totals, segments, int(rows.n_segments), row_counts)
 
     def keys(self, row_class: int) -> Words:
         """One class's keys, in a new array."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from gpuauc._backends.host import HostBackend, add_tally
+from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numpy.classify import Classified, classify
 from gpuauc._backends.records import (
     SKIPPED,
@@ -38,7 +38,7 @@ class NumpyBackend(HostBackend):
 
     def classify(self, rows: Rows, counters: HostArray) -> HostArray:
         found = classify(rows)
-        add_tally(counters, found.tally)
+        add_row_counts(counters, found.row_counts)
         return _classes(found)
 
     def select(self, rows: Rows, low: int, high: int) -> Rows:
@@ -49,7 +49,7 @@ class NumpyBackend(HostBackend):
         return Rows.classified(is_pos[chosen].view(np.uint8), scores, weights)
 
     def pairwise_count(self, rows: Rows) -> Counts:
-        keys, is_pos, is_neg, tally = classify(rows)
+        keys, is_pos, is_neg, row_counts = classify(rows)
         pos, neg = keys.compress(is_pos), keys.compress(is_neg)
         wins = ties = 0
         for i in range(0, pos.size, _TILE_POS):
@@ -57,19 +57,19 @@ class NumpyBackend(HostBackend):
                 down, across = pos[i : i + _TILE_POS, None], neg[j : j + _TILE_NEG]
                 wins += int(np.count_nonzero(down > across))
                 ties += int(np.count_nonzero(down == across))
-        return Counts(wins, ties, tally)
+        return Counts(wins, ties, row_counts)
 
     def rank_count(self, rows: Rows) -> Counts:
         found = classify(rows)
-        tally = found.tally
+        row_counts = found.row_counts
         if rows.scores.dtype.width <= 16 and _HISTOGRAM_ROWS <= rows.size < 2**32:
             pos, neg = _totals_by_key(found, rows.scores.dtype)
-            return Counts(int(pos @ (neg.cumsum() - neg)), int(pos @ neg), tally)
+            return Counts(int(pos @ (neg.cumsum() - neg)), int(pos @ neg), row_counts)
         pos, neg = found.sorted_sides()
         if pos.size <= neg.size:
-            return Counts(*_count_below_and_equal(pos, neg), tally)
+            return Counts(*_count_below_and_equal(pos, neg), row_counts)
         losses, ties = _count_below_and_equal(neg, pos)
-        return Counts(pos.size * neg.size - losses - ties, ties, tally)
+        return Counts(pos.size * neg.size - losses - ties, ties, row_counts)
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
         table = self.tie_table(rows)
@@ -81,14 +81,14 @@ class NumpyBackend(HostBackend):
 
         n_pos, n_neg, ties = totals(table.pos), totals(table.neg), totals(table.pos * table.neg)
         not_won = totals(table.pos * self.segmented_cumsum(table.neg, offsets))
-        return SegmentCounts(n_pos, n_neg, n_pos * n_neg - not_won, ties, table.tally)
+        return SegmentCounts(n_pos, n_neg, n_pos * n_neg - not_won, ties, table.row_counts)
 
     def tie_table(self, rows: Rows) -> Table:
         found = classify(rows)
         dtype = rows.scores.dtype
         if rows.weights is None and rows.n_segments == 1:
             keys, pos, neg = _unweighted_runs(found, dtype)
-            return Table(dtype.values(keys[::-1].copy()), pos, neg, None, found.tally)
+            return Table(dtype.values(keys[::-1].copy()), pos, neg, None, found.row_counts)
 
         order = np.flatnonzero(found.is_pos | found.is_neg)
         order = order[np.argsort(~found.keys[order])]
@@ -107,7 +107,7 @@ class NumpyBackend(HostBackend):
         with np.errstate(over="ignore"):
             pos = np.add.reduceat(weights * is_pos, starts)
             neg = np.add.reduceat(weights * ~is_pos, starts)
-        return Table(dtype.values(keys[starts]), pos, neg, offsets, found.tally)
+        return Table(dtype.values(keys[starts]), pos, neg, offsets, found.row_counts)
 
     def placements(self, rows: Rows) -> Placements:
         found = classify(rows)
@@ -117,11 +117,11 @@ class NumpyBackend(HostBackend):
         for own, other in (sides, sides[::-1]):
             queries, keys = found.keys[own], found.keys[other]
             doubled[own] = keys.searchsorted(queries, "left") + keys.searchsorted(queries, "right")
-        return Placements(doubled, _classes(found), found.tally)
+        return Placements(doubled, _classes(found), found.row_counts)
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
-        keys, is_pos, is_neg, tally = classify(rows)
-        add_tally(counters, tally)
+        keys, is_pos, is_neg, row_counts = classify(rows)
+        add_row_counts(counters, row_counts)
         counted = is_pos | is_neg
         if bins.low:
             counted &= keys >= bins.low

@@ -1,4 +1,4 @@
-"""Rows to keys, classes and a tally: the steps that `Rows` lists, as array operations."""
+"""Rows to keys, classes and row counts: the steps that `Rows` lists, as array operations."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.records import Rows, Tally
+from gpuauc._backends.records import RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
@@ -15,7 +15,7 @@ class Classified(NamedTuple):
     keys: HostArray
     is_pos: HostArray
     is_neg: HostArray
-    tally: Tally
+    row_counts: RowCounts
 
     def sorted_sides(self) -> tuple[HostArray, HostArray]:
         """The positives' keys and the negatives', each rising."""
@@ -49,13 +49,13 @@ def classify(rows: Rows) -> Classified:
         is_pos &= live
         is_neg &= live
     n_pos, n_neg = int(np.count_nonzero(is_pos)), int(np.count_nonzero(is_neg))
-    tally = Tally(n_pos, n_neg, *n_faults, *_label_range(labels, is_neg, n_neg))
+    row_counts = RowCounts(n_pos, n_neg, *n_faults, *_label_range(labels, is_neg, n_neg))
 
     if rows.weights is not None:
         counted = rows.weights.values != 0
         is_pos &= counted
         is_neg &= counted
-    return Classified(keys, is_pos, is_neg, tally)
+    return Classified(keys, is_pos, is_neg, row_counts)
 
 
 def _nans(keys: HostArray, dtype: DType) -> HostArray | None:

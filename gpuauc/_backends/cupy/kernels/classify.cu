@@ -5,10 +5,10 @@ constexpr int ROW_TILE = THREADS * ROW_ITEMS;
 
 template <class Bits>
 __global__ void __launch_bounds__(THREADS) classify(Rows rows, u8* classes, u64* counters) {
-    Tally tally;
+    RowCounts row_counts;
     for (i64 tile = blockIdx.x; tile * ROW_TILE < rows.size; tile += gridDim.x) {
         const i64 first = tile * ROW_TILE + thread();
-        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, tally);
+        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, row_counts);
 #pragma unroll
         for (int i = 0; i < ROW_ITEMS; ++i) {
             const i64 row = first + i * THREADS;
@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(THREADS) classify(Rows rows, u8* classes, u64*
             if (row < rows.size) classes[row] = items.positive >> i & 1 ? POSITIVE : other;
         }
     }
-    tally.add_to(counters);
+    row_counts.add_to(counters);
 }
 
 // The negatives' keys fill `keys` from its start and the positives' from its end, in any order.
@@ -28,10 +28,10 @@ split_by_class(Rows rows, KeyOf<Bits>* keys, u64* filled, u64* counters) {
     static_assert(ROW_TILE < 1 << 16, "a tile's two counts share one word");
     __shared__ KeyOf<Bits> grouped[ROW_TILE];
     __shared__ i64 starts[2];
-    Tally tally;
+    RowCounts row_counts;
     for (i64 tile = blockIdx.x; tile * ROW_TILE < rows.size; tile += gridDim.x) {
         const i64 first = tile * ROW_TILE + thread();
-        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, tally);
+        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, row_counts);
         // Its barrier also keeps this tile out of `grouped` until the last has left.
         const BlockSum<int> sum = block_sum(__popc(items.positive) << 16 | __popc(items.negative));
         const int n_pos = sum.total >> 16, n_neg = sum.total & 0xffff;
@@ -51,5 +51,5 @@ split_by_class(Rows rows, KeyOf<Bits>* keys, u64* filled, u64* counters) {
             keys[i < n_neg ? starts[NEGATIVE] + i : starts[POSITIVE] + (i - n_neg)] = grouped[i];
         }
     }
-    tally.add_to(counters);
+    row_counts.add_to(counters);
 }

@@ -75,10 +75,10 @@ histogram(Rows rows, Bins bins, Total* out, u64* counters) {
     };
     // The usual histogram has one segment, and needs no 64-bit arithmetic for narrow keys.
     const bool usual = rows.n_segments == 1 && bins.n_bins < 1 << 30 && bins.shift < KEY_WIDTH;
-    Tally tally;
+    RowCounts row_counts;
     for (i64 tile = blockIdx.x; tile * TILE < rows.size; tile += gridDim.x) {
         const i64 first = tile * TILE + thread();
-        const Items<Bits> items = read_items<HISTOGRAM_THREADS, Bits>(rows, first, tally);
+        const Items<Bits> items = read_items<HISTOGRAM_THREADS, Bits>(rows, first, row_counts);
         const u32 counted = items.positive | items.negative;
         if (usual) {
 #pragma unroll
@@ -96,7 +96,7 @@ histogram(Rows rows, Bins bins, Total* out, u64* counters) {
             if (bin >= 0) add(row, 2 * bin + (items.positive >> i & 1));
         }
     }
-    tally.add_to(counters);
+    row_counts.add_to(counters);
     __syncthreads();
 
     for (int cell = thread(); cell < n_cells; cell += HISTOGRAM_THREADS) {

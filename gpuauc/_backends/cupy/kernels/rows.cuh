@@ -42,12 +42,12 @@ struct Rows {
 };
 
 // One thread's share. The grid is sized so that a block reads fewer than 2^32 rows.
-struct Tally {
+struct RowCounts {
     u32 n_pos = 0, n_neg = 0, nan_scores = 0, nan_labels = 0, bad_weights = 0;
     u64 low_label = ~0ull, high_label = 0;
     u64 usual_negative = 0;  // The bits of the last label counted in those two, if any has been.
 
-    // Every lane calls this. `counters` are as `Tally.from_counters` says.
+    // Every lane calls this. `counters` are as `RowCounts.from_counters` says.
     __device__ void add_to(u64* counters) const {
         add(counters + 0, n_pos);
         add(counters + 1, n_neg);
@@ -93,7 +93,7 @@ __device__ __forceinline__ u32 matches(const LabelBits (&labels)[ROW_ITEMS], u64
 // Nearly every row is sound, and has the positive label or the negative one that its thread saw
 // last: two comparisons settle it. Only the other rows take all the steps, one at a time.
 template <int Threads, class Bits>
-__device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, Tally& tally) {
+__device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, RowCounts& row_counts) {
     const int left = int(lesser<i64>(rows.size - first, Threads * ROW_ITEMS));
     const int n_items = (greater(left, 0) + Threads - 1) / Threads;
     const auto load = [&](const auto* column, auto& values) {
@@ -110,10 +110,10 @@ __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, T
         decltype(*column + 0u) labels[ROW_ITEMS];  // Of 32 bits at least.
         load(column, labels);
         items.positive = matches(labels, rows.label_format.bits(rows.positive.key));
-        items.negative = matches(labels, tally.usual_negative);
+        items.negative = matches(labels, row_counts.usual_negative);
     });
     if (!rows.positive.exists || rows.ignored.is(rows.positive.key)) items.positive = 0;
-    if (tally.low_label > tally.high_label) items.negative = 0;
+    if (row_counts.low_label > row_counts.high_label) items.negative = 0;
 
     u32 nan_score = 0, bad_weight = 0, zero_weight = 0;
 #pragma unroll
@@ -142,21 +142,21 @@ __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, T
         const u64 key = rows.label_format.key(bits);
         if (rows.ignored.is(key)) continue;
         const bool nan_label = rows.label_format.is_nan(bits);
-        tally.nan_labels += nan_label;
-        tally.nan_scores += nan_score >> i & 1;
-        tally.bad_weights += bad_weight >> i & 1;
+        row_counts.nan_labels += nan_label;
+        row_counts.nan_scores += nan_score >> i & 1;
+        row_counts.bad_weights += bad_weight >> i & 1;
         if (nan_label || !(sound >> i & 1)) continue;
         if (rows.positive.is(key)) {
             items.positive |= 1u << i;
         } else {
             items.negative |= 1u << i;
-            tally.low_label = lesser(tally.low_label, key);
-            tally.high_label = greater(tally.high_label, key);
-            tally.usual_negative = bits;
+            row_counts.low_label = lesser(row_counts.low_label, key);
+            row_counts.high_label = greater(row_counts.high_label, key);
+            row_counts.usual_negative = bits;
         }
     }
-    tally.n_pos += __popc(items.positive);
-    tally.n_neg += __popc(items.negative);
+    row_counts.n_pos += __popc(items.positive);
+    row_counts.n_neg += __popc(items.negative);
     items.positive &= ~zero_weight;
     items.negative &= ~zero_weight;
     return items;

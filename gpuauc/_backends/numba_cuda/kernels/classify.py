@@ -1,4 +1,4 @@
-"""The first pass: each row's class, and the tally, by the steps that `Rows` lists."""
+"""The first pass: each row's class, and the row counts, by the steps that `Rows` lists."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from gpuauc._backends.numba_cuda import device
 from gpuauc._backends.numba_cuda.kernels.block import add_to_counter, at
 from gpuauc._backends.numba_cuda.keys import Coded, Coding, KeyRange, is_nan, is_within, key_of
 from gpuauc._backends.numba_cuda.toolkit import Int8s, Int64s, Labels, Words, cuda, kernel
-from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, Rows, Tally
+from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, RowCounts, Rows
 
 _HIGHEST, _LOWEST = 2**63 - 1, -(2**63)
 _LOW_LABEL, _HIGH_LABEL = 5, 6
 
 
-def classify(rows: Rows, labels: Coded, scores: Coded, weights: Coded) -> tuple[Int8s, Tally]:
-    """The classes and tally of the rows, whose columns these are. `weights` may be empty."""
+def classify(rows: Rows, labels: Coded, scores: Coded, weights: Coded) -> tuple[Int8s, RowCounts]:
+    """The classes and row counts of the rows, whose columns these are. `weights` may be empty."""
     dtype = rows.labels.dtype
     positive = KeyRange.of(dtype, rows.positive, rows.positive)
     ignored = KeyRange.of(dtype, rows.ignored, rows.ignored)
@@ -24,7 +24,9 @@ def classify(rows: Rows, labels: Coded, scores: Coded, weights: Coded) -> tuple[
     arguments = (*labels, *scores, *weights, positive, ignored, classes, found)
     device.launch(_classify, rows.size, *arguments)
     *counts, low, high = device.download(found).tolist()
-    return classes, Tally(*counts, *((low + dtype.top, high + dtype.top) if low <= high else ()))
+    return classes, RowCounts(
+        *counts, *((low + dtype.top, high + dtype.top) if low <= high else ())
+    )
 
 
 @kernel
@@ -40,7 +42,7 @@ def _classify(
     classes: Int8s,
     found: Int64s,
 ) -> None:
-    """`found` gathers the fields of a `Tally`, with the label keys signed."""
+    """`found` gathers the fields of a `RowCounts`, with the label keys signed."""
     n_pos = n_neg = nan_scores = nan_labels = bad_weights = 0
     low, high = _HIGHEST, _LOWEST
     for row in range(cuda.grid(1), classes.size, cuda.gridsize(1)):
