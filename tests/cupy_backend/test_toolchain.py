@@ -76,7 +76,7 @@ def test_the_stand_ins_offer_nothing_that_the_real_libraries_lack():
 
 
 def test_cupy_finalizes_an_array_after_its_views_and_before_its_memory():
-    """`Gpu.adopt` relies on this order. Views of memory that is only claimed need no driver."""
+    """`Sharing.adopt` relies on this order. Views of memory that is only claimed need no driver."""
     import cupy
 
     owner, events = set(), []

@@ -11,6 +11,7 @@ from gpuauc._backends.cupy import counts, passes, scans, tables
 from gpuauc._backends.cupy.arguments import key_dtype
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.namespace import Namespace
+from gpuauc._backends.cupy.sharing import Sharing
 from gpuauc._backends.cupy.transfer import Chunk, Loader
 from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
 from gpuauc._inputs.column import Column
@@ -25,10 +26,11 @@ class CupyBackend(Backend):
         """`wrapper` is the array API namespace of the arrays of `gpu`."""
         self.gpu = gpu
         self.xp = Namespace(gpu, wrapper)
-        self._loader = Loader(gpu)
+        self._sharing = Sharing(gpu.cupy)
+        self._loader = Loader(gpu, self._sharing)
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
-        return self.gpu.scope(anchor.values) if anchor.on_gpu else nullcontext()
+        return self._sharing.scope(anchor.values) if anchor.on_gpu else nullcontext()
 
     def load(self, column: Column) -> Column:
         return self._loader.load(column)
@@ -53,7 +55,7 @@ class CupyBackend(Backend):
         return self.gpu.describe()
 
     def free_memory(self) -> int:
-        return self.gpu.free_memory()
+        return self._sharing.free_memory()
 
     def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
         key = key_dtype(dtype).itemsize

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.sharing import Sharing
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, HostArray
 
@@ -18,8 +19,8 @@ Chunk = tuple[Column, ...]
 
 
 class Loader:
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
+    def __init__(self, gpu: Gpu, sharing: Sharing) -> None:
+        self._gpu, self._sharing = gpu, sharing
         self._cuda = gpu.cupy.cuda
         self._lock = threading.Lock()
         # A buffer that was let go before its copy had ended would be handed out and overwritten.
@@ -32,7 +33,7 @@ class Loader:
             array = self._gpu.empty(column.size, storage)
             self._upload(column.values, array, self._cuda.get_current_stream())
             return array.reshape(column.shape)
-        array = self._gpu.adopt(column.values)
+        array = self._sharing.adopt(column.values)
         if array.dtype != storage:
             array = array.view(storage)
         if array.device.id != self._cuda.runtime.getDevice():
