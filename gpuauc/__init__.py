@@ -3,6 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
+from gpuauc import _old_names
+
+_old_names.install()
+
 # A name's module is imported on its first use, so a program loads only the parts that it calls.
 _NAMES = {
     "_api.calibration": "Calibrator brier_score calibrate",
@@ -76,6 +80,8 @@ else:
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'gpuauc' has no attribute {name!r}")
         value = getattr(_importlib.import_module(f"gpuauc.{_MODULE_OF[name]}"), name)
+        if callable(value):
+            value.__module__ = __name__  # The name by which it pickles.
         globals()[name] = value
         return value
 

@@ -7,9 +7,12 @@ import sys
 import warnings
 from types import FrameType
 
+from gpuauc._pickling import public
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
+@public
 class UndefinedMetricWarning(UserWarning):
     """A metric is undefined on this data, as AUC is with only one class."""
 

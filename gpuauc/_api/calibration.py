@@ -15,6 +15,7 @@ from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.merge import widen
 from gpuauc._metrics.running import both_totals
+from gpuauc._pickling import public
 from gpuauc._sample.rule import Label, NanPolicy, Rule, missing_values_error
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding.budget import key_dtype
@@ -65,6 +66,7 @@ def brier_score(
     return total / weight
 
 
+@public
 class Calibrator:
     """A fitted map from scores to probabilities: call it on scores. See `calibrate`.
 

@@ -12,6 +12,7 @@ from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.segments import table_aucs
+from gpuauc._pickling import public_result
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sharding.budget import require_memory
 from gpuauc._stats.folds import mean_curve
@@ -21,6 +22,7 @@ from gpuauc._warnings import UndefinedMetricWarning, warn
 _FOLD_BYTES = 4
 
 
+@public_result
 @dataclass(frozen=True, eq=False)
 class MeanROC:
     """The folds' ROC curves, averaged vertically.

@@ -16,6 +16,7 @@ from gpuauc._metrics.averages import Averager
 from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.options import check_choice
 from gpuauc._metrics.segments import PerSegment
+from gpuauc._pickling import public_result
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sharding.budget import require_memory
 
@@ -25,6 +26,7 @@ _ID_BYTES = 12  # A row's id as it is loaded, and its segment.
 _GROUP_BYTES = 96  # A group's counts and results, and the terms of the mean.
 
 
+@public_result
 @dataclass(frozen=True, eq=False)
 class GroupedAUC:
     """The AUC within each group, and their mean.

@@ -7,10 +7,12 @@ from typing import Any
 
 from gpuauc._api.binary import Method, binary_counts, check_method
 from gpuauc._metrics.area import auc_of_counts, undefined_auc
+from gpuauc._pickling import public_result
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
 
 
+@public_result
 @dataclass(frozen=True)
 class PairCounts:
     """How the pairs of a positive and a negative row turned out, in Python integers.

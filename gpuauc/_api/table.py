@@ -30,6 +30,7 @@ from gpuauc._metrics.thresholds import (
     table_ks,
     table_operating_point,
 )
+from gpuauc._pickling import public
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc._sample.sample import Sample
 from gpuauc._sharding.budget import key_dtype
@@ -40,6 +41,7 @@ from gpuauc._stats.interval import IntervalMethod, auc_interval_method
 from gpuauc._stats.polyline import from_host, read_grid
 
 
+@public
 class TieTable:
     """The distinct scores, falling, with the total of each class at each. See `tie_table`.
 

@@ -15,6 +15,7 @@ from gpuauc._inputs.dtypes import Array
 from gpuauc._metrics.area import undefined_auc
 from gpuauc._metrics.options import real, real_pair
 from gpuauc._metrics.running import both_totals, class_totals, from_origin, is_weighted, steps
+from gpuauc._pickling import public_result
 
 Objective: TypeAlias = Literal["youden", "f1"]
 
@@ -22,6 +23,7 @@ Objective: TypeAlias = Literal["youden", "f1"]
 _WEIGHTED_TIE = 1e-13
 
 
+@public_result
 @dataclass(frozen=True)
 class OperatingPoint:
     """A threshold, and what comes of predicting positive where ``score >= threshold``.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import platform
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuauc._api.calibration import brier_score
 from gpuauc._api.table import TieTable
 from gpuauc._report import strict_json
-from gpuauc._report.curves import Curve, Drawing, are_probabilities, thin
+from gpuauc._report.curves import Curve, Drawing, Histogram, are_probabilities, thin
 from gpuauc._report.study import Study
 from gpuauc._report.summary import CONFIDENCE_LEVEL, Fields, summarize
 from gpuauc._version import __version__
@@ -56,6 +56,24 @@ class Contents(NamedTuple):
             "decimals": study.rule.decimals,
         }
         return cls(strict_json.plain(audit | summary), details, drawings)
+
+    def as_tuples(self) -> tuple[Fields, dict[str, Fields], dict[str, Any]]:
+        """The pickled form. Its order, and that of each drawing's fields, is fixed."""
+        drawings = {
+            name: tuple(part and tuple(part) for part in drawing)
+            for name, drawing in self.drawings.items()
+        }
+        return self.summary, self.details, drawings
+
+    @classmethod
+    def from_tuples(
+        cls, summary: Fields, details: dict[str, Fields], stored: dict[str, Any]
+    ) -> Contents:
+        drawings = {
+            name: Drawing(Curve(*roc), Curve(*pr), Histogram(*bars), fit and Curve(*fit))
+            for name, (roc, pr, bars, fit) in stored.items()
+        }
+        return cls(summary, details, drawings)
 
     def document(self) -> Fields:
         models = {name: m | self.details[name] for name, m in self.summary["models"].items()}

@@ -11,6 +11,7 @@ from gpuauc._files import atomic_write
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.options import check_max_fpr
+from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
 from gpuauc._sample.rule import Label, NanPolicy, Rule
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 DEFAULT_MAX_FPR = 0.05
 
 
+@public
 class Report:
     """The figures and curves of one or more models on the same rows. See `evaluate`.
 
@@ -36,6 +38,17 @@ class Report:
 
     def __init__(self) -> None:
         raise TypeError("A Report is made by gpuauc.evaluate.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": 1, "contents": self._contents.as_tuples()}
+
+    def __setstate__(self, state: Any) -> None:
+        from gpuauc._report.contents import Contents
+
+        if isinstance(state, tuple):  # Release 472c77f pickled the slots.
+            state = {"version": 1, "contents": state[1]["_contents"]}
+        check_version(state["version"], 1, "Report")
+        self._contents = Contents.from_tuples(*state["contents"])
 
     def to_dict(self) -> dict[str, Any]:
         """A new copy of what `to_json` writes."""

@@ -26,6 +26,9 @@ MIN_ROWS = 1024
 class TooLargeError(MemoryError):
     """A refusal made before allocating, which no retry in smaller steps would change."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return MemoryError, self.args  # Pickles hold no private names.
+
 
 def memory_limit(backend: Backend) -> int:
     """The bytes that one call may allocate where the backend computes."""

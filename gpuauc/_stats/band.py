@@ -23,6 +23,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.area import undefined_auc
+from gpuauc._pickling import public_result
 from gpuauc._progress import Progress
 from gpuauc._stats.bootstrap import Resampling
 from gpuauc._stats.inference import can_vary, percentiles, warn_of_zero_width
@@ -31,6 +32,7 @@ from gpuauc._stats.polyline import Edge, Polyline, false_positives
 _DRAWS_AT_ONCE = 2**16
 
 
+@public_result
 @dataclass(frozen=True, eq=False)
 class ROCBand:
     """The ROC curve on a grid, with a confidence interval for the TPR at each FPR.

@@ -12,11 +12,13 @@ import numpy as np
 
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.options import real
+from gpuauc._pickling import public_result
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
 
+@public_result
 @dataclass(frozen=True)
 class Interval:
     """An estimate with its confidence interval.
@@ -35,6 +37,7 @@ class Interval:
     standard_error: float
 
 
+@public_result
 @dataclass(frozen=True)
 class Comparison:
     """A test of whether two AUCs differ.

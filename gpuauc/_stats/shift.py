@@ -10,9 +10,11 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.thresholds import table_ks
+from gpuauc._pickling import public_result
 from gpuauc._stats.polyline import Polyline
 
 
+@public_result
 @dataclass(frozen=True)
 class Shift:
     """Three distances between a reference sample and a current one. Each is 0 for no shift.

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._pickling import public
 from gpuauc._sample.rule import Label, NanPolicy
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
@@ -63,6 +64,7 @@ class BoundedStream(Stream):
         return {"bins": self._binning.n_bins, "range": self._binning.range} | super()._options()
 
 
+@public
 class BinnedAccumulator(BoundedStream):
     """Guaranteed bounds on the AUC of rows that arrive in batches, in constant memory.
 

@@ -13,6 +13,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
 from gpuauc._metrics.area import table_auc
 from gpuauc._metrics.merge import merge_tables, widen
+from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.stores import Arrays, BinStore, RowStore, as_sample
 
@@ -21,6 +22,7 @@ _Key: TypeAlias = tuple[str, bool]
 """A store's dtype, and whether it keeps a weight for each row."""
 
 
+@public
 class Accumulator(Stream):
     """The exact AUC of rows that arrive in batches.
 

@@ -10,6 +10,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, HostArray
+from gpuauc._pickling import public
 from gpuauc._sample.rule import Label, NanPolicy
 from gpuauc._sample.sample import Sample
 from gpuauc._streaming.binned import BoundedStream
@@ -17,6 +18,7 @@ from gpuauc._streaming.bins import Binning, whole_number
 from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
 
 
+@public
 class WindowAccumulator(BoundedStream):
     """Guaranteed bounds on the AUC of the last `window` rows, for live monitoring.
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpuauc._pickling import public
 from gpuauc._sample.rule import Label, NanPolicy, Rule
 from gpuauc.dask._job import compute
 
 
+@public
 def roc_auc_score(
     y_true: Any,
     y_score: Any,
@@ -46,6 +48,7 @@ def roc_auc_score(
     return compute("auc", y_true, y_score, sample_weight, rule, backend)
 
 
+@public
 def average_precision_score(
     y_true: Any,
     y_score: Any,

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from gpuauc._metrics.partial import Span
+from gpuauc._pickling import public
 from gpuauc._sharding.combine import Metric as Name
 from gpuauc._streaming.bins import whole_number
 from gpuauc._streaming.goal import Goal
@@ -18,6 +19,7 @@ Thresholds: TypeAlias = int | list[float] | Tensor | None
 Average: TypeAlias = Literal["micro", "macro", "weighted", "none"] | None
 
 
+@public
 class BinaryAUROC(RankingMetric):
     """The exact area under the ROC curve of two classes. See `AUROC` for the arguments."""
 
@@ -34,6 +36,7 @@ class BinaryAUROC(RankingMetric):
         self.max_fpr = max_fpr
 
 
+@public
 class BinaryAveragePrecision(RankingMetric):
     """The exact average precision of two classes. See `AUROC` for the arguments."""
 
@@ -90,30 +93,35 @@ class _Multilabel(RankingMetric):
         self.num_labels, self.average = count, average
 
 
+@public
 class MulticlassAUROC(_Multiclass):
     """The exact AUROC of each class against the rest. See `AUROC` for the arguments."""
 
     _name = "auc"
 
 
+@public
 class MulticlassAveragePrecision(_Multiclass):
     """The exact average precision of each class against the rest. See `AUROC` for the arguments."""
 
     _name = "average_precision"
 
 
+@public
 class MultilabelAUROC(_Multilabel):
     """The exact AUROC of each label. See `AUROC` for the arguments."""
 
     _name = "auc"
 
 
+@public
 class MultilabelAveragePrecision(_Multilabel):
     """The exact average precision of each label. See `AUROC` for the arguments."""
 
     _name = "average_precision"
 
 
+@public
 class AUROC(Metric):
     """The exact area under the ROC curve: the metric of that name for the given `task`.
 
@@ -177,6 +185,7 @@ class AUROC(Metric):
         return metric(count, average, *shared, **kwargs)
 
 
+@public
 class AveragePrecision(Metric):
     """The exact average precision: the metric of that name for the given `task`.
 

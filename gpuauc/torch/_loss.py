@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gpuauc._metrics.options import real
+from gpuauc._pickling import public
 from gpuauc.torch._batch import check_same_shape, check_tensor
 from gpuauc.torch._eager import eager
 
@@ -34,6 +35,7 @@ def _logistic(shortfalls: Tensor) -> tuple[Tensor, Tensor]:
 _SURROGATES: dict[str, Surrogate] = {"squared_hinge": _squared_hinge, "logistic": _logistic}
 
 
+@public
 @eager
 def pairwise_auc_loss(
     preds: Tensor,

@@ -19,6 +19,8 @@ from torchmetrics import Metric
 from gpuauc._backends.records import SKIPPED
 from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
+from gpuauc._metrics.partial import Span
+from gpuauc._pickling import check_version
 from gpuauc._sample.rule import NanPolicy, Rule
 from gpuauc._streaming.base import stream_rule
 from gpuauc._streaming.bins import MAX_BINS, whole_number
@@ -344,6 +346,22 @@ class RankingMetric(Metric):
         self._set(**dict(zip(_DEVICE_STATES, states, strict=True)))
         if self.thresholds is not None:
             self.thresholds = moved(self.thresholds, device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        (kind, n_columns, rule), goal = self._task, self._goal
+        return super().__getstate__() | {
+            "version": 1,
+            "_task": (kind, n_columns, tuple(rule)),
+            "_goal": (goal.metric, goal.span and tuple(goal.span), *goal[2:]),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_version(state.pop("version", 1), 1, type(self).__name__)
+        (kind, n_columns, rule), (name, span, *others) = state["_task"], state["_goal"]
+        state["_task"] = Task(kind, n_columns, Rule(*rule))
+        state["_goal"] = Goal(name, span and Span(*span), *others)
+        super().__setstate__(state)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if prefix + "layout" in state_dict:

@@ -30,7 +30,7 @@ LAYERS = [  # From the top. A layer may import those after it, but none beside i
     {"_backends"},
     {"_inputs"},
     {"_progress", "_memory", "_files", "_warnings", "_version"},
-    {"_config"},
+    {"_config", "_old_names", "_pickling"},
     {"_backend_table"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -56,6 +56,13 @@ def test_imports_point_downward():
     edges = {(importer[0], imported[0]) for importer, imported in imports()}
     assert ("_api", "_sample") in edges
     assert [(a, b) for a, b in edges if a != b and DEPTH[a] >= DEPTH[b]] == []
+
+
+def test_no_import_relies_on_an_old_name():
+    """The modules that old pickles name can always be imported, even once they are gone."""
+    for importer, imported in imports():
+        module = PACKAGE.joinpath(*imported[:-1] or imported)
+        assert module.with_suffix(".py").exists() or (module / "__init__.py").exists(), importer
 
 
 def test_nothing_reaches_into_a_backend():

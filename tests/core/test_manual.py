@@ -1,7 +1,9 @@
 """The code in the README, the docs and the docstrings runs."""
 
+import ast
 import doctest
 import importlib
+import inspect
 import re
 
 import pytest
@@ -50,7 +52,13 @@ def test_links_lead_somewhere(page):
 def test_examples_in_docstrings(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(name)
-    failed, tried = doctest.testmod(module, globs=PUBLIC | vars(module))
+    # doctest's own search skips what is named after another module, as public objects are.
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            text = ast.get_docstring(node) or ""
+            runner.run(parser.get_doctest(text, PUBLIC | vars(module), name, None, 0))
+    failed, tried = runner.summarize(verbose=False)
     assert (failed, tried > 0) == (0, True)
 
 
