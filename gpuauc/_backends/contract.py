@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeAlias
 
+from gpuauc._backends.defaults import counts, passes, tables
 from gpuauc._backends.records import (
     Bins,
     Counts,
@@ -34,8 +35,12 @@ It is told bins that cover them, out of 2**16 equal ones over all keys, and the 
 class Backend(ABC):
     """A few primitives over rows, and the array namespace in which their results live.
 
-    One instance serves the whole process, from any number of threads. Every method but `scope`
-    and `devices` is called within `scope`. No method writes to its input, but for `out` and
+    The abstract methods are what the array API cannot say. The others have defaults in its terms,
+    and a backend overrides those that it can do faster.
+
+    An instance serves the whole process, from any number of threads. Every method but `for_data`,
+    `scope` and `devices` is called within `scope`.
+    No method writes to its input, but for `out` and
     `counters`. A failed allocation is a `MemoryError`. Unless a method says otherwise, "an array"
     is a contiguous 1-D array of `xp`, and the method may wait for the device. Where `on_gpu` is
     false, results end on the host, so every primitive waits.
@@ -47,12 +52,17 @@ class Backend(ABC):
     device: Any = None
     """What to pass as ``device=`` when creating an array of `xp`."""
     on_gpu: bool = False
-    """Whether the arrays of `xp` live on a GPU. Backends for which they do not share NumPy's."""
+    """Whether the arrays of `xp` live on a GPU, of any maker. If not, they are in the host's
+    memory, but need not be NumPy's."""
 
     @property
     def loads_to_gpu(self) -> bool:
         """Whether `load` puts columns on a GPU, as it may even if `xp` is NumPy."""
         return self.on_gpu
+
+    def for_data(self, on_gpu: bool) -> Backend:
+        """The instance for data on a GPU or on the host, if the backend computes on either."""
+        return self
 
     # Moving data. None of these waits for the device, but for `to_host`.
 
@@ -81,16 +91,16 @@ class Backend(ABC):
     def asarray(self, column: Column) -> Array:
         """The column as an array of `xp`, in its own shape; perhaps a view.
 
-        Its items are taken, bit for bit, as the `storage` dtype.
+        Its items are taken, bit for bit, as the `storage` dtype, which may be any of their width.
         """
 
-    @abstractmethod
     def to_float64(self, column: Column, decimals: int | None = None) -> Column:
         """The column loaded and converted, subnormals intact; perhaps a view.
 
         `decimals`, within ±22, rounds as `numpy.round` does: ``rint(x * 10**k) / 10**k``, and for
         negative k ``rint(x / 10**-k) * 10**-k``.
         """
+        return passes.to_float64(self, column, decimals)
 
     @abstractmethod
     def to_host(self, array: Array) -> HostArray:
@@ -106,61 +116,64 @@ class Backend(ABC):
     def free_memory(self) -> int:
         """The bytes that the primitives could allocate now."""
 
-    @abstractmethod
     def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
         """The most that `rank_count` or `tie_table` allocates for a row, its result included."""
+        # The defaults' peak is at a sort, here one that returns keys and 64-bit indices, and has a
+        # second buffer for both.
+        key = dtype.width // 8
+        return 4 * key + 32 if work == "rank" else 4 * key + 56 + 16 * weighted
 
     # Primitives. Each gives rows their classes as `Rows` says.
 
-    @abstractmethod
     def classify(self, rows: Rows, counters: Array) -> Array:
         """A new uint8 array of the rows' classes. Never waits for the device.
 
         The row counts are added into int64 `counters`, laid out as `RowCounts.from_counters` says.
         """
+        return passes.classify(self, rows, counters)
 
-    @abstractmethod
     def select(self, rows: Rows, low: int, high: int) -> Rows:
         """New `Rows.classified`: those not skipped with ``low <= key <= high``, in any order.
 
         Its columns hold arrays of `xp`. It keeps weights, and takes no segments.
         """
+        return passes.select(self, rows, low, high)
 
-    @abstractmethod
     def pairwise_count(self, rows: Rows) -> Counts:
         """Compare every positive with every negative, in tiles. No weights or segments."""
+        return counts.pairwise_count(self, rows)
 
-    @abstractmethod
     def rank_count(self, rows: Rows) -> Counts:
         """Count the same pairs by ordering the keys. No weights or segments."""
+        return counts.rank_count(self, rows)
 
     def piece_counter(self, dtype: DType) -> PieceCounter | None:
         """One that allocates no more than `rank_count` and keeps no piece, if there is one."""
         return None
 
-    @abstractmethod
     def segment_count(self, rows: Rows) -> SegmentCounts:
         """`rank_count` within each segment (of at most `MAX_SEGMENT_ROWS`). No weights."""
+        return tables.segment_count(self, rows)
 
-    @abstractmethod
     def tie_table(self, rows: Rows) -> Table:
         """Total each run of equal keys, within each segment.
 
         A float total is the sum of its own run's weights, never a difference of running sums,
         which would lose a small weight that follows large ones.
         """
+        return tables.tie_table(self, rows)
 
-    @abstractmethod
     def placements(self, rows: Rows) -> Placements:
         """Place each row among the other class. No weights or segments."""
+        return counts.placements(self, rows)
 
-    @abstractmethod
     def histogram(self, rows: Rows, bins: Bins, out: Array, counters: Array) -> None:
         """Add each row, or its weight, to ``out[segment, bin, class]``. Never waits for the device.
 
         `out` is C-contiguous, and float64 if the weights are, otherwise int64. Rows outside the
         bins reach only the row counts, which go to `counters` as in `classify`.
         """
+        passes.histogram(self, rows, bins, out, counters)
 
     # Fused primitives. Each is called only where `fused_bytes_per_row` offers it.
 
@@ -170,7 +183,7 @@ class Backend(ABC):
 
     def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
         """No weights or segments. The rows may be one key range, below this many of each class."""
-        raise NotImplementedError
+        return counts.precision_sum(self, rows, pos_above, neg_above)
 
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         """`rank_count` with float64 weights. No segments."""
@@ -182,9 +195,9 @@ class Backend(ABC):
     def scatter_add(self, out: Array, index: Array, values: Array) -> None:
         """``out[index[i]] += values[i]`` for each i. `index` is int64, and in range."""
 
-    @abstractmethod
     def segmented_cumsum(self, values: Array, offsets: Array) -> Array:
         """Inclusive running sums that start afresh at each of `offsets`, as `Table` has them.
 
         A segment's sums take no rounding error from any other segment.
         """
+        return tables.segmented_cumsum(self, values, offsets)

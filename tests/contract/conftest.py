@@ -1,8 +1,20 @@
 import numpy as np
 import pytest
 
+from gpuauc._backends.defaults import passes
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8
+
+
+@pytest.fixture
+def target(target, monkeypatch):
+    """`strict` has NumPy's primitives, which are tested already, so the defaults take its turn."""
+    if target.name != "strict":
+        return target
+    from tests.contract.minimal_backend import MinimalBackend
+
+    monkeypatch.setattr(passes, "_HOST_BLOCK", 4000)
+    return target._replace(backend=MinimalBackend(), max_rows=50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -67,7 +67,8 @@ def test_no_import_relies_on_an_old_name():
 
 def test_nothing_reaches_into_a_backend():
     """But for NumPy's, which is always there and serves small tables on the host."""
-    folders = {path.parent.name for path in PACKAGE.glob("_backends/*/__init__.py")} - {"numpy"}
+    folders = {path.parent.name for path in PACKAGE.glob("_backends/*/__init__.py")}
+    folders -= {"numpy", "defaults"}
     assert "cupy" in folders
     for importer, imported in imports():
         if imported[0] == "_backends" and folders.intersection(imported[1:2]):
