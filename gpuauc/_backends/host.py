@@ -48,6 +48,9 @@ class HostBackend(Backend):
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(array)
 
+    def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
+        np.add.at(out, index, values)
+
     def devices(self) -> list[str]:
         return [f"{platform.machine()} CPU, {thread_count()} threads"]
 

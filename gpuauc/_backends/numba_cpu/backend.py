@@ -56,9 +56,6 @@ class NumbaBackend(HostBackend):
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
         add_row_counts(counters, passes.histogram(rows, bins, out))
 
-    def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
-        np.add.at(out, index, values)
-
     def segmented_cumsum(self, values: HostArray, offsets: HostArray) -> HostArray:
         sums = np.empty_like(values)
         over_ranges(lambda a, b: _cumulate(values, offsets[a : b + 1], sums), offsets)

@@ -14,7 +14,6 @@ from gpuauc._backends.records import (
     Counts,
     Placements,
     Rows,
-    SegmentCounts,
     Table,
 )
 from gpuauc._inputs.dtypes import DType, HostArray
@@ -71,18 +70,6 @@ class NumpyBackend(HostBackend):
         losses, ties = _count_below_and_equal(neg, pos)
         return Counts(pos.size * neg.size - losses - ties, ties, row_counts)
 
-    def segment_count(self, rows: Rows) -> SegmentCounts:
-        table = self.tie_table(rows)
-        offsets = np.array([0, table.pos.size]) if table.offsets is None else table.offsets
-
-        def totals(values: HostArray) -> HostArray:
-            # The running sum may wrap; differences of it are still exact.
-            return np.diff(np.concatenate(([0], values.cumsum()))[offsets])
-
-        n_pos, n_neg, ties = totals(table.pos), totals(table.neg), totals(table.pos * table.neg)
-        not_won = totals(table.pos * self.segmented_cumsum(table.neg, offsets))
-        return SegmentCounts(n_pos, n_neg, n_pos * n_neg - not_won, ties, table.row_counts)
-
     def tie_table(self, rows: Rows) -> Table:
         found = classify(rows)
         dtype = rows.scores.dtype
@@ -133,9 +120,6 @@ class NumpyBackend(HostBackend):
         cells = 2 * cells + is_pos
         weights = 1 if rows.weights is None else rows.weights.values.compress(counted)
         np.add.at(out.reshape(-1), cells.compress(counted), weights)
-
-    def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
-        np.add.at(out, index, values)
 
     def segmented_cumsum(self, values: HostArray, offsets: HostArray) -> HostArray:
         lengths = np.diff(offsets)
