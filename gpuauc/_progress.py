@@ -1,16 +1,18 @@
-"""A progress line on standard error, for jobs that turn out to be long."""
+"""A progress bar on standard error, for jobs that turn out to be long."""
 
 from __future__ import annotations
 
+import functools
 import sys
-import time
+import threading
+from typing import Any
 
 from gpuauc import _config
 
 QUIET_SECONDS = 2.0
 """A job that ends sooner shows nothing."""
-_REDRAW_SECONDS = 0.1
-_BAR_WIDTH = 20
+REDRAW_SECONDS = 0.1
+_FORMAT = "gpuauc: {desc} [{bar:20}] {percentage:3.0f}%, {remaining} left"
 
 
 class Progress:
@@ -28,31 +30,36 @@ class Progress:
         self.enabled = sys.stderr is not None and (
             sys.stderr.isatty() if wanted is None else wanted
         )
-        self._activity, self._total = activity, max(total, 1)
-        self._done = self._width = 0
-        self._start = time.monotonic()
-        self._next_draw = self._start + QUIET_SECONDS
+        if self.enabled:
+            self._bar = _bar_class()(
+                desc=activity,
+                total=max(total, 1),
+                bar_format=_FORMAT,
+                ascii=" #",
+                leave=False,
+                delay=QUIET_SECONDS,
+                mininterval=REDRAW_SECONDS,
+                miniters=1,
+            )
 
     def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._width:
-            self._draw("", end="\r")
+        if self.enabled:
+            self._bar.close()
 
     def advance(self, amount: int = 1) -> None:
-        self._done += amount
-        if not self.enabled or (now := time.monotonic()) < self._next_draw:
-            return
-        self._next_draw = now + _REDRAW_SECONDS
-        share = min(self._done / self._total, 1.0)
-        bar = "#" * int(share * _BAR_WIDTH)
-        line = f"gpuauc: {self._activity} [{bar:{_BAR_WIDTH}}] {share:4.0%}"
-        if share:
-            minutes, seconds = divmod(round((now - self._start) * (1 / share - 1)), 60)
-            line += f", {minutes}:{seconds:02} left"
-        self._draw(line)
+        if self.enabled:
+            self._bar.update(min(amount, self._bar.total - self._bar.n))
 
-    def _draw(self, line: str, end: str = "") -> None:
-        print(f"\r{line:{self._width}}", end=end, file=sys.stderr, flush=True)
-        self._width = len(line)
+
+@functools.cache
+def _bar_class() -> Any:
+    """tqdm, imported on first use, and with no effect on the rest of the program.
+
+    By default it starts a thread, and makes a lock that fixes multiprocessing's start method.
+    """
+    from tqdm import tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})

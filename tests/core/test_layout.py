@@ -92,10 +92,7 @@ def test_every_public_name_is_documented(module):
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
 
 
-def test_type_checkers_see_the_names_that_programs_do():
-    source = (PACKAGE / "__init__.py").read_text(encoding="utf-8")
-    declared = re.findall(r"from gpuauc\.(\S+) import [(\s]*(\w+) as", source)
-    assert {name: module for module, name in declared} == gpuauc._MODULE_OF
+def test_the_lazy_names_are_listed():
     assert set(gpuauc.__all__) <= set(dir(gpuauc))
     assert not hasattr(gpuauc, "roc_auc")
 

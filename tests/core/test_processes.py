@@ -23,7 +23,7 @@ def test_importing_and_a_small_call_load_no_heavy_library():
     script = """
 import sys, gpuauc
 assert gpuauc.roc_auc_score([0, 1] * 500, range(1000)) > 0.5
-heavy = "numba cupy scipy torch matplotlib jinja2 dask pandas duckdb".split()
+heavy = "numba cupy scipy torch matplotlib jinja2 dask pandas duckdb tqdm".split()
 print([name for name in heavy if name in sys.modules])
 """
     assert run_script(script) == "[]"

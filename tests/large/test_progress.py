@@ -7,6 +7,7 @@ import pytest
 
 import gpuauc
 from gpuauc import _progress
+from tests.core.processes import run_script
 from tests.large import cases
 
 
@@ -19,6 +20,7 @@ class Stream(io.StringIO):
 def shown(monkeypatch, rng, *, terminal, progress=None, quiet_seconds=0):
     monkeypatch.setattr(sys, "stderr", Stream(terminal))
     monkeypatch.setattr(_progress, "QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(_progress, "REDRAW_SECONDS", 0)
     with gpuauc.config_context(memory_limit=1, progress=progress):
         gpuauc.roc_auc_score(*cases.make("logits", rng, 4096))
     return sys.stderr.getvalue()
@@ -27,7 +29,7 @@ def shown(monkeypatch, rng, *, terminal, progress=None, quiet_seconds=0):
 @pytest.mark.parametrize(("terminal", "progress"), [(True, None), (False, True)])
 def test_a_long_job_shows_one_line_and_erases_it(terminal, progress, monkeypatch, rng):
     text = shown(monkeypatch, rng, terminal=terminal, progress=progress)
-    assert "\rgpuauc: reading [#####               ]  25%, 0:0" in text
+    assert "\rgpuauc: reading [#####               ]  25%, 00:0" in text
     assert "\rgpuauc: counting [" in text
     *_, last, blank, end = text.split("\r")
     assert (blank, end) == (" " * len(last.rstrip()), "")
@@ -44,6 +46,16 @@ def test_a_long_job_shows_one_line_and_erases_it(terminal, progress, monkeypatch
 )
 def test_it_is_otherwise_silent(options, monkeypatch, rng):
     assert shown(monkeypatch, rng, **options) == ""
+
+
+def test_a_bar_starts_no_thread_and_leaves_the_start_method_open():
+    script = """
+import multiprocessing, threading, gpuauc._progress
+gpuauc.set_config(progress=True)
+with gpuauc._progress.Progress("counting", 2):
+    print(threading.active_count(), multiprocessing.get_start_method(allow_none=True))
+"""
+    assert run_script(script) == "1 None"
 
 
 HOURS_OF_WORK = """

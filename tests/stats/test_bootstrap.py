@@ -135,6 +135,7 @@ def test_memory_does_not_grow_with_the_resamples(rng):
 
 def test_progress(rng, monkeypatch, capsys):
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(_progress, "REDRAW_SECONDS", 0)
     y, scores = binormal(rng, 50)
     gpuauc.auc_interval(y, scores, method="bootstrap", n_resamples=10)
     assert not capsys.readouterr().err
