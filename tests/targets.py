@@ -23,6 +23,7 @@ import numpy as np
 from gpuauc import _backends
 from gpuauc._backend_table import BACKENDS, Entry
 from gpuauc._backends.contract import Backend
+from gpuauc._dispatch import selfcheck
 
 DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", "numpy,numba,strict,cupy-emulated").split(",")
 TOOLCHAINS = os.environ.get("GPUAUC_TEST_TOOLCHAINS", "nvrtc,numba-cuda-simulated").split(",")
@@ -47,6 +48,7 @@ def set_up(declared, monkeypatch):
     if declared == "cupy-emulated":
         from tests import emulator
 
+        skip_self_checks(monkeypatch)
         monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend())
         return Target("cupy", _load("cupy"), emulator.place, 50_000)
     if declared == "numba-cuda":
@@ -57,6 +59,11 @@ def set_up(declared, monkeypatch):
     if declared == "cupy":
         return Target(declared, backend, backend.xp.asarray)
     return Target(declared, backend, np.asarray)
+
+
+def skip_self_checks(monkeypatch):
+    """For slow imitations of a GPU, on which tests also count a call's syncs and bytes."""
+    monkeypatch.setattr(selfcheck, "check", lambda *arguments: None)
 
 
 def _load(name):

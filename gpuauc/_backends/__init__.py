@@ -17,6 +17,11 @@ def probe(name: str) -> Backend | str:
         try:
             found = importlib.import_module(BACKENDS[name].module).create()
         except Exception as error:  # A broken GPU stack fails in ways of its own.
-            found = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            found = describe_error(error)
         found = _loaded.setdefault(name, found)
     return found
+
+
+def describe_error(error: BaseException) -> str:
+    """Its type and message, on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

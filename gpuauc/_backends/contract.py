@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpuauc._backends.defaults import counts, passes, tables
 from gpuauc._backends.records import (
@@ -30,6 +30,16 @@ PieceCounter: TypeAlias = Callable[[Iterable[Rows], Bins, HostArray], Counts | N
 It is told bins that cover them, out of 2**16 equal ones over all keys, and the int64
 ``[bin, class]`` counts of their rows. It gives None if it finds other counts.
 """
+
+
+class Route(NamedTuple):
+    """One of a primitive's several ways, and how to make a small input take it."""
+
+    name: str
+    backend: Backend
+    """One that takes this route for `n_rows` rows, with the same compiled kernels."""
+    n_rows: int = 25_011
+    """Enough for several blocks of every kernel, and no multiple of a warp."""
 
 
 class Backend(ABC):
@@ -105,6 +115,16 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> HostArray:
         """An array of `xp`, of any shape, in NumPy; perhaps a view."""
+
+    # A GPU's kernels are checked against NumPy on each device, before their first use there.
+
+    def current_device(self) -> Hashable:
+        """The number of the GPU that the scope has made current."""
+        return 0
+
+    def routes(self, primitive: str, rows: Rows) -> Sequence[Route]:
+        """All that this call may take. With none, the primitive is checked as it stands."""
+        return ()
 
     # Capacity
 

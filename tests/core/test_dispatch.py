@@ -9,7 +9,7 @@ import pytest
 import gpuauc
 from gpuauc import _backends, _config, _dispatch
 from gpuauc._inputs import transfer
-from tests import emulator
+from tests import emulator, targets
 
 Y, K = np.array([0, 1, 0, 1]), np.array([1.0, 2.0, 3.0, 4.0])
 
@@ -25,7 +25,7 @@ def _defaults(monkeypatch):
 
 @pytest.fixture
 def _gpu(monkeypatch):
-    monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend())
+    targets.set_up("cupy-emulated", monkeypatch)
 
 
 def chosen(requested=None, n_rows=10, on_gpu=False):

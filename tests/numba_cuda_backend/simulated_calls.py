@@ -38,7 +38,7 @@ def test_auto_picks_it_for_device_data_without_cupy(place, rows, monkeypatch, ca
 
 def test_auto_prefers_cupy(target, monkeypatch):
     monkeypatch.setitem(_backends._loaded, "cupy", stand_in := _backends.probe("numpy"))
-    assert choose("auto", 90, on_gpu=True) is stand_in
+    assert choose("auto", 90, True) is stand_in
 
 
 @pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score", "roc_curve"])

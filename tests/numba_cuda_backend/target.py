@@ -28,6 +28,7 @@ def set_up(monkeypatch):
     if not is_simulated():
         return targets.Target("numba-cuda", targets._load("numba-cuda"), _to_gpu)
     simulator = _simulator()
+    targets.skip_self_checks(monkeypatch)
     # Tiles of 24 rows, so that ties and segments cross tiles, and blocks of several tiles.
     tiles.resize(monkeypatch, digit_bits=3, lanes=4, items=3, blocks=(2, 4))
     backend = targets._load("numba-cuda")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
-from gpuauc._backends.contract import Backend
-from gpuauc._backends.cupy import counts, passes, scans, tables
+from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.cupy import counts, passes, routes, scans, tables
 from gpuauc._backends.cupy.arguments import key_dtype
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.namespace import Namespace
@@ -28,6 +29,9 @@ class CupyBackend(Backend):
         self.xp = Namespace(gpu, wrapper)
         self._sharing = Sharing(gpu.cupy)
         self._loader = Loader(gpu, self._sharing)
+        self._route = functools.cache(
+            lambda name: Route(name, CupyBackend(routes.taking(gpu, name), wrapper))
+        )
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
         return self._sharing.scope(anchor.values) if anchor.on_gpu else nullcontext()
@@ -50,6 +54,12 @@ class CupyBackend(Backend):
     def to_host(self, array: Array) -> HostArray:
         copied: HostArray = array.get()
         return copied
+
+    def current_device(self) -> int:
+        return self._sharing.current_device()
+
+    def routes(self, primitive: str, rows: Rows) -> list[Route]:
+        return [self._route(name) for name in routes.possible(self.gpu, primitive, rows)]
 
     def devices(self) -> list[str]:
         return self.gpu.describe()

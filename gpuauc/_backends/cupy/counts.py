@@ -23,7 +23,7 @@ def pairwise_count(gpu: Gpu, rows: Rows) -> Counts:
 
 
 def rank_count(gpu: Gpu, rows: Rows) -> Counts:
-    if not passes.suits_key_histogram(rows):
+    if not passes.suits_key_histogram(gpu, rows):
         return _count_sides(gpu, rows, _rank)
     words = gpu.zeros(_PAIR_WORDS + N_COUNTERS, np.int64)
     totals = passes.key_histogram(gpu, rows, words[_PAIR_WORDS:])

@@ -91,10 +91,10 @@ def histogram(gpu: Gpu, rows: Rows, bins: Bins, out: Array, counters: Array) -> 
     )
 
 
-def suits_key_histogram(rows: Rows) -> bool:
-    """Whether a bin for every key of every segment makes no more bins than there are rows."""
+def suits_key_histogram(gpu: Gpu, rows: Rows) -> bool:
+    """Whether there are rows enough for a bin for every key of every segment."""
     width = rows.scores.dtype.width
-    return width <= 16 and rows.n_segments << width <= rows.size
+    return width <= 16 and (rows.n_segments << width) * gpu.limits.rows_a_bin <= rows.size
 
 
 def key_histogram(gpu: Gpu, rows: Rows, counters: Array) -> Array:

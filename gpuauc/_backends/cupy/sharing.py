@@ -21,6 +21,9 @@ class Sharing:
     def __init__(self, cupy: Any) -> None:
         self.cupy = cupy
 
+    def current_device(self) -> int:
+        return int(self.cupy.cuda.runtime.getDevice())
+
     def free_memory(self) -> int:
         """What the driver has free, and what the allocator in use holds idle."""
         free: int = self.cupy.cuda.runtime.memGetInfo()[0]

@@ -55,7 +55,7 @@ def tie_table(gpu: Gpu, rows: Rows) -> Table:
 
 def tie_entries(gpu: Gpu, rows: Rows) -> Entries:
     total = "double" if total_dtype(rows) == np.float64 else "u64"
-    if passes.suits_key_histogram(rows):
+    if passes.suits_key_histogram(gpu, rows):
         counters = passes.new_counters(gpu)
         totals = passes.key_histogram(gpu, rows, counters)
         source = (totals, rows.scores.dtype.width)

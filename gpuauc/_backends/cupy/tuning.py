@@ -42,6 +42,8 @@ class Limits(NamedTuple):
     rows whole, and keeps the pairs of two pieces within 64 bits."""
     block_rows: int = 2**31
     """The most rows for one block, whose counters have 32 bits."""
+    rows_a_bin: int = 1
+    """Narrow keys are counted in a histogram once there are this many rows for each bin."""
     search_keys: int = 2**17
     """A class of at most this many is sorted alone and searched. A search then leaves shared memory
     for only two or three cache sectors, which should cost less than sorting the other class."""

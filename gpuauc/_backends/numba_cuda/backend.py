@@ -58,6 +58,9 @@ class NumbaCudaBackend(HostBackend):
             copy.round_in_place(values, decimals)
         return Column(values, FLOAT64, column.name, on_gpu=True)
 
+    def current_device(self) -> int:
+        return device.current_gpu()
+
     def devices(self) -> list[str]:
         return [
             "{}, compute capability {}.{}".format(gpu.name, *gpu.compute_capability)

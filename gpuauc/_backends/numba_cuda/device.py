@@ -66,6 +66,10 @@ def _stream(handle: int) -> Any:
     return cuda.legacy_default_stream() if is_default else cuda.external_stream(handle)
 
 
+def current_gpu() -> int:
+    return _scope.get().gpu
+
+
 def as_own(array: Array) -> Array:
     """Mark a contiguous 1-D array as being in this scope's stream order, as `empty`'s are."""
     return array.bind(_scope.get().stream)

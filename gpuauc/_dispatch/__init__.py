@@ -5,11 +5,13 @@ from __future__ import annotations
 import logging
 import os
 import sys
+from collections.abc import Iterator
 
 from gpuauc import _config
 from gpuauc._backend_table import BACKENDS
 from gpuauc._backends import probe
 from gpuauc._backends.contract import Backend
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import warn_of_host_copy
 
 logger = logging.getLogger("gpuauc")
@@ -33,57 +35,86 @@ def available_backends() -> list[str]:
     return [name for name in BACKENDS if isinstance(probe(name), Backend)]
 
 
-def choose(requested: str | None, n_rows: int, on_gpu: bool) -> Backend:
-    """The backend for this many rows, of which some are on a GPU or none.
+def choose(
+    requested: str | Backend | None,
+    n_rows: int,
+    anchor: Column | bool | None = None,
+    *,
+    work: str = "table",
+    host_to_gpu: bool = True,
+) -> Backend:
+    """The backend for this many rows, ready to work on the device of `anchor`.
 
-    The argument beats the config, which beats ``GPUAUC_BACKEND``. A named backend runs or raises.
+    The argument beats the config, which beats ``GPUAUC_BACKEND``. A named backend runs or raises,
+    and one that was chosen before is given back. `work` names the primitive that will take most of
+    the time. Without `host_to_gpu`, "auto" leaves host data on the host.
     """
+    if isinstance(requested, Backend):
+        return requested
+    on_gpu = anchor.on_gpu if isinstance(anchor, Column) else bool(anchor)
+    anchor = anchor if isinstance(anchor, Column) else None
     name, source = requested, "backend"
     if name is None:
         name, source = _config.current().backend, "the config"
     if name is None:
         name, source = os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
     if name == "auto":
-        backend, reason = _automatic(n_rows, on_gpu)
+        backend, reason = _automatic(n_rows, anchor, on_gpu, host_to_gpu)
     else:
-        backend, reason = _named(name, source), f"it is named by {source}"
+        backend, reason = _named(name, source, anchor), f"it is named by {source}"
     logger.debug("Backend %s takes %d rows: %s.", backend.name, n_rows, reason)
     return backend
 
 
-def _named(name: str, source: str) -> Backend:
+def _named(name: str, source: str, anchor: Column | None = None) -> Backend:
     _config.check_backend_name(name, source)
     backend = probe(name)
     if isinstance(backend, str):
         entry = BACKENDS[name]
         needs = "It needs an NVIDIA GPU and" if entry.uses_gpu else "It needs"
         raise RuntimeError(f"Backend {name!r} is unavailable ({backend}). {needs}: {entry.install}")
-    return backend
+    ready = _ready(backend, anchor, is_named=True)
+    assert ready is not None  # It would have raised.
+    return ready
 
 
-def _automatic(n_rows: int, on_gpu: bool) -> tuple[Backend, str]:
+def _automatic(
+    n_rows: int, anchor: Column | None, on_gpu: bool, host_to_gpu: bool
+) -> tuple[Backend, str]:
     if on_gpu:
-        if backend := _first_available(uses_gpu=True):
+        if backend := _first_ready(anchor, uses_gpu=True):
             return backend, "the data is on a GPU"
         name, entry = next(iter(BACKENDS.items()))
-        warn_of_host_copy(
-            f"The data is on a GPU but no GPU backend is available ({probe(name)})",
-            f"To keep it there: {entry.install}",
-        )
+        if not any(_available(uses_gpu=True)):  # One that has failed has given its own warning.
+            warn_of_host_copy(
+                f"The data is on a GPU but no GPU backend is available ({probe(name)})",
+                f"To keep it there: {entry.install}",
+            )
     if n_rows < COMPILED_ROWS:
         return _named("numpy", "auto"), "small host data needs no compiled code"
-    if n_rows >= GPU_ROWS and not _is_forked() and (backend := _first_available(uses_gpu=True)):
+    is_large = n_rows >= GPU_ROWS and host_to_gpu and not (on_gpu or _is_forked())
+    if is_large and (backend := _first_ready(anchor, uses_gpu=True)):
         return backend, "the host data is large enough to repay a copy to the GPU"
-    backend = _first_available(uses_gpu=False)
-    assert backend is not None  # NumPy always is.
-    return backend, "it is the fastest CPU backend present"
+    return next(_available(uses_gpu=False)), "it is the fastest CPU backend present"
 
 
-def _first_available(*, uses_gpu: bool) -> Backend | None:
+def _available(*, uses_gpu: bool) -> Iterator[Backend]:
     for name, entry in BACKENDS.items():
         if entry.uses_gpu == uses_gpu and isinstance(backend := probe(name), Backend):
-            return backend
-    return None
+            yield backend
+
+
+def _first_ready(anchor: Column | None, *, uses_gpu: bool) -> Backend | None:
+    ready = (_ready(backend, anchor, is_named=False) for backend in _available(uses_gpu=uses_gpu))
+    return next(filter(None, ready), None)
+
+
+def _ready(backend: Backend, anchor: Column | None, *, is_named: bool) -> Backend | None:
+    if not backend.loads_to_gpu:
+        return backend
+    from gpuauc._dispatch.guard import started
+
+    return started(backend, anchor, is_named=is_named)
 
 
 def _is_forked() -> bool:

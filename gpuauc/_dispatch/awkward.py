@@ -1,0 +1,127 @@
+"""Small awkward arguments for a primitive, of the same types as those of a real call.
+
+With those types, a check runs the kernels that the call will run, and compiles no others.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.records import N_COUNTERS, Bins, Rows
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, INT32, DType, HostArray
+
+_SEGMENTS = 3
+# With two classes, more cells than any GPU's shared memory holds.
+_BIN_BITS = 15
+
+
+def types_of(argument: Any) -> Hashable:
+    """All about a primitive's argument that decides which kernels take it."""
+    if isinstance(argument, Rows):
+        columns = (argument.labels, argument.scores, argument.weights, argument.segments)
+        return (*map(types_of, columns), argument.ignored is None, argument.n_segments == 1)
+    if isinstance(argument, Column):
+        return argument.dtype.name
+    return getattr(argument, "dtype", argument is None)
+
+
+def awkward_arguments(primitive: str, like: tuple[Any, ...], n_rows: int) -> tuple[Any, ...]:
+    """Host arguments with the types of those in `like`, and about this many rows."""
+    draw = _Draw(n_rows - n_rows % _SEGMENTS)
+    first = like[0]
+    if primitive == "to_float64":
+        rounds = len(like) > 1 and like[1] is not None
+        return draw.scores(first.dtype), 2 if rounds else None
+    if not isinstance(first, Rows):
+        return _array_arguments(primitive, draw, draw.amounts("float" in str(first.dtype)))
+    rows, dtype = draw.rows(first), first.scores.dtype
+    counters = np.zeros(N_COUNTERS, np.int64)
+    match primitive:
+        case "classify":
+            return rows, counters
+        case "select":
+            return rows, dtype.max_key // 5, dtype.max_key - dtype.max_key // 5
+        case "precision_sum":
+            return rows, 5, 7
+        case "histogram":
+            bits = min(dtype.width, _BIN_BITS)
+            shift = dtype.width - bits
+            bins = Bins(3 << shift, shift, 2**bits - 5)  # Some rows fall off each end.
+            total = np.int64 if rows.weights is None else rows.weights.dtype.storage
+            return rows, bins, np.ones((rows.n_segments, bins.n_bins, 2), total), counters
+    return (rows,)
+
+
+def _array_arguments(primitive: str, draw: _Draw, values: HostArray) -> tuple[HostArray, ...]:
+    match primitive:
+        case "scatter_add":
+            index = draw.below(64) ** 2 // 64  # Crowded at one end.
+            return np.ones(64, values.dtype), index, values
+        case "segmented_cumsum":
+            return values, np.array([0, 0, 1, 33, 33, values.size - 5, values.size])
+    return (values,)
+
+
+class _Draw:
+    """Seeded columns. Importing `numpy.random` would take longer than a whole check."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._random = size, random.Random(0)
+
+    def bits(self, dtype: np.dtype[Any]) -> HostArray:
+        return np.frombuffer(self._random.randbytes(self._size * dtype.itemsize), dtype).copy()
+
+    def below(self, stop: int) -> HostArray:
+        return self.bits(np.dtype(np.uint32)).astype(np.int64) % stop
+
+    def amounts(self, as_floats: bool) -> HostArray:
+        """Too long for float32, yet so short that float64 adds them exactly in any order."""
+        amounts = self.below(2**30)
+        return amounts / 2**28 if as_floats else amounts
+
+    def scores(self, dtype: DType) -> Column:
+        """Any bits at all, a narrow band with many ties, one long tie, and the extremes."""
+        bits, share = self.bits(dtype.unsigned), self.below(8)
+        band = dtype.top // 2
+        bits[share < 3] = band + bits[share < 3] % min(band, 4096)
+        bits[self._size // 2 : self._size * 2 // 3] = band + 1
+        extremes = [0, 1, dtype.top - 1, dtype.infinity, max(dtype.infinity - 1, 0)]
+        extremes += [dtype.top | extreme for extreme in extremes]
+        bits[::97] = np.resize(np.array(extremes, dtype.unsigned), bits[::97].size)
+        if dtype == BOOL:
+            bits &= 1
+        return Column(bits.view(dtype.storage), dtype)
+
+    def rows(self, like: Rows) -> Rows:
+        dtype = like.labels.dtype
+        ignores = like.ignored is not None and dtype != BOOL
+        # The labels' bits are 0 or 1, and now and then 2 if there is a label to ignore.
+        labels = (self.below(5) < 2).astype(dtype.unsigned)
+        if ignores:
+            labels[::11] = 2
+        positive, ignored = dtype.keys(np.array([1, 2], dtype.unsigned)).tolist()
+        weights = like.weights and Column(self._weights(like.weights.dtype), like.weights.dtype)
+        n_segments = 1 if like.n_segments == 1 else _SEGMENTS
+        segments = None
+        if like.segments is not None:  # Of three, the middle one is left empty.
+            segments = Column((self.below(2) * (n_segments - 1)).astype(np.int32), INT32)
+        return Rows(
+            Column(labels.view(dtype.storage), dtype),
+            self.scores(like.scores.dtype),
+            positive,
+            None if like.ignored is None else ignored,
+            weights,
+            segments,
+            n_segments,
+        )
+
+    def _weights(self, dtype: DType) -> HostArray:
+        weights = self.amounts(dtype.kind == "f")
+        weights[::13] = 0
+        weights[5:8] = (-1, np.nan, np.inf) if dtype.kind == "f" else -1
+        return weights

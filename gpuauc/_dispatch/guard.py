@@ -1,0 +1,149 @@
+"""A GPU backend whose kernels are each checked on a device before their first use there.
+
+A device on which a check, a compile or the start has failed is not trusted again. A backend that
+was named then raises. One that "auto" chose finishes the call in hand with NumPy in place of its
+kernels, so nothing above it starts again, loses state or leaves the other ranks waiting.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from operator import attrgetter
+from typing import Any, cast
+
+import numpy as np
+
+from gpuauc._backends import describe_error
+from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.records import Rows
+from gpuauc._dispatch import selfcheck
+from gpuauc._dispatch.awkward import types_of
+from gpuauc._dispatch.reference import PRIMITIVES, run_on_host
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT32, Array
+from gpuauc._warnings import warn
+
+_FLOATS = Column(np.empty(0, np.float32), FLOAT32)
+
+
+class _Health:
+    """What one backend has shown on each device."""
+
+    def __init__(self) -> None:
+        self.devices: dict[str, Hashable] = {}
+        """For each place that data has come from, the device that was started for it."""
+        self.passed: set[Hashable] = set()
+        self.failures: dict[Hashable, str] = {}
+        self.warned: set[Hashable] = set()
+
+
+@functools.cache
+def _health_of(backend: Backend) -> _Health:
+    return _Health()
+
+
+@functools.cache
+def _guard_of(backend: Backend, is_named: bool) -> _Guard:
+    return _Guard(backend, is_named)
+
+
+def started(backend: Backend, anchor: Column | None, *, is_named: bool) -> Backend | None:
+    """The backend under guard, ready on the anchor's device; or None if "auto" must go on."""
+    guard = _guard_of(backend, is_named)
+    return cast(Backend, guard) if guard.start(anchor or _FLOATS) else None
+
+
+@Backend.register
+class _Guard:
+    """Has all of the backend's attributes."""
+
+    def __init__(self, backend: Backend, is_named: bool) -> None:
+        self._backend, self._is_named = backend, is_named
+        self._health = _health_of(backend)
+        self.xp = _Namespace(self, backend.xp) if backend.on_gpu else backend.xp
+
+    def __getattr__(self, name: str) -> Any:
+        if name in PRIMITIVES:
+            return functools.partial(self.run, name)
+        return getattr(self._backend, name)
+
+    def start(self, anchor: Column) -> bool:
+        """Open the device and run one kernel, while another backend can still take the call."""
+        backend, health = self._backend, self._health
+        place = str(getattr(anchor.values, "device", ""))
+        if place not in health.devices:
+            device: Hashable = place
+            try:
+                with backend.scope(anchor):
+                    device = backend.current_device()
+                    self._check(device, "to_float64", (_FLOATS,))
+            except (TypeError, ValueError, BufferError):
+                raise  # The scope refuses the caller's array.
+            except MemoryError as error:  # This may pass, so it is not remembered.
+                if self._is_named:
+                    raise
+                self._report(device, describe_error(error), "while it is full")
+                return False
+            except Exception as error:  # A broken GPU stack fails in ways of its own.
+                health.failures[device] = describe_error(error)
+            health.devices[place] = device
+        return self._is_sound(health.devices[place])
+
+    def run(self, primitive: str, *arguments: Any, **options: Any) -> Any:
+        device = self._backend.current_device()
+        self._check(device, primitive, (*arguments, *options.values()))
+        if self._is_sound(device):
+            return attrgetter(primitive)(self._backend)(*arguments, **options)
+        return run_on_host(self._backend, primitive, *arguments, **options)
+
+    def _check(self, device: Hashable, primitive: str, arguments: tuple[Any, ...]) -> None:
+        backend, health, first = self._backend, self._health, arguments[0]
+        types = tuple(map(types_of, arguments))
+        routes = backend.routes(primitive, first) if isinstance(first, Rows) else ()
+        for route in routes or [Route("", backend)]:
+            family = (device, primitive, route.name, types)
+            if family in health.passed or device in health.failures:
+                continue
+            try:
+                selfcheck.check(primitive, route, arguments)
+            except MemoryError:
+                raise
+            except Exception as error:
+                health.failures[device] = describe_error(error)
+            else:
+                health.passed.add(family)
+
+    def _is_sound(self, device: Hashable) -> bool:
+        cause = self._health.failures.get(device)
+        if cause is not None:
+            self._report(device, cause, "from now on")
+        return cause is None
+
+    def _report(self, device: Hashable, cause: str, when: str) -> None:
+        where = f"GPU {device}" if isinstance(device, int) else "this GPU"
+        failure = f"Backend {self._backend.name!r} cannot run on {where} ({cause})"
+        if self._is_named:
+            raise RuntimeError(f'{failure}. With backend="auto", another takes its place.')
+        if (device, when) not in self._health.warned:
+            self._health.warned.add((device, when))
+            warn(f"{failure}, so another takes its place {when}. Results are not affected.")
+
+
+class _Namespace:
+    """A backend's array namespace, whose flat running sums may be kernels of its own."""
+
+    def __init__(self, guard: _Guard, xp: Any) -> None:
+        self._guard, self._xp = guard, xp
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._xp, name)
+
+    def cumulative_sum(
+        self, x: Array, /, *, axis: int | None = None, dtype: Any = None, **options: bool
+    ) -> Array:
+        xp = self._xp
+        if x.ndim != 1 or (x.dtype if dtype is None else dtype) not in (xp.int64, xp.float64):
+            return xp.cumulative_sum(x, axis=axis, dtype=dtype, **options)
+        x = x if dtype is None else xp.astype(x, dtype, copy=False)
+        return self._guard.run("xp.cumulative_sum", x, **options)

@@ -1,0 +1,58 @@
+"""Compare a primitive on a device with the ``numpy`` backend, on a small awkward input."""
+
+from __future__ import annotations
+
+import math
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.contract import Route
+from gpuauc._backends.records import Rows, WeightedCounts
+from gpuauc._dispatch.awkward import awkward_arguments
+from gpuauc._dispatch.reference import PRIMITIVES, REFERENCE, to_device, to_host
+from gpuauc._inputs.column import Column
+
+# Only the products in `weighted_count` round. Sums of 10**5 of them agree far more closely.
+_ROUNDING = 1e-10
+
+
+class WrongResultError(RuntimeError):
+    """A device's kernels gave another result than NumPy."""
+
+
+def check(primitive: str, route: Route, like: tuple[Any, ...]) -> None:
+    """Raise unless the route is right for arguments of these types. Call it within a scope."""
+    backend, outputs = route.backend, PRIMITIVES[primitive]
+    arguments = awkward_arguments(primitive, like, route.n_rows)
+    copies = [to_device(backend, argument) for argument in arguments]
+    found = [attrgetter(primitive)(backend)(*copies), *(copies[i] for i in outputs)]
+    expected = [attrgetter(primitive)(REFERENCE)(*arguments), *(arguments[i] for i in outputs)]
+    if not all(_agree(to_host(backend, a), b) for a, b in zip(found, expected, strict=True)):
+        how = f" by {route.name}" if route.name else ""
+        raise WrongResultError(f"{primitive}{how} disagrees with NumPy on a test input")
+
+
+def _agree(found: Any, expected: Any) -> bool:
+    if isinstance(expected, np.ndarray):
+        return found.dtype == expected.dtype and np.array_equal(found, expected, equal_nan=True)
+    if isinstance(expected, Column):
+        return _agree(found.values, expected.values)
+    if isinstance(expected, Rows):
+        return _agree(_in_order(found), _in_order(expected))
+    if isinstance(expected, WeightedCounts):
+        shares = (counts.won / (counts.won + counts.lost) for counts in (found, expected))
+        pairs = [tuple(shares), *zip(found[:2], expected[:2], strict=True)]
+        is_close = all(math.isclose(*pair, rel_tol=_ROUNDING) for pair in pairs)
+        return is_close and found.row_counts == expected.row_counts
+    if isinstance(expected, tuple):
+        return all(map(_agree, found, expected))
+    return bool(found == expected)
+
+
+def _in_order(rows: Rows) -> Any:
+    """Selected rows, which may come in any order, as a sorted matrix of keys."""
+    columns = [column for column in (rows.labels, rows.scores, rows.weights) if column]
+    keys = np.array([column.dtype.keys(column.values) for column in columns], np.uint64)
+    return keys[:, np.lexsort(keys)]
