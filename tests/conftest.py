@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gpuauc import _backends
 from tests import targets
 
 
@@ -14,6 +15,18 @@ def target(request, monkeypatch):
 def backend(target):
     """Each declared backend's name, for ``backend=``."""
     return target.name
+
+
+@pytest.fixture
+def mock_device(monkeypatch):
+    """The mock machine, plugged in. The CuPy backend is then found and checked as a user's is."""
+    targets.require_mock_device()
+    from tests import mock_device
+
+    mock_device.plug_in(monkeypatch)
+    others = {name: found for name, found in _backends._loaded.items() if name != "cupy"}
+    monkeypatch.setattr(_backends, "_loaded", others)
+    return mock_device
 
 
 @pytest.fixture

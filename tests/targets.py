@@ -6,6 +6,8 @@
 numpy, numba       as users get them
 strict             NumPy's primitives behind array-api-strict's non-default device, so that code
                    above the backends may use only the array API, and may not mix devices
+cupy-mock          the CuPy backend on the real CuPy and NVRTC, and a mock device. Another of its
+                   cards is declared as in ``cupy-mock:h100``
 cupy-emulated      the CuPy backend's own code and kernels, on the emulator
 cupy, numba-cuda   on a GPU (numba-cuda also in Numba's simulator, in a process of its own)
 =================  ==========================================================================
@@ -19,11 +21,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from gpuauc import _backends
 from gpuauc._backend_table import BACKENDS, Entry
 from gpuauc._backends.contract import Backend
 from gpuauc._dispatch import selfcheck
+from tests.mock_device.requirements import why_not
 
 DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", "numpy,numba,strict,cupy-emulated").split(",")
 TOOLCHAINS = os.environ.get("GPUAUC_TEST_TOOLCHAINS", "nvrtc,numba-cuda-simulated").split(",")
@@ -45,6 +49,13 @@ def set_up(declared, monkeypatch):
 
         monkeypatch.setitem(BACKENDS, "strict", Entry("tests.strict_backend", False, ""))
         return Target("strict", _load("strict"), strict_backend.place)
+    if declared.partition(":")[0] == "cupy-mock":
+        from tests import mock_device
+
+        mock_device.plug_in(monkeypatch, *declared.split(":")[1:])
+        skip_self_checks(monkeypatch)
+        monkeypatch.setitem(_backends._loaded, "cupy", mock_device.backend())
+        return Target("cupy", _load("cupy"), mock_device.place, 50_000)
     if declared == "cupy-emulated":
         from tests import emulator
 
@@ -59,6 +70,13 @@ def set_up(declared, monkeypatch):
     if declared == "cupy":
         return Target(declared, backend, backend.xp.asarray)
     return Target(declared, backend, np.asarray)
+
+
+def require_mock_device():
+    """Skip a test where the mock device cannot run. In CI that is a failure."""
+    if reason := why_not():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"the mock device cannot run: {reason}")
 
 
 def skip_self_checks(monkeypatch):
