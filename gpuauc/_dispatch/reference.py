@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.numpy.backend import NumpyBackend
-from gpuauc._backends.records import PRECISION_BITS, PrecisionSum, Rows, WeightedCounts
+from gpuauc._backends.records import Counts, Rows, WeightedCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES
 
@@ -32,23 +32,12 @@ PRIMITIVES: dict[str, tuple[int, ...]] = {
 }
 """All that a backend may do with kernels of its own, and the arguments that each adds into."""
 
-_LIMB_BITS = 16  # A limb times the positives of up to 2**44 rows fits in int64.
-
 
 class _Reference(NumpyBackend):
-    """The fused primitives are read from the tie table, which defines them."""
+    """Adds the primitive that NumPy lacks, and takes the quick way to the same pairs."""
 
-    def pairwise_count(self, rows: Rows) -> Any:
+    def pairwise_count(self, rows: Rows) -> Counts:
         return self.rank_count(rows)
-
-    def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
-        table = self.tie_table(rows)
-        tp, fp = pos_above + table.pos.cumsum(), neg_above + table.neg.cumsum()
-        rest, total = tp / (tp + fp), 0
-        for _ in range(PRECISION_BITS // _LIMB_BITS):
-            rest, limbs = np.modf(rest * 2**_LIMB_BITS)
-            total = (total << _LIMB_BITS) + int(limbs.astype(np.int64) @ table.pos)
-        return PrecisionSum(total, table.row_counts)
 
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         table = self.tie_table(rows)

@@ -49,6 +49,8 @@ def _read(data: Any, name: str) -> Column:
         return host.from_sequence(data, name)
     if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
         return _from_torch(torch, data, name)
+    if (jax := sys.modules.get("jax")) and isinstance(data, jax.Array):
+        data = _from_jax(jax, data, name)
     if hasattr(type(data), "__dask_graph__"):
         raise TypeError(
             f"{name} is a Dask collection, which this function would have to gather; "
@@ -77,6 +79,33 @@ def _from_torch(torch: Any, tensor: Any, name: str) -> Column:
     if not tensor.is_cpu:
         warn_of_host_copy(f"{name} is on {tensor.device}, which is not a CUDA device")
     return Column(tensor.cpu().numpy().view(dtype.storage), dtype, name)
+
+
+def _from_jax(jax: Any, array: Any, name: str) -> Any:
+    """The whole array in one place, as DLPack needs it."""
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError(
+            f"{name} is a JAX tracer, which has no values yet; call this outside jit, grad and "
+            "vmap, or through jax.pure_callback."
+        )
+    if len(array.devices()) == 1:
+        return array
+    shard = array.addressable_data(0)
+    if array.is_fully_replicated:
+        return shard
+    if not array.is_fully_addressable:
+        raise TypeError(
+            f"{name} is sharded over several processes; pass "
+            f"jax.experimental.multihost_utils.process_allgather({name}, tiled=True)."
+        )
+    if is_on_cuda(shard):
+        try:
+            return jax.device_put(array, shard.device).block_until_ready()
+        except jax.errors.JaxRuntimeError as error:
+            warn_of_host_copy(f"{name} cannot be gathered on one GPU ({error})")
+    elif dlpack_device(shard) not in DLPACK_HOST:
+        warn_of_host_copy(f"{name} is on a device that is not CUDA's")
+    return np.asarray(array)
 
 
 def _from_cuda(array: Any, name: str) -> Column:

@@ -12,6 +12,7 @@ from gpuauc._warnings import warn
 
 DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
+_DLPACK_OTHER = 12  # The protocol's code for any device that it has no name for.
 
 _warned_of_host_copy = False
 
@@ -25,7 +26,10 @@ def warn_of_host_copy(reason: str, remedy: str = "") -> None:
 
 
 def dlpack_device(array: Array) -> int | None:
-    return array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else None
+    try:
+        return array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else None
+    except BufferError:  # JAX says this of a TPU.
+        return _DLPACK_OTHER
 
 
 def is_on_cuda(array: Array) -> bool:
@@ -39,12 +43,12 @@ def to_numpy(array: Array) -> HostArray:
         return array
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         return np.asarray(array.detach().cpu().numpy())
+    if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
+        return np.asarray(array)  # NumPy's DLPack has no bfloat16.
     if hasattr(array, "copy_to_host"):  # Numba
         return np.asarray(array.copy_to_host())
     if hasattr(array, "__cuda_array_interface__") and hasattr(array, "get"):  # CuPy
         return np.asarray(array.get())
-    if (jax := sys.modules.get("jax")) and isinstance(array, jax.Array):
-        return np.asarray(array)  # NumPy's DLPack has no bfloat16.
     if hasattr(array, "__dlpack__"):
         on_host = dlpack_device(array) in DLPACK_HOST
         return np.from_dlpack(array) if on_host else np.from_dlpack(array, device="cpu")
@@ -72,6 +76,10 @@ class Origin(NamedTuple):
         xp, device = array_api_compat.array_namespace(data), array_api_compat.device(data)
         if array_api_compat.is_jax_array(data):
             has_64_bits = sys.modules["jax"].config.jax_enable_x64
+            if has_64_bits and len(data.devices()) > 1:
+                # A result's length need not divide among them. On no named device, it mixes with
+                # arrays of any sharding.
+                return cls(xp)
         else:
             has_64_bits = getattr(device, "type", None) != "mps"
         if not has_64_bits:
@@ -86,7 +94,7 @@ class Origin(NamedTuple):
         return self.xp.asarray([], device=self.device)
 
     def restore(self, array: Array) -> Array:
-        """A backend's array as the caller's type, with no copy if it is on the right device."""
+        """A backend's array as the caller's type, on the caller's device."""
         if self.xp is None:
             return array if self.keep else to_numpy(array)
         if not self.on_gpu:  # Its library may have no way to read a GPU's memory.
@@ -104,7 +112,11 @@ class Origin(NamedTuple):
         # JAX computes only on memory aligned to 16 bytes, which a view need not be.
         copy = _reversed(array) or array_api_compat.is_jax_namespace(self.xp)
         array = array_api_compat.array_namespace(array).asarray(array, copy=copy or None)
-        return array_api_compat.to_device(self.xp.from_dlpack(array), self.device)
+        restored = self.xp.from_dlpack(array)
+        if array_api_compat.is_torch_namespace(self.xp):
+            # `Tensor.record_stream` does nothing for memory that torch did not give to a tensor.
+            restored = restored.clone()
+        return array_api_compat.to_device(restored, self.device)
 
 
 def _reversed(array: Array) -> bool:

@@ -65,8 +65,8 @@ def test_an_update_waits_only_for_another_librarys_arrays(emulator):
 @pytest.mark.parametrize(
     ("library", "view", "copied"),
     [
-        ("torch", slice(1, None), False),
-        ("torch", slice(None, None, -1), True),
+        ("another", slice(1, None), False),
+        ("another", slice(None, None, -1), True),
         ("jax.numpy", slice(1, None), True),
     ],
 )
@@ -76,6 +76,16 @@ def test_a_view_is_copied_for_a_library_that_cannot_take_it(emulator, library, v
     restored = Origin(xp, result.device, on_gpu=True).restore(result)
     assert restored.tolist() == SCORES[view].tolist()
     assert (restored.allocation is not result.allocation) is copied
+
+
+def test_a_result_for_torch_is_in_memory_that_torch_gave_it():
+    """Its allocator heeds `Tensor.record_stream` for no other. Only its own can be resized."""
+    torch, strict = pytest.importorskip("torch"), pytest.importorskip("array_api_strict")
+    result = strict.asarray(SCORES)
+    assert not torch.from_dlpack(result).untyped_storage().resizable()
+    restored = Origin.of(torch.empty(0))._replace(on_gpu=True).restore(result)
+    assert restored.untyped_storage().resizable()
+    assert restored.tolist() == SCORES.tolist()
 
 
 def test_calls_from_several_threads(emulator):
@@ -100,12 +110,16 @@ class FakeTorchCuda:
 
     def __init__(self):
         self.live, self.requests, self.room = {}, [], 2**30
+        self.stream, self.allocator = 77, "native"
+
+    def get_allocator_backend(self):
+        return self.allocator
 
     def device(self, device):
         return nullcontext()
 
     def current_stream(self, device):
-        return SimpleNamespace(cuda_stream=77)
+        return SimpleNamespace(cuda_stream=self.stream)
 
     def caching_allocator_alloc(self, size, device, stream):
         if size > self.room:
@@ -117,10 +131,12 @@ class FakeTorchCuda:
     def caching_allocator_delete(self, mem_ptr):
         del self.live[mem_ptr]
 
-    def memory_reserved(self):
+    def memory_reserved(self, device):
+        if self.allocator == "pluggable":
+            raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats.")
         return 5000
 
-    def memory_allocated(self):
+    def memory_allocated(self, device):
         return 2000
 
 

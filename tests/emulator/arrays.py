@@ -48,10 +48,10 @@ class ndarray:
     @property
     def data(self):
         if not self.host.flags.c_contiguous:
-            raise DeviceError("the address of a strided array is taken")
+            return SimpleNamespace(mem=self.allocation)  # Its address must not be taken.
         with state.lock:
             exposed[id(self)] = self
-        return SimpleNamespace(ptr=self.host.ctypes.data)
+        return SimpleNamespace(ptr=self.host.ctypes.data, mem=self.allocation)
 
     def use(self):
         """The NumPy array, for work on the current device and stream."""

@@ -60,6 +60,8 @@ cupy = SimpleNamespace(
         Stream=streams.Stream,
         UnownedMemory=lambda ptr, size, owner: SimpleNamespace(device_id=arrays.device_of(ptr)),
         alloc_pinned_memory=lambda size: bytearray([POISON]) * size,
+        get_allocator=lambda: None,
+        Memory=None,
         get_current_stream=streams.get_current_stream,
         using_allocator=using_allocator,
         runtime=SimpleNamespace(

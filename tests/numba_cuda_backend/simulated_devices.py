@@ -162,8 +162,9 @@ def test_host_data_goes_to_the_current_gpu():
     with cuda.gpus[1]:
         DRIVER.peak = 0
         cuda.current_context().memory_manager.deallocations.clear()
-        assert auc(LABELS, SCORES) == AUC
-        assert 0 < DRIVER.used() <= DRIVER.peak
+        with cuda.defer_cleanup():
+            assert auc(LABELS, SCORES) == AUC
+            assert 0 < DRIVER.used() <= DRIVER.peak
 
 
 def test_threads_that_have_no_context():
@@ -208,6 +209,24 @@ def test_memory_whose_release_numba_has_put_off_counts_as_free(target):
         assert target.backend.free_memory() == before
 
 
+def test_a_call_leaves_no_scratch_with_numba(target):
+    with target.backend.scope(read_numbers(SCORES, "x")):
+        gc.collect()
+    with cuda.gpus[0]:
+        before = DRIVER.used()
+        assert auc(LABELS, SCORES) == AUC
+        assert DRIVER.used() == before
+
+
+def test_an_allocator_plugged_into_numba_need_not_say_what_is_free(target, monkeypatch):
+    def unsupported():
+        raise NotImplementedError
+
+    with target.backend.scope(read_numbers(SCORES, "x")):
+        monkeypatch.setattr(cuda.current_context().memory_manager, "get_memory_info", unsupported)
+        assert target.backend.free_memory() == DRIVER.capacity - DRIVER.used()
+
+
 def test_devices_are_listed(target):
     assert target.backend.devices() == [f"Stand-in {n}, compute capability 9.0" for n in (0, 1)]
 
@@ -227,18 +246,19 @@ def on_gpu(tensor):
 @pytest.fixture
 def torch_gpu(monkeypatch):
     """torch's current stream is 90, and its allocator has `room` for each request."""
-    state = SimpleNamespace(room=2**20, requests=0)
+    state = SimpleNamespace(room=2**20, requests=0, error=torch.cuda.OutOfMemoryError("no room"))
 
     def empty(size, dtype, device):
         assert device == "cuda:1"
         if size > state.room:
-            raise torch.cuda.OutOfMemoryError
+            raise state.error
         state.requests += 1
         return on_gpu(torch.full((size,), 0xA5, dtype=dtype))
 
     monkeypatch.setattr(torch, "empty", empty)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=90))
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: "native")
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda gpu: 700)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda gpu: 200)
     return state
@@ -265,5 +285,19 @@ def test_tensors_are_not_copied_and_their_pool_counts_as_free(target, torch_gpu)
 
 def test_a_full_torch_allocator_is_a_memory_error(torch_gpu):
     torch_gpu.room = 10
-    with pytest.raises(MemoryError, match="GPU 1 has no room"):
+    with pytest.raises(MemoryError, match="no room"):
         auc(LABELS, on_gpu(torch.tensor(SCORES)))
+
+
+def test_an_allocator_plugged_into_torch_has_no_statistics(target, torch_gpu, monkeypatch):
+    def unsupported(gpu):
+        raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats.")
+
+    monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: "pluggable")
+    monkeypatch.setattr(torch.cuda, "memory_reserved", unsupported)
+    scores = on_gpu(torch.tensor(SCORES))
+    with target.backend.scope(read_numbers(scores, "x")):
+        assert target.backend.free_memory() == DRIVER.capacity - DRIVER.used()
+    torch_gpu.room, torch_gpu.error = 10, RuntimeError("std::bad_alloc")
+    with pytest.raises(MemoryError, match="bad_alloc"):
+        auc(LABELS, scores)

@@ -79,4 +79,4 @@ assert gpuauc.roc_auc_score([0, 1], [0, 1]) == 1
 """
     message = run_python("-c", code, **environment)
     assert cause in message
-    assert 'pip install "numba-cuda[cu12]' in message
+    assert 'pip install "numba-cuda[cu1' in message

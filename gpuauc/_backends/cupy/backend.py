@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 from gpuauc._backends.contract import Backend, Route
@@ -34,7 +34,7 @@ class CupyBackend(Backend):
         )
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
-        return self._sharing.scope(anchor.values) if anchor.on_gpu else nullcontext()
+        return self._sharing.scope(anchor)
 
     def load(self, column: Column) -> Column:
         return self._loader.load(column)

@@ -5,11 +5,20 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from gpuauc._backends import torch_memory
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array
+
+# torch calls its default stream 0. CuPy may be set to read 0 as a stream for each thread, so it is
+# given the handle that can only mean the default stream, ``cudaStreamLegacy``.
+_DEFAULT_STREAM = 1
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+# Smaller arrays are many, and what they leave in a pool starves nobody.
+_POOLED_BYTES = 2**20
 
 _torch_allocator: ContextVar[Any] = ContextVar("gpuauc_torch_allocator", default=None)
 """``torch.cuda``, while CuPy's allocations are taken from it."""
@@ -19,17 +28,21 @@ class Sharing:
     """Whichever device is current, on its current stream."""
 
     def __init__(self, cupy: Any) -> None:
-        self.cupy = cupy
+        self._cupy, self._cuda = cupy, cupy.cuda
 
     def current_device(self) -> int:
-        return int(self.cupy.cuda.runtime.getDevice())
+        return int(self._cuda.runtime.getDevice())
 
     def free_memory(self) -> int:
         """What the driver has free, and what the allocator in use holds idle."""
-        free: int = self.cupy.cuda.runtime.memGetInfo()[0]
-        if (cuda := _torch_allocator.get()) is not None:
-            return int(free + cuda.memory_reserved() - cuda.memory_allocated())
-        pool = self.cupy.get_default_memory_pool()
+        free: int = self._cuda.runtime.memGetInfo()[0]
+        if (torch_cuda := _torch_allocator.get()) is not None:
+            return free + torch_memory.idle_bytes(torch_cuda, self.current_device())
+        pool = self._allocator_owner()
+        if pool is self:
+            pool = self._cupy.get_default_memory_pool()
+        if not hasattr(pool, "free_bytes"):  # A bare function, such as RMM's.
+            return free
         free += pool.free_bytes()
         limit = pool.get_limit()
         return max(0, min(free, limit - pool.used_bytes())) if limit else free
@@ -45,53 +58,113 @@ class Sharing:
             _torch_allocator.get() is not None and _is_tensor(array)
         )
         if not on_own_stream:
-            weakref.finalize(adopted, self.cupy.cuda.get_current_stream().synchronize)
+            weakref.finalize(adopted, self._cuda.get_current_stream().synchronize)
         return adopted
 
-    def scope(self, array: Array) -> AbstractContextManager[object]:
-        """Make a device array's own device current and, for torch, its stream and allocator."""
-        if _is_tensor(array):
-            return self._torch_scope(sys.modules["torch"], array.device.index)
-        device: AbstractContextManager[object] = self._as_cupy(array).device
-        return device
+    @contextmanager
+    def scope(self, anchor: Column) -> Iterator[None]:
+        """Make the anchor's device current, and take memory where its library's users want."""
+        array = anchor.values
+        if anchor.on_gpu and _is_tensor(array):
+            with self._torch_stream(array), self._torch_memory():
+                yield
+            return
+        # An array that came from no pool is our own, made in such a scope as this.
+        uses_pool = isinstance(array, self._cupy.ndarray) and not self._is_unpooled(array)
+        with (
+            self._as_cupy(array).device if anchor.on_gpu else nullcontext(),
+            nullcontext() if uses_pool else self._leaving_no_scratch(),
+        ):
+            yield
 
     def _as_cupy(self, array: Array) -> Array:
-        if isinstance(array, self.cupy.ndarray):
+        if isinstance(array, self._cupy.ndarray):
             return array
+        if _is_tensor(array):
+            return self._from_torch(array)
         if hasattr(array, "__dlpack__"):  # `asarray` would not order the streams.
-            return self.cupy.from_dlpack(array)
-        cuda, (address, _) = self.cupy.cuda, array.__cuda_array_interface__["data"]
+            return self._cupy.from_dlpack(array)
+        cuda, (address, _) = self._cuda, array.__cuda_array_interface__["data"]
         # On any other device than the array's own, `asarray` would copy it.
         with cuda.Device(cuda.UnownedMemory(address, 0, array).device_id if address else None):
-            return self.cupy.asarray(array)
+            return self._cupy.asarray(array)
+
+    def _from_torch(self, tensor: Array) -> Array:
+        """torch exports a tensor only from its own device, and to no per-thread stream."""
+        if _torch_allocator.get() is not None and tensor.device.index == self.current_device():
+            return self._cupy.from_dlpack(tensor)
+        with self._torch_stream(tensor):
+            array = self._cupy.from_dlpack(tensor)
+            written = self._cuda.get_current_stream().record(self._cuda.Event(disable_timing=True))
+        self._cuda.get_current_stream().wait_event(written)
+        return array
 
     @contextmanager
-    def _torch_scope(self, torch: Any, device: int) -> Iterator[None]:
-        # Two pools would starve each other in a training loop, so torch's is borrowed.
-        cuda = self.cupy.cuda
-        stream = torch.cuda.current_stream(device).cuda_stream
-        release = torch.cuda.caching_allocator_delete
+    def _torch_stream(self, tensor: Array) -> Iterator[None]:
+        """The tensor's device, and torch's current stream there."""
+        torch_cuda, device = sys.modules["torch"].cuda, tensor.device.index
+        stream = _ForeignStream(torch_cuda.current_stream(device).cuda_stream or _DEFAULT_STREAM)
+        with (
+            torch_cuda.device(device),
+            self._cuda.Device(device),
+            self._cuda.Stream.from_external(stream),
+        ):
+            yield
+
+    @contextmanager
+    def _torch_memory(self) -> Iterator[None]:
+        cuda, torch_cuda = self._cuda, sys.modules["torch"].cuda
+        release = torch_cuda.caching_allocator_delete
 
         def allocate(size: int, device: int) -> Any:
-            own_stream = cuda.get_current_stream().ptr
-            try:
-                return torch.cuda.caching_allocator_alloc(size, device, own_stream)
-            except torch.cuda.OutOfMemoryError as error:
-                # It is a RuntimeError, which CuPy's sort would print and not pass on.
-                raise MemoryError(str(error)) from None
+            # torch keeps idle memory by stream handle, so it must get its own name for the stream.
+            handle = cuda.get_current_stream().ptr
+            stream = 0 if handle == _DEFAULT_STREAM else handle
+            with torch_memory.failing_with_memory_error(torch_cuda):
+                address = torch_cuda.caching_allocator_alloc(size, device, stream)
+            if not address:  # An allocator that is plugged in may fail as malloc does.
+                raise MemoryError(f"torch's allocator has no room for {size:,} more bytes.")
+            return address
 
         allocator = cuda.PythonFunctionAllocator(allocate, lambda address, _: release(address))
-        with (
-            torch.cuda.device(device),
-            cuda.Device(device),
-            cuda.Stream.from_external(_ForeignStream(stream)),
-            cuda.using_allocator(allocator.malloc),
-        ):
-            token = _torch_allocator.set(torch.cuda)
-            try:
+        token = _torch_allocator.set(torch_cuda)
+        try:
+            with cuda.using_allocator(allocator.malloc):
                 yield
-            finally:
-                _torch_allocator.reset(token)
+        finally:
+            _torch_allocator.reset(token)
+
+    def _leaving_no_scratch(self) -> AbstractContextManager[object]:
+        """For callers who have no use for CuPy's pool, and whose framework could not reach it.
+
+        One who has chosen an allocator, or a limit for the pool, keeps that choice.
+        """
+        pool = self._allocator_owner()
+        if pool is not self._cupy.get_default_memory_pool() or pool.get_limit():
+            return nullcontext()
+        unpooled: AbstractContextManager[object] = self._cuda.using_allocator(self._unpooled)
+        return unpooled
+
+    def _unpooled(self, size: int) -> Any:
+        """An allocator whose large arrays go back to the driver as soon as they are let go."""
+        cuda, pool = self._cuda, self._cupy.get_default_memory_pool()
+        if 0 < size < _POOLED_BYTES:
+            return pool.malloc(size)
+        for _ in range(2):
+            try:
+                return cuda.MemoryPointer(cuda.Memory(size), 0)
+            except cuda.runtime.CUDARuntimeError as error:
+                if error.status != _OUT_OF_MEMORY:
+                    raise
+            pool.free_all_blocks()
+        raise MemoryError(f"GPU {self.current_device()} has no room for {size:,} more bytes.")
+
+    def _is_unpooled(self, array: Array) -> bool:
+        return type(array.data.mem) is self._cuda.Memory
+
+    def _allocator_owner(self) -> Any:
+        """The pool, or whatever else, whose method is CuPy's current allocator."""
+        return getattr(self._cuda.get_allocator(), "__self__", None)
 
 
 def _is_tensor(array: Array) -> bool:

@@ -8,9 +8,10 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cuda.cudadrv.driver import CudaAPIError
+from numba.cuda.cudadrv.driver import CudaAPIError, driver
 from numpy.typing import DTypeLike
 
+from gpuauc._backends import torch_memory
 from gpuauc._backends.numba_cuda import foreign
 from gpuauc._backends.numba_cuda.tiles import MAX_BLOCKS, MIN_BLOCKS, THREADS, TILE
 from gpuauc._backends.numba_cuda.toolkit import cuda
@@ -54,6 +55,8 @@ def scope(anchor: Column) -> Iterator[None]:
             _scope.reset(token)
             if here.borrowed:
                 _wait(here)
+            if not torch:
+                _release_scratch()
 
 
 def _wait(here: _Scope) -> None:
@@ -113,31 +116,33 @@ def empty(size: int, dtype: DTypeLike) -> Array:
     Numba frees with ``cuMemFree``, which waits for them; torch reuses memory in stream order.
     """
     here, n_bytes = _scope.get(), size * np.dtype(dtype).itemsize
-    no_room = f"GPU {here.gpu} has no room for {n_bytes:,} more bytes."
     if here.torch and size:
-        try:
+        with torch_memory.failing_with_memory_error(here.torch.cuda):
             tensor = here.torch.empty(n_bytes, dtype=here.torch.uint8, device=f"cuda:{here.gpu}")
-        except here.torch.cuda.OutOfMemoryError as error:
-            raise MemoryError(no_room) from error
         return wrap(tensor.data_ptr(), size, dtype, tensor)
     try:
         return cuda.device_array(size, dtype, stream=here.stream)
     except CudaAPIError as error:
         if error.code == _OUT_OF_MEMORY:
-            raise MemoryError(no_room) from error
+            raise MemoryError(f"GPU {here.gpu} has no room for {n_bytes:,} more bytes.") from error
         raise
 
 
 def free_memory() -> int:
-    here, context = _scope.get(), cuda.current_context()
-    # Numba puts off freeing up to a fifth of the GPU. A plugged-in allocator may have no such list.
-    if pending := getattr(context.memory_manager, "deallocations", None):
+    """What the driver has free, and what torch's allocator holds idle if it is in use."""
+    here = _scope.get()
+    _release_scratch()
+    try:
+        free: int = cuda.current_context().get_memory_info().free
+    except NotImplementedError:  # An allocator that is plugged into Numba need not say.
+        free = driver.cuMemGetInfo()[0]
+    return free + (torch_memory.idle_bytes(here.torch.cuda, here.gpu) if here.torch else 0)
+
+
+def _release_scratch() -> None:
+    """Numba puts off freeing up to a fifth of the GPU. A plugged-in allocator may have no list."""
+    if pending := getattr(cuda.current_context().memory_manager, "deallocations", None):
         pending.clear()
-    free: int = context.get_memory_info().free
-    if here.torch:
-        pool = here.torch.cuda
-        free += pool.memory_reserved(here.gpu) - pool.memory_allocated(here.gpu)
-    return free
 
 
 def upload(values: HostArray) -> Array:
