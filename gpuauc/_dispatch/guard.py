@@ -31,8 +31,6 @@ class _Health:
     """What one backend has shown on each device."""
 
     def __init__(self) -> None:
-        self.devices: dict[str, Hashable] = {}
-        """For each place that data has come from, the device that was started for it."""
         self.passed: set[Hashable] = set()
         self.failures: dict[Hashable, str] = {}
         self.warned: set[Hashable] = set()
@@ -70,25 +68,24 @@ class _Guard:
 
     def start(self, anchor: Column) -> bool:
         """Open the device and run one kernel, while another backend can still take the call."""
-        backend, health = self._backend, self._health
-        place = str(getattr(anchor.values, "device", ""))
-        if place not in health.devices:
-            device: Hashable = place
-            try:
+        backend, failures = self._backend, self._health.failures
+        # A device whose scope cannot be entered is known only by what the array calls it.
+        device: Hashable = str(getattr(anchor.values, "device", ""))
+        try:
+            if device not in failures:
                 with backend.scope(anchor):
                     device = backend.current_device()
                     self._check(device, "to_float64", (_FLOATS,))
-            except (TypeError, ValueError, BufferError):
-                raise  # The scope refuses the caller's array.
-            except MemoryError as error:  # This may pass, so it is not remembered.
-                if self._is_named:
-                    raise
-                self._report(device, describe_error(error), "while it is full")
-                return False
-            except Exception as error:  # A broken GPU stack fails in ways of its own.
-                health.failures[device] = describe_error(error)
-            health.devices[place] = device
-        return self._is_sound(health.devices[place])
+        except (TypeError, ValueError, BufferError):
+            raise  # The scope refuses the caller's array.
+        except MemoryError as error:  # This may pass, so it is not remembered.
+            if self._is_named:
+                raise
+            self._report(device, describe_error(error), "while it is full")
+            return False
+        except Exception as error:  # A broken GPU stack fails in ways of its own.
+            failures[device] = describe_error(error)
+        return self._is_sound(device)
 
     def run(self, primitive: str, *arguments: Any, **options: Any) -> Any:
         device = self._backend.current_device()

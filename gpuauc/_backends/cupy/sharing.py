@@ -18,7 +18,7 @@ from gpuauc._inputs.dtypes import Array
 _DEFAULT_STREAM = 1
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 # Smaller arrays are many, and what they leave in a pool starves nobody.
-_POOLED_BYTES = 2**20
+_POOLED_BYTES = 2**18
 
 _torch_allocator: ContextVar[Any] = ContextVar("gpuauc_torch_allocator", default=None)
 """``torch.cuda``, while CuPy's allocations are taken from it."""

@@ -1,0 +1,195 @@
+"""The check of a GPU's kernels: what it covers, what it notices, and how often it runs."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import gpuauc
+from gpuauc import _backends
+from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.records import Rows
+from gpuauc._dispatch import reference, selfcheck
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES, FLOAT32, FLOAT64, INT32, INT64, UINT8
+from tests.oracles import exact_auc
+
+COUNTING = ["rank_count", "pairwise_count", "placements", "precision_sum"]
+WEIGHING = ["classify", "select", "tie_table", "histogram", "weighted_count"]
+
+
+def column(dtype):
+    return dtype and Column(np.empty(0, dtype.storage), dtype)
+
+
+def rows(scores=FLOAT32, labels=UINT8, weights=None, segments=None, n_segments=1, ignored=None):
+    columns = column(labels), column(scores)
+    return Rows(*columns, 1, ignored, column(weights), column(segments), n_segments)
+
+
+EVERY_PRIMITIVE = {
+    **dict.fromkeys(COUNTING, rows()),
+    **dict.fromkeys(WEIGHING, rows(weights=FLOAT64)),
+    "tie_table": rows(weights=FLOAT64, n_segments=7),
+    "segment_count": rows(segments=INT32, n_segments=7),
+    "to_float64": column(FLOAT32),
+    **dict.fromkeys(["scatter_add", "segmented_cumsum", "xp.cumulative_sum"], np.empty(0)),
+}
+
+
+def test_every_method_of_the_contract_is_checked_or_computes_nothing():
+    methods = {name for name, _ in inspect.getmembers(Backend, inspect.isfunction)}
+    moving = {"scope", "load", "load_ahead", "asarray", "to_host", "for_data"}
+    telling = {"devices", "current_device", "routes", "free_memory", "piece_counter"}
+    unchecked = methods - set(reference.PRIMITIVES) - moving - telling
+    assert [name for name in unchecked if not name.endswith("bytes_per_row")] == []
+    assert set(EVERY_PRIMITIVE) == set(reference.PRIMITIVES)
+
+
+def spoilings(record):
+    """Copies of a result, each wrong in one field."""
+    if isinstance(record, np.ndarray):
+        wrong = record.copy()
+        wrong.flat[-1] = 0 if wrong.flat[-1] else 1
+        yield wrong
+    elif isinstance(record, Column):
+        yield from (record._replace(values=wrong) for wrong in spoilings(record.values))
+    elif isinstance(record, tuple):
+        fields = ("labels", "scores", "weights") if isinstance(record, Rows) else record._fields
+        for field in fields:
+            for wrong in spoilings(getattr(record, field)):
+                yield record._replace(**{field: wrong})
+    elif record is not None:
+        yield record + 1 if isinstance(record, int) else record * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("primitive", [name for name in EVERY_PRIMITIVE if "." not in name])
+def test_any_wrong_field_is_noticed(primitive):
+    device, n_faults = type(reference.REFERENCE)(), 0
+    right = getattr(device, primitive)
+
+    def faults(arguments):
+        result = right(*arguments)
+        yield from spoilings(result)
+        for output in (arguments[i] for i in reference.PRIMITIVES[primitive]):
+            output.flat[0] += 1
+            yield result
+            output.flat[0] -= 1
+        yield result
+
+    def faulty(*arguments):
+        return next(fault for i, fault in enumerate(faults(arguments)) if i == n_faults)
+
+    setattr(device, primitive, faulty)
+    for n_faults in range(99):  # noqa: B007
+        try:
+            selfcheck.check(primitive, Route("", device, 999), (EVERY_PRIMITIVE[primitive],))
+        except selfcheck.WrongResultError:
+            continue
+        break
+    arguments = selfcheck.awkward_arguments(primitive, (EVERY_PRIMITIVE[primitive],), 999)
+    assert n_faults == len(list(faults(arguments))) - 1 > 0
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
+def test_the_input_is_awkward_in_every_dtype(dtype):
+    like = rows(dtype, dtype, INT64, ignored=9)
+    (drawn,) = selfcheck.awkward_arguments("tie_table", (like,), 3000)
+    table = reference.REFERENCE.tie_table(drawn)
+    assert (drawn.scores.dtype, drawn.labels.dtype) == (dtype, dtype)
+    assert min(table.row_counts.n_pos, table.row_counts.n_neg) > 800
+    assert table.row_counts.bad_weights
+    assert np.any((table.pos > 0) & (table.neg > 0))
+    if dtype.kind == "f":
+        smallest = dtype.value(dtype.top + 1)
+        assert table.row_counts.nan_scores
+        assert {-np.inf, -smallest, 0, smallest, np.inf} <= set(table.scores.tolist())
+
+
+@pytest.fixture
+def launches(mock_device, monkeypatch):
+    """The grid of each of our kernels, as launched within checks and outside them."""
+    checking, found, check, launch = [], {True: {}, False: {}}, selfcheck.check, Gpu.launch
+
+    def noted_check(*arguments):
+        checking.append(True)
+        check(*arguments)
+        checking.pop()
+
+    def noted_launch(gpu, kernel, n_blocks, *arguments, **options):
+        if n_blocks:
+            assert checking or kernel in found[True], f"{kernel} is used before it is checked"
+            found[bool(checking)][kernel] = n_blocks
+        launch(gpu, kernel, n_blocks, *arguments, **options)
+
+    monkeypatch.setattr(selfcheck, "check", noted_check)
+    monkeypatch.setattr(Gpu, "launch", noted_launch)
+    return found
+
+
+def data(rng, n_rows=3000, dtype=np.float32):
+    labels = rng.integers(0, 2, n_rows).astype(np.uint8)
+    return labels, (rng.normal(size=n_rows) + labels).astype(dtype)
+
+
+def test_no_kernel_is_used_before_it_is_checked(launches, rng):
+    gpu = _backends.probe("cupy").gpu
+    with gpuauc.config_context(backend="cupy"):
+        for limits in ({}, {"search_keys": 500}, {"sort_items": 2000}):
+            gpu.limits = gpu.limits._replace(**limits)
+            for n_rows, dtype in [(3000, "f4"), (3000, "f8"), (3000, "f2"), (2**16, "f2")]:
+                labels, scores = data(rng, n_rows, dtype)
+                assert gpuauc.roc_auc_score(labels, scores) == gpuauc.roc_auc_score(
+                    labels, scores, backend="numpy"
+                )
+                gpuauc.average_precision_score(labels, scores)
+        labels, scores = data(rng)
+        gpuauc.roc_auc_score(labels, scores, sample_weight=abs(scores))
+        gpuauc.roc_auc_score(labels, scores, method="pairwise")
+        gpuauc.roc_curve(labels, scores, sample_weight=abs(scores))
+        gpuauc.grouped_auc(labels, scores, np.arange(labels.size) % 5)
+        gpuauc.compare_auc(labels, scores, scores**2)
+        gpuauc.BinnedAccumulator().update(labels, scores)
+        with gpuauc.config_context(memory_limit=20_000):
+            gpuauc.roc_auc_score(labels, scores)
+    assert {"count_by_search<u32>", "count_by_merge<u32>"} <= set(launches[False])
+
+
+def test_a_check_spans_blocks_compiles_little_else_and_runs_once_a_device(
+    launches, mock_device, monkeypatch, rng
+):
+    labels, scores = data(rng, 100)
+    for card, is_first in [("t4", True), ("t4", False), ("second", True)]:
+        mock_device.plug_in(monkeypatch, card)
+        checked, used = launches[True], launches[False]
+        with mock_device.watch() as usage:
+            assert gpuauc.roc_auc_score(labels, scores, backend="cupy") == exact_auc(labels, scores)
+        assert (len(usage.launches) > 2 * len(used)) is is_first
+        assert set(checked) - set(used) == {"to_float64<u32>"}  # The test of the device's start.
+        assert min(checked.values()) >= 4
+
+
+@pytest.mark.parametrize(
+    ("kernel", "limits", "n_rows", "dtype", "route"),
+    [
+        ("count_by_search", {}, 100, "f4", "sort"),
+        ("count_by_merge", {"search_keys": 500}, 3000, "f4", "(sort|merge)"),
+        ("count_by_histogram", {}, 2**16, "f2", "histogram"),
+    ],
+)
+def test_a_kernel_that_counts_twice_never_gives_a_number(
+    mock_device, monkeypatch, rng, kernel, limits, n_rows, dtype, route
+):
+    gpu, launch = _backends.probe("cupy").gpu, Gpu.launch
+    gpu.limits = gpu.limits._replace(**limits)
+
+    def faulty(gpu, name, *arguments, **options):
+        for _ in range(1 + name.startswith(kernel)):
+            launch(gpu, name, *arguments, **options)
+
+    monkeypatch.setattr(Gpu, "launch", faulty)
+    labels, scores = data(rng, n_rows, dtype)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=f"GPU 0 .*rank_count by {route} disagrees with Num"):
+            gpuauc.roc_auc_score(labels, scores, backend="cupy")
