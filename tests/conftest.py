@@ -3,9 +3,22 @@ import pytest
 
 from gpuauc import _backends
 from tests import targets
+from tests.mock_device.requirements import why_not
 
 
-@pytest.fixture(params=targets.DECLARED)
+def pytest_configure():
+    if "numba-cuda-mock" in targets.DECLARED:  # Before any test's module imports Numba.
+        from tests.mock_device import numba_cuda
+
+        numba_cuda.install()
+
+
+def pytest_terminal_summary(terminalreporter):
+    if reason := why_not():
+        terminalreporter.write_line(f"The mock device did NOT run: {reason}.", yellow=True)
+
+
+@pytest.fixture(params=targets.FOR_METRICS)
 def target(request, monkeypatch):
     """Each declared backend in turn."""
     return targets.set_up(request.param, monkeypatch)
@@ -26,6 +39,13 @@ def mock_device(monkeypatch):
     mock_device.plug_in(monkeypatch)
     others = {name: found for name, found in _backends._loaded.items() if name != "cupy"}
     monkeypatch.setattr(_backends, "_loaded", others)
+    return mock_device
+
+
+@pytest.fixture
+def mock_gpu(mock_device, monkeypatch):
+    """The same, set up as the target "cupy-mock": with no self-checks to be counted as work."""
+    targets.set_up("cupy-mock", monkeypatch)
     return mock_device
 
 

@@ -1,6 +1,7 @@
 """The backends that a test run declares, and how each is set up.
 
 ``GPUAUC_TEST_BACKENDS`` lists them, with commas. One that is declared and cannot load fails.
+Where the mock device cannot run, and ``CI`` is not ``true``, the default leaves out what needs it.
 
 =================  ==========================================================================
 numpy, numba       as users get them
@@ -8,7 +9,8 @@ strict             NumPy's primitives behind array-api-strict's non-default devi
                    above the backends may use only the array API, and may not mix devices
 cupy-mock          the CuPy backend on the real CuPy and NVRTC, and a mock device. Another of its
                    cards is declared as in ``cupy-mock:h100``
-cupy-emulated      the CuPy backend's own code and kernels, on the emulator
+cupy-emulated      the same, but with our own kernels on the emulator
+numba-cuda-mock    Numba CUDA's compiled kernels on the mock device, in a process of its own
 cupy, numba-cuda   on a GPU (numba-cuda also in Numba's simulator, in a process of its own)
 =================  ==========================================================================
 
@@ -29,7 +31,13 @@ from gpuauc._backends.contract import Backend
 from gpuauc._dispatch import selfcheck
 from tests.mock_device.requirements import why_not
 
-DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", "numpy,numba,strict,cupy-emulated").split(",")
+IN_CI = os.environ.get("CI") == "true"
+_USUAL = "numpy,numba,strict"
+_MOCKED = ",cupy-mock,cupy-emulated" if IN_CI or why_not() is None else ""
+
+DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", _USUAL + _MOCKED).split(",")
+FOR_METRICS = [name for name in DECLARED if name != "cupy-emulated" or "cupy-mock" not in DECLARED]
+"""The emulator checks kernels. Beside the mock device it adds nothing to the layers above them."""
 TOOLCHAINS = os.environ.get("GPUAUC_TEST_TOOLCHAINS", "nvrtc,numba-cuda-simulated").split(",")
 
 
@@ -62,6 +70,9 @@ def set_up(declared, monkeypatch):
         skip_self_checks(monkeypatch)
         monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend())
         return Target("cupy", _load("cupy"), emulator.place, 50_000)
+    if declared == "numba-cuda-mock":
+        skip_self_checks(monkeypatch)
+        return Target("numba-cuda", _load("numba-cuda"), _to_numba, 5_000)
     if declared == "numba-cuda":
         from tests.numba_cuda_backend import target
 
@@ -75,13 +86,19 @@ def set_up(declared, monkeypatch):
 def require_mock_device():
     """Skip a test where the mock device cannot run. In CI that is a failure."""
     if reason := why_not():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop = pytest.fail if IN_CI else pytest.skip
         stop(f"the mock device cannot run: {reason}")
 
 
 def skip_self_checks(monkeypatch):
     """For slow imitations of a GPU, on which tests also count a call's syncs and bytes."""
     monkeypatch.setattr(selfcheck, "check", lambda *arguments: None)
+
+
+def _to_numba(array):
+    from numba import cuda
+
+    return cuda.to_device(np.ascontiguousarray(array))
 
 
 def _load(name):

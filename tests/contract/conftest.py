@@ -4,11 +4,13 @@ import pytest
 from gpuauc._backends.defaults import passes
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8
+from tests import targets
 
 
-@pytest.fixture
-def target(target, monkeypatch):
+@pytest.fixture(params=targets.DECLARED)
+def target(request, monkeypatch):
     """`strict` has NumPy's primitives, which are tested already, so the defaults take its turn."""
+    target = targets.set_up(request.param, monkeypatch)
     if target.name != "strict":
         return target
     from tests.contract.minimal_backend import MinimalBackend

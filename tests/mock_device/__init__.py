@@ -21,6 +21,7 @@ from tests.mock_device import memory, streams
 from tests.mock_device.cards import CARDS
 from tests.mock_device.install import install
 from tests.mock_device.machine import Status, Usage, machine
+from tests.mock_device.requirements import why_not
 
 _FAULTS = {
     "no device": {"cudaGetDeviceCount": Status.NO_DEVICE},
@@ -33,6 +34,8 @@ _FAULTS = {
 
 def plug_in(monkeypatch=None, card="small"):
     """Let CuPy find the machine, with this card current. With `monkeypatch`, for one test."""
+    if reason := why_not():
+        raise RuntimeError(f"The mock device cannot run: {reason}.")
     install()
     finish()
     assign = monkeypatch.setattr if monkeypatch else setattr
@@ -50,6 +53,13 @@ def backend(**limits):
     made = create()
     made.gpu.limits = made.gpu.limits._replace(**{"search_keys": 500, **limits})
     return made
+
+
+def device(card):
+    """CuPy's device for one of the `CARDS`."""
+    import cupy
+
+    return cupy.cuda.Device(list(CARDS).index(card))
 
 
 def finish():

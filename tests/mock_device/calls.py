@@ -57,6 +57,17 @@ def as_c_function(function, parameters):
     return ctypes.CFUNCTYPE(Int, *parameters)(with_status)
 
 
+def unsupported(name):
+    def refuse():
+        raise Refusal(Status.NOT_SUPPORTED, f"the mock device lacks {name}")
+
+    return as_c_function(refuse, ())
+
+
+def address_of(function):
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
 def explained(text):
     """The address of a message: this text, and the detail of the thread's last failure."""
     detail = getattr(_last, "detail", "")

@@ -28,6 +28,10 @@ def context_of(device):
     return 16 * (device + 1)
 
 
+def device_of(context):
+    return context // 16 - 1
+
+
 @call(needs_context=False)
 def cuGetErrorName(status: Int, name: Out(c_char_p)):
     name[0] = _NAMES.get(status, _NAMES[Status.UNKNOWN])

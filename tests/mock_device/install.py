@@ -14,7 +14,8 @@ from pathlib import Path
 from unittest import mock
 
 from tests.mock_device import build, calls, sorts
-from tests.mock_device.machine import Refusal, Status
+from tests.mock_device.calls import address_of
+from tests.mock_device.machine import Status
 
 _redirected = []
 """The address of each function that now jumps, with its target, which must be kept alive."""
@@ -34,8 +35,6 @@ def install():
     stubs = driver_library()
     with mock.patch("ctypes.CDLL", return_value=stubs):
         driver.ctxGetCurrent()
-    # CuPy's last calls come when Python can no longer answer them.
-    atexit.register(_disconnect)
 
     compiler._use_ptx = True
     compiler._set_kernel_cache_backend(compiler._DiskKernelCacheBackend(str(build.CACHE / "cupy")))
@@ -45,8 +44,8 @@ def install():
 
 
 def driver_library(*flags):
-    """A library that exports each call of the driver."""
-    names = [name for name in calls.CALLS if not name.startswith("cuda")]
+    """A library that exports each of our calls."""
+    names = list(calls.CALLS)
     source = "".join(f"void {name}(void) {{}}\n" for name in names)
     # Each function has room for its jump.
     library = ctypes.CDLL(
@@ -57,10 +56,6 @@ def driver_library(*flags):
     return library
 
 
-def address_of(function):
-    return ctypes.cast(function, ctypes.c_void_p).value
-
-
 def _replace_runtime(runtime):
     texts = {status: str(runtime.CUDARuntimeError(status)).partition(": ")[2] for status in Status}
     describe = ctypes.CFUNCTYPE(calls.Address, calls.Int)(
@@ -69,14 +64,7 @@ def _replace_runtime(runtime):
     replacements = {**calls.CALLS, "cudaGetErrorString": describe}
     for name, address in _functions(runtime).items():
         if re.fullmatch(r"cuda[A-Z]\w+", name) and name != "cudaGetErrorName":
-            _redirect(address, replacements.get(name) or _unsupported(name))
-
-
-def _unsupported(name):
-    def refuse():
-        raise Refusal(Status.NOT_SUPPORTED, f"the mock device lacks {name}")
-
-    return calls.as_c_function(refuse, ())
+            _redirect(address, replacements.get(name) or calls.unsupported(name))
 
 
 def _replace_sorts(thrust):
@@ -116,6 +104,8 @@ def _libc():
     return ctypes.CDLL(None, use_errno=True)
 
 
+@atexit.register
 def _disconnect():
+    """The last calls, which free memory and modules, come when Python can no longer answer."""
     for address, _ in _redirected:
         _write_jump(address, build.native().succeed)

@@ -53,6 +53,8 @@ class Usage:
 
 class _Thread(threading.local):
     device = 0
+    earlier_devices = ()
+    """Those whose contexts lie under the current one on the thread's stack."""
 
 
 class Machine:

@@ -18,6 +18,8 @@ def sorter(thrust):
     free = ctypes.CFUNCTYPE(Int, Address, Address)(("cupy_free", thrust))
 
     def sort(dtype, keys, order, shape, ndim, stream, allocator):
+        if 0 in shape[:ndim]:
+            return
         keys = _array_at(keys, shape[:ndim], _DTYPES[dtype])
         order = _array_at(order, keys.shape, np.int64) if order else None
         if keys.size >= 2**31:

@@ -47,12 +47,19 @@ def test_kernels_devices_and_public_calls_in_the_simulator():
 @declared
 @pytest.mark.skipif("cupy-emulated" not in targets.DECLARED, reason="not in GPUAUC_TEST_BACKENDS")
 def test_the_simulator_agrees_with_the_cupy_emulator():
+    targets.require_mock_device()
     run_tests(HERE / "hardware_against_cupy.py", **SIMULATED)
 
 
 @declared
 def test_every_kernel_compiles():
     run_tests(*sorted(HERE.glob("compiled_*.py")))
+
+
+@declared
+def test_compiled_kernels_run_on_the_mock_device():
+    targets.require_mock_device()
+    run_tests(HERE / "mocked_kernels.py", GPUAUC_TEST_BACKENDS="numba-cuda-mock")
 
 
 @declared

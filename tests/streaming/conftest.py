@@ -12,6 +12,6 @@ def make(request, backend):
     return functools.partial(KINDS[request.param], backend=backend)
 
 
-@pytest.fixture(params=[name for name in targets.DECLARED if name == "cupy-emulated"])
-def emulated(request, monkeypatch):
-    return targets.set_up(request.param, monkeypatch)
+@pytest.fixture
+def mocked(mock_device, monkeypatch):
+    return targets.set_up("cupy-mock", monkeypatch)

@@ -1,4 +1,4 @@
-"""The accumulators under the emulator, which counts host syncs and device memory."""
+"""The accumulators on the mock device, which counts host syncs and device memory."""
 
 import numpy as np
 import pytest
@@ -14,15 +14,8 @@ MAKERS = KINDS | {
 }
 
 
-@pytest.fixture
-def emulator(emulated):
-    from tests import emulator
-
-    return emulator
-
-
 @pytest.mark.parametrize("kind", MAKERS)
-def test_update_never_waits_for_the_device(emulator, rng, kind):
+def test_update_never_waits_for_the_device(mock_gpu, rng, kind):
     labels, scores = sample(rng, 200)
     parts = [
         (labels, scores),
@@ -31,60 +24,60 @@ def test_update_never_waits_for_the_device(emulator, rng, kind):
         (labels, scores.astype(np.float64), rng.random(200).astype(np.float32)),
         (labels * 2, np.full(200, np.nan, np.float32), np.full(200, -1.0)),
     ]
-    placed = [[emulator.place(column) for column in part] for part in parts]
+    placed = [[mock_gpu.place(column) for column in part] for part in parts]
     placed.append([labels, placed[0][1]])  # Labels on the host.
     accumulator = MAKERS[kind](ignore_index=-100)
-    with emulator.watch() as updating:
+    with mock_gpu.watch() as updating:
         for part in placed:
             accumulator.update(*part)
-    with emulator.watch() as computing, pytest.raises(ValueError, match="y_score has 200 NaN"):
+    with mock_gpu.watch() as computing, pytest.raises(ValueError, match="y_score has 200 NaN"):
         accumulator.compute()
-    assert updating.kernels
+    assert updating.launches
     assert not updating.syncs
     assert computing.syncs
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_state_moves_to_the_first_gpu_that_it_meets_and_stays(emulator, rng, kind):
+def test_the_state_moves_to_the_first_gpu_that_it_meets_and_stays(mock_gpu, rng, kind):
     parts = batches(rng, 4, *sample(rng, 2000))
     accumulator, on_host = KINDS[kind](), KINDS[kind]()
     accumulator.update(*parts[0])
-    with emulator.cupy.cuda.Device(1):
-        second = [emulator.place(column) for column in parts[1]]
-    fourth = [emulator.place(column) for column in parts[3]]
-    with emulator.watch() as usage:
+    with mock_gpu.device("second"):
+        second = [mock_gpu.place(column) for column in parts[1]]
+    fourth = [mock_gpu.place(column) for column in parts[3]]
+    with mock_gpu.watch() as usage:
         for part in (second, parts[2], fourth):
             accumulator.update(*part)
     for part in parts:
         on_host.update(*part)
-    assert usage.kernels
+    assert usage.launches
     assert accumulator.compute() == on_host.compute()
 
 
-def test_a_float32_row_takes_at_most_six_bytes_of_the_device(emulator, rng):
-    batch = [emulator.place(column) for column in sample(rng, 1000)]
+def test_a_float32_row_takes_at_most_six_bytes_of_the_device(mock_gpu, rng):
+    batch = [mock_gpu.place(column) for column in sample(rng, 1000)]
     accumulator = gpuauc.Accumulator()
-    with emulator.watch() as usage:
+    with mock_gpu.watch() as usage:
         for _ in range(60):
             accumulator.update(*batch)
     assert 5 * 60_000 <= usage.peak_bytes <= 6 * 60_000
 
 
-def test_a_state_that_does_not_fit_stays_on_the_host(emulator, rng):
+def test_a_state_that_does_not_fit_stays_on_the_host(mock_gpu, rng):
     labels, scores = sample(rng, 20_000)
     accumulator = gpuauc.Accumulator()
     accumulator.update(labels, scores)
-    before, batch = accumulator.compute(), [emulator.place(c[:10]) for c in (labels, scores)]
-    with emulator.memory_cap(50_000), pytest.raises(MemoryError):
+    before, batch = accumulator.compute(), [mock_gpu.place(c[:10]) for c in (labels, scores)]
+    with mock_gpu.memory_cap(50_000), pytest.raises(MemoryError):
         accumulator.update(*batch)
     assert accumulator.compute() == before
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_batch_that_does_not_fit_changes_nothing(emulated, emulator, rng, dtype):
+def test_a_batch_that_does_not_fit_changes_nothing(mocked, mock_gpu, rng, dtype):
     labels, scores = sample(rng, 20_100)
-    accumulator = fed(gpuauc.Accumulator(), emulated, [(labels[:100], scores[:100])])
-    batch = [emulator.place(column[100:]) for column in (labels, scores.astype(dtype))]
-    with emulator.memory_cap(50_000), pytest.raises(MemoryError):
+    accumulator = fed(gpuauc.Accumulator(), mocked, [(labels[:100], scores[:100])])
+    batch = [mock_gpu.place(column[100:]) for column in (labels, scores.astype(dtype))]
+    with mock_gpu.memory_cap(50_000), pytest.raises(MemoryError):
         accumulator.update(*batch)
     assert accumulator.compute() == exact_auc(labels[:100], scores[:100])

@@ -53,8 +53,8 @@ def test_options_and_labels_are_stored(labels, tmp_path):
         restored.update([5], [0.0])
 
 
-def test_bad_input_that_a_gpu_counted_is_stored(emulated, tmp_path):
-    accumulator = fed(gpuauc.Accumulator(backend="cupy"), emulated, [([0, 1], [np.nan, 1.0])])
+def test_bad_input_that_a_gpu_counted_is_stored(mocked, tmp_path):
+    accumulator = fed(gpuauc.Accumulator(backend="cupy"), mocked, [([0, 1], [np.nan, 1.0])])
     with pytest.raises(ValueError, match="y_score has 1 NaN"):
         _through_a_file(accumulator, tmp_path, "numpy").compute()
 

@@ -97,7 +97,7 @@ CASES += [
 ]
 CASES += [
     case._replace(backend=backend)
-    for backend in targets.DECLARED
+    for backend in targets.FOR_METRICS
     if backend != "numpy"
     for case in (
         Case(split="empty"),

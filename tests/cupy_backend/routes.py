@@ -1,0 +1,9 @@
+"""The backend's ways of counting float32 scores, forced on a few rows as its self-check does."""
+
+from gpuauc._backends.cupy import routes
+
+ROUTES = [name for name in routes._LIMITS if name != "histogram"]
+
+
+def on_route(target, name):
+    return target._replace(backend=target.backend._route(name).backend)

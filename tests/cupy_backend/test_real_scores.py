@@ -1,0 +1,68 @@
+"""Models' scores on scikit-learn's bundled data, through the public functions and the real CuPy."""
+
+import functools
+
+import numpy as np
+import pytest
+from sklearn import datasets, metrics
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import gpuauc
+from gpuauc import _backends
+from tests import targets
+from tests.cupy_backend.routes import ROUTES, on_route
+
+MODELS = {
+    "logistic": make_pipeline(StandardScaler(), LogisticRegression()),
+    "forest": RandomForestClassifier(20, random_state=0),  # It gives only 21 distinct scores.
+}
+
+
+@functools.cache
+def predicted(data_set, model):
+    """Labels and probabilities of the rows that it was not trained on."""
+    x, y = getattr(datasets, f"load_{data_set}")(return_X_y=True)
+    return y[200:], MODELS[model].fit(x[:200], y[:200]).predict_proba(x[200:])
+
+
+def close_to(expected):
+    return pytest.approx(expected, abs=1e-13)  # scikit-learn adds up its trapezoids in float64.
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_first_call_as_a_user_makes_it(mock_device, model, dtype):
+    """The backend is found by "auto", and checks itself."""
+    labels, probabilities = predicted("breast_cancer", model)
+    scores = probabilities[:, 1].astype(dtype)
+    placed, expected = (
+        map(mock_device.place, (labels, scores)),
+        metrics.roc_auc_score(labels, scores),
+    )
+    with mock_device.watch() as usage:
+        assert gpuauc.roc_auc_score(*placed) == close_to(expected)
+    assert usage.launches
+    assert gpuauc.roc_auc_score(labels, scores, backend="cupy") == close_to(expected)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("model", MODELS)
+def test_the_ways_that_only_large_inputs_would_take(mock_device, monkeypatch, model, route):
+    target = on_route(targets.set_up("cupy-mock", monkeypatch), route)
+    monkeypatch.setitem(_backends._loaded, "cupy", target.backend)
+    digits, probabilities = predicted("digits", model)
+    labels, scores = np.eye(10, dtype=bool)[digits].ravel(), probabilities.astype("f").ravel()
+    for name in ("roc_auc_score", "average_precision_score"):
+        found = getattr(gpuauc, name)(target.place(labels), target.place(scores), backend="cupy")
+        assert found == close_to(getattr(metrics, name)(labels, scores))
+
+
+@pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
+def test_ten_classes(mock_device, multi_class):
+    labels, scores = predicted("digits", "logistic")
+    placed = map(mock_device.place, (labels, scores))
+    found = gpuauc.roc_auc_score(*placed, multi_class=multi_class, backend="cupy")
+    assert found == close_to(metrics.roc_auc_score(labels, scores, multi_class=multi_class))
