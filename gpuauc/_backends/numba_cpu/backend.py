@@ -6,12 +6,21 @@ from typing import Literal
 
 import numpy as np
 
-from gpuauc._backends.contract import PieceCounter
+from gpuauc._backends.contract import Fused, PieceCounter
 from gpuauc._backends.host import HostBackend, add_row_counts
-from gpuauc._backends.numba_cpu import pairs, pairwise, passes, table
+from gpuauc._backends.numba_cpu import fused, pairs, pairwise, passes, table
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.threads import over_ranges
-from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
+from gpuauc._backends.records import (
+    Bins,
+    Counts,
+    Placements,
+    PrecisionSum,
+    Rows,
+    SegmentCounts,
+    Table,
+    WeightedCounts,
+)
 from gpuauc._inputs.dtypes import DType, HostArray
 
 
@@ -55,6 +64,17 @@ class NumbaBackend(HostBackend):
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
         add_row_counts(counters, passes.histogram(rows, bins, out))
+
+    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
+        weights = 8 * (primitive == "weighted_count")
+        # At worst, 64-bit keys share one bucket, which is sorted and totalled whole.
+        return weights + {16: 2.5, 32: 3.5, 64: 33}[max(dtype.width, 16)]
+
+    def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
+        return fused.precision_sum(rows, pos_above, neg_above)
+
+    def weighted_count(self, rows: Rows) -> WeightedCounts:
+        return fused.weighted_count(rows)
 
     def segmented_cumsum(self, values: HostArray, offsets: HostArray) -> HostArray:
         sums = np.empty_like(values)

@@ -19,17 +19,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
+# No compiled code allocates, raises or uses array expressions, and leaving out Numba's support for
+# them shortens every compilation. Python passes in whatever scratch space a kernel needs.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    jit = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
     return cast(Function, _cached(jit, function, ""))
 
 
 def callback(function: Callable[..., Any], signature: Any, variant: str) -> Any:
     """Compile a function now, for kernels to call by its ``address`` while the result is kept."""
-    return _cached(
-        functools.partial(numba.cfunc, signature, error_model="numpy"), function, variant
-    )
+    return _cached(functools.partial(numba.cfunc, signature, **_OPTIONS), function, variant)
 
 
 def _cached(jit: Callable[..., Any], function: Any, variant: str) -> Any:
@@ -42,6 +45,8 @@ def _cached(jit: Callable[..., Any], function: Any, variant: str) -> Any:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call. It takes pointers, and allocates nothing."""
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, register_jitable(**options)(function))
+    """Compile a function that only kernels call.
+
+    Numba optimises its code again within each caller, so helpers should not call helpers.
+    """
+    return cast(Function, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))

@@ -1,11 +1,12 @@
 """What kernels need and Numba lacks, in LLVM instructions that every processor can run.
 
-Kernels index pointers, not arrays. An array index is tested for a negative value, which keeps a
-loop from being vectorised, and an array that is passed on has its references counted.
+Kernels index pointers, not arrays: an array index is tested for a negative value, which keeps a
+loop from being vectorised.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ Word: TypeAlias = Any
 unsigned operand; `like` brings a result back to the width at which it should be vectorised."""
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 WINDOW = 16
 """The items that `compare_window` reads. An array that it reads must have this many to spare."""
 
@@ -70,6 +71,48 @@ def like(typing: Any, items: Any, value: Any) -> Any:
         return context.cast(builder, args[1], value, items.dtype)
 
     return items.dtype(items, value), build
+
+
+def _chooser(comparison: str) -> Callable[..., Any]:
+    def choose(typing: Any, first: Any, second: Any) -> Any:
+        kind = types.unliteral(first)
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            compare = builder.icmp_signed if kind.signed else builder.icmp_unsigned
+            return builder.select(compare(comparison, *args), *args)
+
+        return kind(kind, kind), build
+
+    return _intrinsic(choose)
+
+
+smaller, larger = _chooser("<"), _chooser(">")
+"""`min` and `max` in the first integer's type. Numba's own are compiled anew for each type."""
+
+
+@_intrinsic
+def add_product(typing: Any, total: Any, factors: Any) -> Any:
+    """Add the product of a tuple of non-negative int64 to the 128-bit integer at a pointer."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = [builder.zext(factor, _I128) for factor in cgutils.unpack_tuple(builder, args[1])]
+        pointer = builder.bitcast(args[0], _I128.as_pointer())
+        product = functools.reduce(builder.mul, wide)
+        builder.store(builder.add(builder.load(pointer, align=8), product), pointer, align=8)
+
+    return types.none(total, factors), build
+
+
+@_intrinsic
+def to_key(typing: Any, bits: Any, flip: Any, plain: Any) -> Any:
+    """A value's key, at the width of its bits: ``bits ^ flip`` up to `plain`, else ``-bits``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own, flipped_by, limit = args
+        is_plain = builder.icmp_unsigned("<=", own, limit)
+        return builder.select(is_plain, builder.xor(own, flipped_by), builder.neg(own))
+
+    return bits(bits, bits, bits), build
 
 
 @_intrinsic

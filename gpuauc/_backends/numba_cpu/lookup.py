@@ -1,11 +1,21 @@
-"""Counting, for many queries, the keys below and the keys equal, without sorting either."""
+"""Counting the pairs within buckets, without sorting them.
+
+No one method suits every bucket, so each is a kernel that goes through a list of *jobs*, counts
+those that suit it and leaves the rest to the next. A method that no bucket reaches is never
+compiled. The last one splits what is left into smaller jobs, which start again at the first.
+
+A method takes ``(keys, jobs, counts, *scratch)``. It adds wins and ties to ``counts[bucket]``,
+moves the jobs that it leaves to the front of the list, and returns their number.
+"""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from gpuauc._backends.numba_cpu.cells import cell_of, count_into_cells, key_range
-from gpuauc._backends.numba_cpu.compiling import helper
+from gpuauc._backends.numba_cpu.compiling import helper, kernel
+from gpuauc._backends.numba_cpu.counting_sort import count_into_slots, key_range
 from gpuauc._backends.numba_cpu.intrinsics import (
     WINDOW,
     Pointer,
@@ -14,157 +24,257 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     bit_length,
     compare_window,
     count_bits,
+    larger,
     like,
     on_stack,
-    pointer_to,
     shift_right,
+    smaller,
 )
+from gpuauc._inputs.dtypes import HostArray
 
-TABLE_KEYS = 2**16  # A table of this many counts stays in the second-level cache.
+_JOB = np.dtype(
+    [
+        ("bucket", "i8"),
+        ("start", "i8"),  # The negatives are `keys[start:middle]`, and the positives follow.
+        ("middle", "i8"),
+        ("stop", "i8"),
+        ("low", "u8"),  # The lowest key of either class,
+        ("span", "u8"),  # and how far above it the highest is.
+    ]
+)
+_SHORT_KEYS = 2**16  # A table of this many counts stays in the second-level cache.
 _INDEXED_ROWS = 2**16  # So does an index of this many keys.
-_KEYS_PER_ROW = 12  # Going over this many keys' bytes costs what a row saves by them.
+_KEYS_PER_ROW = 12  # Going over this many values' counts costs what one row saves by them.
 _ROWS_PER_KEY = 32  # With more on average, some byte is likely to overflow.
-_CROWDED = 6 * WINDOW  # Splitting the keys costs less than searching a cell with more.
+_CROWDED = 6 * WINDOW  # Splitting a job costs less than searching a slot with more keys.
 _LANES = 256
+_FAN_OUT = 256
+_SPLIT_CELLS = 2 * _FAN_OUT
 
 
-@helper
-def look_up(
-    keys: Pointer, n: int, queries: Pointer, n_queries: int, scratch: Pointer, table: Pointer
-) -> tuple[int, int]:
-    """The pairs in which the key is below the query, and the equal ones; or -1 if no way suits.
+def count_within(keys: HostArray, edges: HostArray, largest: int, counts: HostArray) -> None:
+    """Add the wins and ties of each bucket of up to `largest` rows to its row of `counts`.
 
-    `scratch` has room for the keys and a window, and `table` for `TABLE_KEYS` + 1 uint32.
+    `keys` and `edges` are as in `Buckets`. The keys may be reordered within a bucket.
     """
-    below = equal = 0
-    if n <= WINDOW:
-        mask = (1 << n) - 1
-        for i in range(n_queries):
-            lower, same = compare_window(keys, queries[i])
-            below, equal = below + count_bits(lower & mask), equal + count_bits(same & mask)
-        return below, equal
-
-    low, high = key_range(keys, n)
-    span, n_rows = np.uint64(like(keys, high - low)), n + n_queries
-    if not span:
-        for i in range(n_queries):
-            below, equal = below + (low < queries[i]), equal + (low == queries[i])
-        return below * n, equal * n
-    if n_rows // _ROWS_PER_KEY < span < min(TABLE_KEYS, _KEYS_PER_ROW * n_rows):
-        below, equal = _in_bytes(keys, n, low, high, queries, n_queries, table)
-        if below >= 0:
-            return below, equal
-    if span < min(TABLE_KEYS, n_rows // 2):
-        return _in_table(keys, n, low, high, queries, n_queries, table)
-    if n > _INDEXED_ROWS:
-        return -1, 0
-    return _in_windows(keys, n, low, high, queries, n_queries, scratch, table)
+    jobs = np.empty(len(counts), _JOB)
+    jobs["bucket"] = np.arange(len(counts))
+    jobs["start"], jobs["middle"], jobs["stop"] = edges[:-1:2], edges[1::2], edges[2::2]
+    table = np.empty(_SHORT_KEYS + 1, np.uint32)
+    ordered = np.empty(_INDEXED_ROWS + WINDOW, keys.dtype)
+    while n := _count_directly(keys, jobs, counts, largest):
+        if keys.itemsize == 2:
+            n = _count_in_bytes(keys, jobs[:n], counts, table.view(np.uint8))
+        if n:
+            n = _count_in_windows(keys, jobs[:n], counts, table, ordered)
+        if n and keys.itemsize == 2:
+            n = _count_in_table(keys, jobs[:n], counts, table)
+        if not n:
+            return
+        sizes = jobs["stop"][:n] - jobs["start"][:n]
+        parts = np.empty(np.minimum(sizes // 2, _FAN_OUT).sum(), _JOB)
+        jobs = parts[: _split(keys, jobs[:n], counts, np.empty(sizes.max(), keys.dtype), parts)]
 
 
 @helper
-def _in_bytes(
-    keys: Pointer, n: int, low: Word, high: Word, queries: Pointer, n_queries: int, table: Pointer
-) -> tuple[int, int]:
-    """Count keys and queries alike, in a byte for each value. Gives -1 if a byte overflows.
+def _by_size(job: Any) -> tuple[int, int, int, int]:
+    """The start and the size of the job's smaller class, and then of its larger."""
+    n_neg, n_pos = job.middle - job.start, job.stop - job.middle
+    if n_pos < n_neg:
+        return job.middle, n_pos, job.start, n_neg
+    return job.start, n_neg, job.middle, n_pos
 
-    The values are dealt into `_LANES` runs that lie side by side, so that the running sums of all
-    runs advance together, in vectors.
+
+@helper
+def _add(counts: Pointer, job: Any, below: int, equal: int) -> None:
+    """`below` counts the pairs in which the row of the smaller class has the lower key."""
+    n_neg, n_pos = job.middle - job.start, job.stop - job.middle
+    counts[2 * job.bucket] += n_pos * n_neg - below - equal if n_pos < n_neg else below
+    counts[2 * job.bucket + 1] += equal
+
+
+@kernel
+def _count_directly(keys: HostArray, jobs: HostArray, counts: HostArray, largest: int) -> int:
+    """For a class that fits in one window, or keys that are all equal. Finds the others' ranges."""
+    n_left = 0
+    for j in range(jobs.size):
+        job = jobs[j]
+        few, n_few, many, n_many = _by_size(job)
+        if (n_few == 0) | (n_few + n_many > largest):
+            continue
+        below = equal = 0
+        if n_few <= WINDOW:
+            mask = (1 << n_few) - 1
+            for i in range(many, many + n_many):
+                lower, same = compare_window(at(keys, few), at(keys, i)[0])
+                below, equal = below + count_bits(lower & mask), equal + count_bits(same & mask)
+        else:
+            low, high = key_range(at(keys, job.start), n_few + n_many)
+            if low < high:
+                job.low, job.span = low, high - low
+                jobs[n_left] = job
+                n_left += 1
+                continue
+            equal = n_few * n_many
+        _add(at(counts, 0), job, below, equal)
+    return n_left
+
+
+@kernel
+def _count_in_bytes(keys: HostArray, jobs: HostArray, counts: HostArray, table: HostArray) -> int:
+    """For 16-bit keys that fill their range: count each class's rows in a byte for each value.
+
+    The range is cut into `_LANES` runs of values, whose counts are stored interleaved, so that one
+    vector instruction advances the running sums of many runs. If a count overflows, the totals fall
+    short, and the job is left.
     """
-    lowest, highest = key_range(queries, n_queries)
-    low, high = min(low, lowest), max(high, highest)
-    shift = bit_length(np.uint64(high - low) // np.uint64(_LANES))
-    if shift > 8:
-        return -1, 0
-    n_steps = 1 << shift
-    key_counts = pointer_to(table, np.uint8)
-    query_counts = at(key_counts, TABLE_KEYS)
-    _count_in_lanes(keys, n, low, shift, key_counts)
-    _count_in_lanes(queries, n_queries, low, shift, query_counts)
+    n_left = 0
+    places = on_stack(np.uint16, _LANES)
+    few_sums, many_sums = on_stack(np.int16, _LANES), on_stack(np.int16, _LANES)
+    for j in range(jobs.size):
+        job = jobs[j]
+        few, n_few, many, n_many = _by_size(job)
+        span, low, n_rows = np.int64(job.span), np.uint16(job.low), n_few + n_many
+        below = equal = few_seen = many_seen = 0
+        if (n_rows < _ROWS_PER_KEY * span) & (span < _KEYS_PER_ROW * n_rows):
+            shift = bit_length(span >> 8)
+            size, mask = _LANES << shift, np.uint16((1 << shift) - 1)
+            for side in range(2):
+                own, n = (many, n_many) if side else (few, n_few)
+                tallies = at(table, side * size)
+                for i in range(size):
+                    tallies[i] = 0
+                for start in range(0, n, _LANES):
+                    block, n_block = at(keys, own + start), smaller(n - start, _LANES)
+                    for i in range(n_block):
+                        offset = np.uint16(block[i] - low)
+                        places[i] = (offset & mask) * _LANES | shift_right(offset, shift)
+                    for i in range(n_block):
+                        tallies[places[i]] += np.uint8(1)
 
-    key_sums, query_sums = on_stack(np.uint16, _LANES), on_stack(np.uint16, _LANES)
-    for lane in range(_LANES):
-        key_sums[lane] = query_sums[lane] = 0
-    below = equal = 0
-    for step in range(n_steps):
-        step_keys, step_queries = at(key_counts, step * _LANES), at(query_counts, step * _LANES)
-        step_below = step_equal = np.uint32(0)  # At most 256 lanes of 255 * 255 * 256.
-        for lane in range(_LANES):
-            step_below = np.uint32(step_below + step_queries[lane] * key_sums[lane])
-            step_equal = np.uint32(step_equal + step_queries[lane] * step_keys[lane])
-            key_sums[lane] += step_keys[lane]
-            query_sums[lane] += step_queries[lane]
-        below, equal = below + int(step_below), equal + int(step_equal)
-    keys_seen = queries_seen = 0
-    for lane in range(_LANES):
-        below += keys_seen * query_sums[lane]
-        keys_seen, queries_seen = keys_seen + key_sums[lane], queries_seen + query_sums[lane]
-    return (below, equal) if keys_seen == n and queries_seen == n_queries else (-1, 0)
-
-
-@helper
-def _count_in_lanes(keys: Pointer, n: int, low: Word, shift: int, counts: Pointer) -> None:
-    for i in range(_LANES << shift):
-        counts[i] = 0
-    places, mask = on_stack(np.uint16, _LANES), np.uint16((1 << shift) - 1)
-    for start in range(0, n, _LANES):
-        block, size = at(keys, start), min(_LANES, n - start)
-        for i in range(size):
-            offset = np.uint16(block[i] - low)
-            places[i] = (offset & mask) * _LANES | shift_right(offset, shift)
-        for i in range(size):
-            counts[places[i]] += np.uint8(1)
-
-
-@helper
-def _in_table(
-    keys: Pointer, n: int, low: Word, high: Word, queries: Pointer, n_queries: int, table: Pointer
-) -> tuple[int, int]:
-    """Look each query up in the running count of the keys, which has an entry for each value."""
-    table[0] = 0
-    count_into_cells(keys, n, low, np.int64(0), at(table, 1), np.int64(high - low) + 1)
-    below = not_above = 0
-    for i in range(n_queries):
-        query = queries[i]
-        entry = at(table, like(keys, min(max(query, low), high) - low))
-        below += entry[np.int64(query > high)]
-        not_above += entry[np.int64(query >= low)]
-    return below, not_above - below
+            for lane in range(_LANES):
+                few_sums[lane] = many_sums[lane] = 0
+            for step in range(0, size, _LANES):
+                of_few, of_many = at(table, step), at(table, size + step)
+                step_below = step_equal = np.int32(0)  # At most 256 lanes of 255 * 32,767.
+                for lane in range(_LANES):
+                    step_below = np.int32(step_below + of_many[lane] * few_sums[lane])
+                    step_equal = np.int32(step_equal + of_many[lane] * of_few[lane])
+                    few_sums[lane] += of_few[lane]
+                    many_sums[lane] += of_many[lane]
+                below, equal = below + step_below, equal + step_equal
+            for lane in range(_LANES):
+                below += few_seen * many_sums[lane]
+                few_seen, many_seen = few_seen + few_sums[lane], many_seen + many_sums[lane]
+        if few_seen + many_seen == n_rows:
+            _add(at(counts, 0), job, below, equal)
+        else:
+            jobs[n_left] = job
+            n_left += 1
+    return n_left
 
 
-@helper
-def _in_windows(
-    keys: Pointer,
-    n: int,
-    low: Word,
-    high: Word,
-    queries: Pointer,
-    n_queries: int,
-    scratch: Pointer,
-    table: Pointer,
-) -> tuple[int, int]:
-    """Order the keys by cell, and compare each query with its cell. Gives -1 if one is crowded."""
-    # About a quarter of a window to a cell, so that few cells need a second one.
-    span = np.uint64(like(keys, high - low))
-    shift = max(bit_length(span) - bit_length(4 * n // WINDOW), 0)
-    n_cells = np.int64(shift_right(span, shift)) + 1
-    if count_into_cells(keys, n, low, shift, table, n_cells) > _CROWDED:
-        return -1, 0
-    table[n_cells] = n
-    for i in range(n):
-        cell = cell_of(keys, i, low, shift)
-        table[cell] -= np.uint32(1)
-        scratch[table[cell]] = keys[i]
-    below = equal = 0
-    for i in range(n_queries):
-        query = queries[i]
-        cell = shift_right(like(keys, min(max(query, low), high) - low), shift)
-        start: Word = np.int64(table[cell])
-        stop: Word = np.int64(at(table, cell)[1])
-        while stop - start > WINDOW:
-            stop -= WINDOW
-            lower, same = compare_window(at(scratch, stop), query)
-            below, equal = below + count_bits(lower), equal + count_bits(same)
-        lower, same = compare_window(at(scratch, start), query)
-        mask = (1 << (stop - start)) - 1
-        below, equal = below + start + count_bits(lower & mask), equal + count_bits(same & mask)
-    return below, equal
+@kernel
+def _count_in_windows(
+    keys: HostArray, jobs: HostArray, counts: HostArray, table: HostArray, scratch: HostArray
+) -> int:
+    """For sparse keys: sort the smaller class into slots, and compare each other row with its slot.
+
+    A slot has about a quarter of a window's keys, so that one vector comparison usually covers it.
+    """
+    n_left = 0
+    starts, ordered = at(table, 0), at(scratch, 0)
+    for j in range(jobs.size):
+        job = jobs[j]
+        few, n_few, many, n_many = _by_size(job)
+        indexed, queries, low = at(keys, few), at(keys, many), like(keys, job.low)
+        shift = larger(bit_length(job.span) - bit_length(n_few >> 2), 0)
+        n_slots = np.int64(shift_right(job.span, shift)) + 1
+        if (
+            n_few > smaller(_INDEXED_ROWS, WINDOW * n_slots)
+            or count_into_slots(indexed, n_few, low, shift, starts, n_slots) > _CROWDED
+        ):
+            jobs[n_left] = job
+            n_left += 1
+            continue
+        starts[n_slots] = n_few
+        for i in range(n_few):
+            key = indexed[i]
+            end = at(starts, shift_right(like(keys, key - low), shift))
+            end[0] = place = end[0] - np.uint32(1)
+            ordered[place] = key
+        below = equal = 0
+        for i in range(n_many):
+            query = queries[i]
+            slot = at(starts, shift_right(like(keys, query - low), shift))
+            start: Word = np.int64(slot[0])
+            stop: Word = np.int64(slot[1])
+            while stop - start > WINDOW:
+                stop -= WINDOW
+                lower, same = compare_window(at(ordered, stop), query)
+                below, equal = below + count_bits(lower), equal + count_bits(same)
+            lower, same = compare_window(at(ordered, start), query)
+            mask = (1 << (stop - start)) - 1
+            below, equal = below + start + count_bits(lower & mask), equal + count_bits(same & mask)
+        _add(at(counts, 0), job, below, equal)
+    return n_left
+
+
+@kernel
+def _count_in_table(keys: HostArray, jobs: HostArray, counts: HostArray, table: HostArray) -> int:
+    """For 16-bit keys with many ties: look rows up in the smaller class's running count."""
+    n_left = 0
+    for j in range(jobs.size):
+        job = jobs[j]
+        few, n_few, many, n_many = _by_size(job)
+        span, low, queries = np.int64(job.span), like(keys, job.low), at(keys, many)
+        if span > 4 * (n_few + n_many):
+            jobs[n_left] = job
+            n_left += 1
+            continue
+        at(table, 0)[0] = 0
+        count_into_slots(at(keys, few), n_few, low, np.int64(0), at(table, 1), span + 1)
+        below = not_above = 0
+        for i in range(n_many):
+            entry = at(table, queries[i] - low)
+            below, not_above = below + entry[0], not_above + entry[1]
+        _add(at(counts, 0), job, below, not_above - below)
+    return n_left
+
+
+@kernel
+def _split(
+    keys: HostArray, jobs: HostArray, counts: HostArray, scratch: HostArray, parts: HostArray
+) -> int:
+    """Cut each job into `_FAN_OUT` by key, and count the pairs that lie in different parts.
+
+    The parts that have both classes are written to `parts`, and their number is returned.
+    """
+    places, n_parts = on_stack(np.int64, _SPLIT_CELLS), 0
+    for j in range(jobs.size):
+        job = jobs[j]
+        own, copy, low = at(keys, job.start), at(scratch, 0), like(keys, job.low)
+        n_neg, n_rows = job.middle - job.start, job.stop - job.start
+        shift = bit_length(shift_right(job.span, 8))
+        for cell in range(_SPLIT_CELLS):
+            places[cell] = 0
+        for i in range(n_rows):
+            copy[i] = key = own[i]
+            places[2 * np.int64(shift_right(key - low, shift)) + (i >= n_neg)] += 1
+        start = lower_neg = 0
+        for cell in range(0, _SPLIT_CELLS, 2):
+            neg, pos = places[cell], places[cell + 1]
+            places[cell], places[cell + 1] = start, start + neg
+            at(counts, 2 * job.bucket)[0] += pos * lower_neg
+            if (neg != 0) & (pos != 0):
+                part = parts[n_parts]
+                part.bucket, part.start = job.bucket, job.start + start
+                part.middle, part.stop = part.start + neg, part.start + neg + pos
+                n_parts += 1
+            start, lower_neg = start + neg + pos, lower_neg + neg
+        for i in range(n_rows):
+            key = copy[i]
+            place = at(places, 2 * np.int64(shift_right(key - low, shift)) + (i >= n_neg))
+            own[place[0]] = key
+            place[0] += 1
+    return n_parts

@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
-from gpuauc._backends.numba_cpu.intrinsics import at
+from gpuauc._backends.numba_cpu.intrinsics import at, smaller
 from gpuauc._backends.numba_cpu.partition import partition
 from gpuauc._backends.numba_cpu.source import whole_range
 from gpuauc._backends.numba_cpu.threads import over_tasks, threads_for
@@ -42,10 +42,11 @@ def pairwise_count(rows: Rows) -> Counts:
 def _compare(pos: HostArray, neg: HostArray) -> tuple[int, int]:
     wins = ties = 0
     for start in range(0, neg.size, _TILE):
-        tile, n = at(neg, start), min(_TILE, neg.size - start)
-        for key in pos:
+        tile, n = at(neg, start), smaller(neg.size - start, _TILE)
+        for i in range(pos.size):
+            key = at(pos, i)[0]
             won = tied = np.uint32(0)  # Narrow sums take more lanes.
             for j in range(n):
                 won, tied = np.uint32(won + (key > tile[j])), np.uint32(tied + (key == tile[j]))
-            wins, ties = wins + int(won), ties + int(tied)
+            wins, ties = wins + won, ties + tied
     return wins, ties

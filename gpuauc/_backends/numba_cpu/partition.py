@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.numba_cpu.compiling import helper, kernel
-from gpuauc._backends.numba_cpu.intrinsics import (
-    WINDOW,
-    Pointer,
-    Word,
-    at,
-    on_stack,
-    pointer_to,
-    prefetch,
-)
+from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at
+from gpuauc._backends.numba_cpu.moving import move_keys, move_keys_and_weights, move_keys_far
 from gpuauc._backends.numba_cpu.passes import count_cells
-from gpuauc._backends.numba_cpu.reader import BLOCK, read_block
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
 from gpuauc._backends.records import Bins, RowCounts, Rows
 from gpuauc._inputs.dtypes import HostArray
-
-Carry = Literal["weights", "index"]
 
 # Real scores fill a few thousand of 2**16 bins, and leave 16 bits of a 32-bit key to be moved.
 _MAX_BITS = 16
@@ -32,19 +22,16 @@ _MAX_BITS = 16
 _DENSE_BITS = 10
 # Keys that reach over fewer bins than this are counted again, on a grid that fits them.
 _FEW_BINS = 64
-# So many segments are buckets enough by themselves.
+# With more segments than this, each segment is one bucket.
 _MANY_SEGMENTS = 64
-# A cell's next line is fetched this many items early, which halves the time to move the rows.
-_AHEAD = 4
-# The lines that more buckets write to leave the cache. A block's places are then found first, so
-# that its misses overlap.
+# The cache holds a line to write to for each class of this many buckets.
 _CACHED_BUCKETS = 2**15
-# Below this many rows a count fits in 32 bits, and twice as many counts stay in cache.
+# Below this many rows a place fits in 32 bits, and twice as many places stay in cache.
 _NARROW_ROWS = 2**32
 
 
 class Buckets(NamedTuple):
-    """The buckets that hold rows, by rising segment and then by falling keys."""
+    """The bins that hold rows, by rising segment and then by falling keys."""
 
     grid: Grid
     bins: HostArray
@@ -55,34 +42,49 @@ class Buckets(NamedTuple):
     segments: HostArray
     """Segment ``s`` has buckets ``segments[s]:segments[s + 1]``."""
     row_counts: RowCounts
-    keys: HostArray | None
+    keys: HostArray | None = None
     """The bits of each row's key that its bin does not tell, with `WINDOW` items to spare. None if
-    there are no such bits and nothing is carried, so that no row had to move."""
-    carried: HostArray | None = None
+    no row was moved."""
+    weights: HostArray | None = None
+
+    @property
+    def sizes(self) -> HostArray:
+        """The rows of each ``[bucket, class]``."""
+        sizes: HostArray = self.edges[1:] - self.edges[:-1]
+        return sizes.reshape(-1, 2)
 
 
-def partition(rows: Rows, carry: Carry | None = None, grid: Grid | None = None) -> Buckets:
-    """Bucket the rows, each with its weight or index if asked, on a grid given or chosen."""
-    dtype, fitted = rows.scores.dtype, grid is not None
-    grid = grid or _choose_grid(rows, carry, 0, dtype.max_key, _MAX_BITS)
+def partition(rows: Rows, grid: Grid | None = None) -> Buckets:
+    """Bucket the rows, on a grid given or chosen. They are moved unless their bins tell all."""
+    buckets, places = plan_buckets(rows, grid)
+    if buckets.grid.shift or rows.weights is not None:
+        return fill_buckets(rows, buckets, places)
+    return buckets
+
+
+def plan_buckets(rows: Rows, grid: Grid | None = None) -> tuple[Buckets, HostArray]:
+    """The first pass: empty buckets, and where each ``[part of the rows, cell]`` starts in them."""
+    is_given = grid is not None
+    grid = grid or _choose_grid(rows, 0, rows.scores.dtype.max_key, _MAX_BITS)
     tables, row_counts, low, high = _count(rows, grid, _place_type(rows.size))
-    if not fitted and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
-        grid = _choose_grid(rows, carry, low, high, _DENSE_BITS)
+    if not is_given and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
+        grid = _choose_grid(rows, low, high, _DENSE_BITS)
         tables, *_ = _count(rows, grid, tables.dtype)
-
     first_bin, last_bin = ((key - grid.low) >> grid.shift for key in (min(low, high), high))
-    used = range(first_bin, last_bin + 1)
-    buckets = _empty_buckets(tables, grid, rows.n_segments, used, rows.size, row_counts)
-    if not (grid.shift or carry):
-        return buckets
+    used = range(max(first_bin, 0), min(last_bin + 1, grid.n_bins))
+    return _empty_buckets(tables, grid, rows.n_segments, used, rows.size, row_counts), tables
 
+
+def fill_buckets(rows: Rows, buckets: Buckets, places: HostArray) -> Buckets:
+    """The second pass, which moves the rows' keys and weights, and uses `places` up."""
     n_rows = int(buckets.edges[-1])
-    keys = np.empty(n_rows + WINDOW, np.uint16 if grid.shift <= 16 else key_type(dtype))
-    carried = np.empty(n_rows if carry else 0, np.int64)
-    _move_rows(rows, buckets, tables, keys, carried)
-    if rows.weights is not None:
-        carried = carried.view(rows.weights.dtype.storage)
-    return buckets._replace(keys=keys, carried=carried if carry else None)
+    short = buckets.grid.shift <= 16
+    buckets = buckets._replace(
+        keys=np.empty(n_rows + WINDOW, np.uint16 if short else key_type(rows.scores.dtype)),
+        weights=None if rows.weights is None else np.empty(n_rows, rows.weights.dtype.storage),
+    )
+    _move_rows(rows, buckets, places)
+    return buckets
 
 
 def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Buckets | None:
@@ -91,13 +93,27 @@ def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Bu
     n_neg, n_pos = sizes.sum(axis=0).tolist()
     n_rows, places = n_neg + n_pos, sizes.reshape(1, -1).astype(_place_type(n_neg + n_pos))
     buckets = _empty_buckets(places, grid, 1, range(bins.n_bins), n_rows, RowCounts(n_pos, n_neg))
-    ends, keys = places[0] + sizes.reshape(-1), np.empty(n_rows + WINDOW, np.uint16)
+    buckets = buckets._replace(keys=np.empty(n_rows + WINDOW, np.uint16))
+    ends = places[0] + sizes.reshape(-1)
     for rows in pieces:
         tables, *_ = _count(rows, grid, places.dtype)
         if not _reserve(tables, places[0], ends):
             return None
-        _move_rows(rows, buckets, tables, keys, np.empty(0, np.int64))
-    return buckets._replace(keys=keys) if np.array_equal(places[0], ends) else None
+        _move_rows(rows, buckets, tables)
+    return buckets if np.array_equal(places[0], ends) else None
+
+
+def run_pass(
+    work: Callable[..., None], rows: Rows, grid: Grid, tables: HostArray, *arguments: Any
+) -> HostArray:
+    """Run a kernel over the rows, in a part for each of `tables`, and return their counters."""
+    source, counters = describe(rows, grid), new_counters(len(tables))
+
+    def step(part: int, start: int, stop: int) -> None:
+        work(source, start, stop, counters[part], tables[part], *arguments)
+
+    over_rows(step, rows.size, len(tables))
+    return counters
 
 
 def _empty_buckets(
@@ -109,31 +125,28 @@ def _empty_buckets(
     segments = np.empty(n_segments + 1, np.int64)
     _lay_out(tables, grid.n_bins, used.start, used.stop - 1, bins, edges, segments)
     n_buckets = int(segments[-1])
-    return Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, row_counts, None)
+    return Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, row_counts)
 
 
-def _move_rows(
-    rows: Rows, buckets: Buckets, places: HostArray, keys: HostArray, carried: HostArray
-) -> None:
-    """`places` has a table for each part of the rows, as `_count` divided them."""
-    grid, in_cache = buckets.grid, buckets.bins.size <= _CACHED_BUCKETS
-    source, dtype = describe(rows, grid), key_type(rows.scores.dtype)
-    counters, mask = new_counters(len(places)), np.uint64((1 << grid.shift) - 1)
-
-    def work(part: int, start: int, stop: int) -> None:
-        moved = (places[part], mask, keys, carried, in_cache)
-        _scatter(source, dtype, start, stop, counters[part], *moved)
-
-    over_rows(work, rows.size, len(places))
+def _move_rows(rows: Rows, buckets: Buckets, places: HostArray) -> None:
+    grid, weights = buckets.grid, buckets.weights
+    keys = key_type(rows.scores.dtype), np.uint64((1 << grid.shift) - 1), buckets.keys
+    if weights is not None:
+        bits = weights.view(f"u{weights.itemsize}")
+        run_pass(move_keys_and_weights, rows, grid, places, *keys, bits)
+    else:
+        move = move_keys if buckets.bins.size <= _CACHED_BUCKETS else move_keys_far
+        run_pass(move, rows, grid, places, *keys)
 
 
 def _place_type(n_rows: int) -> np.dtype[Any]:
     return np.dtype(np.uint32 if n_rows < _NARROW_ROWS else np.int64)
 
 
-def _choose_grid(rows: Rows, carry: Carry | None, low: int, high: int, most_bits: int) -> Grid:
+def _choose_grid(rows: Rows, low: int, high: int, most_bits: int) -> Grid:
     key_bits = (high - low).bit_length()
-    if not carry and key_bits <= _MAX_BITS and rows.n_segments << key_bits <= 2 * rows.size:
+    bin_for_each_key = key_bits <= _MAX_BITS and rows.n_segments << key_bits <= 2 * rows.size
+    if bin_for_each_key and rows.weights is None:
         return Grid(low, high, 0)
     if rows.n_segments > _MANY_SEGMENTS:
         return Grid(low, high, key_bits)
@@ -143,17 +156,10 @@ def _choose_grid(rows: Rows, carry: Carry | None, low: int, high: int, most_bits
 
 
 def _count(rows: Rows, grid: Grid, dtype: np.dtype[Any]) -> tuple[HostArray, RowCounts, int, int]:
-    """Each thread's count of its own part of the rows, by cell; then as `read_counters`."""
-    source, keys = describe(rows, grid), key_type(rows.scores.dtype)
+    """Each thread's count of its own part of the rows, by cell; then what `read_counters` gives."""
     n_cells = 2 * rows.n_segments * grid.n_bins
-    counters = new_counters(threads_for(rows.size, n_cells))
-    tables = zeros_apart(len(counters), n_cells, dtype)
-
-    def work(part: int, start: int, stop: int) -> None:
-        count_cells(source, keys, start, stop, counters[part], tables[part])
-
-    over_rows(work, rows.size, len(tables))
-    return tables, *read_counters(counters)
+    tables = zeros_apart(threads_for(rows.size, n_cells), n_cells, dtype)
+    return tables, *read_counters(run_pass(count_cells, rows, grid, tables))
 
 
 @kernel
@@ -167,28 +173,27 @@ def _lay_out(
     segments: HostArray,
 ) -> None:
     """Fill in those three of `Buckets`, and turn each count into the place of its first row."""
-    n_parts, stride = tables.shape
-    n_buckets = n_rows = edges[0] = segments[0] = 0
+    n_buckets = n_rows = at(edges, 0)[0] = at(segments, 0)[0] = 0
     for segment in range(segments.size - 1):
         for bin_ in range(last_bin, first_bin - 1, -1):
-            counts, occupied = at(tables, 2 * (segment * n_bins + bin_)), 0
-            for part in range(n_parts):
-                occupied |= counts[part * stride] | counts[part * stride + 1]
-            if not occupied:
-                continue
+            start, middle = n_rows, n_rows
             for side in range(2):
-                for part in range(n_parts):
-                    count, counts[part * stride + side] = counts[part * stride + side], n_rows
-                    n_rows += count
-                edges[2 * n_buckets + side + 1] = n_rows
-            bins[n_buckets] = bin_
-            n_buckets += 1
-        segments[segment + 1] = n_buckets
+                middle, item = n_rows, 2 * (segment * n_bins + bin_) + side
+                while item < tables.size:  # Down a column, through the parts.
+                    count = at(tables, item)[0]
+                    if count:
+                        at(tables, item)[0], n_rows = n_rows, n_rows + count
+                    item += tables.shape[1]
+            if n_rows > start:
+                own = at(edges, 2 * n_buckets)
+                own[1], own[2], at(bins, n_buckets)[0] = middle, n_rows, bin_
+                n_buckets += 1
+        at(segments, segment + 1)[0] = n_buckets
 
 
 @kernel
 def _reserve(tables: HostArray, places: HostArray, ends: HostArray) -> bool:
-    """Turn each count into a place, from its cell's next. Whether the cells had room for all."""
+    """Turn each count into a place, taken from `places`. Whether all stay within `ends`."""
     for part in range(tables.shape[0]):
         counts = at(tables, part * tables.shape[1])
         for cell in range(places.size):
@@ -197,53 +202,3 @@ def _reserve(tables: HostArray, places: HostArray, ends: HostArray) -> bool:
                 return False
             places[cell] += count
     return True
-
-
-@kernel
-def _scatter(
-    source: Any,
-    key_type: Any,
-    start: int,
-    stop: int,
-    counters: HostArray,
-    places: HostArray,
-    mask: np.uint64,
-    out: HostArray,
-    carried: HostArray,
-    in_cache: bool,
-) -> None:
-    """Move each row to its cell's next place. It carries its weight, or else its index."""
-    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
-    n_cells, targets = np.uint32(places.size), on_stack(np.int64, BLOCK)
-    weights = pointer_to(source.weights.address, np.int64)
-    has_weights = source.weights.address != 0
-    for first in range(start, stop, BLOCK):
-        n = min(BLOCK, stop - first)
-        read_block(source, first, n, keys, cells, at(counters, 0))
-        if carried.size:
-            for i in range(n):
-                if cells[i] < n_cells:
-                    place = _move(keys[i] & mask, at(places, cells[i]), at(out, 0))
-                    at(carried, place)[0] = weights[first + i] if has_weights else first + i
-                    prefetch(at(carried, place + _AHEAD))
-        elif in_cache:
-            for i in range(n):
-                if cells[i] < n_cells:
-                    _move(keys[i] & mask, at(places, cells[i]), at(out, 0))
-        else:
-            for i in range(n):
-                if cells[i] < n_cells:
-                    targets[i] = places[cells[i]]
-                    places[cells[i]] += 1
-                    prefetch(at(out, targets[i]))
-            for i in range(n):
-                if cells[i] < n_cells:
-                    at(out, targets[i])[0] = keys[i] & mask
-
-
-@helper
-def _move(key: Word, next_place: Pointer, out: Pointer) -> Word:
-    place = next_place[0]
-    next_place[0], out[place] = place + 1, key
-    prefetch(at(out, place + _AHEAD))
-    return place

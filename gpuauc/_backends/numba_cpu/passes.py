@@ -10,16 +10,17 @@ from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.intrinsics import (
     WINDOW,
     at,
+    call,
     compare_window,
     lowest_bit,
     on_stack,
     pointer_to,
+    smaller,
 )
-from gpuauc._backends.numba_cpu.reader import BLOCK, NO_CELL, read_block
+from gpuauc._backends.numba_cpu.reader import BLOCK, NO_CELL
 from gpuauc._backends.numba_cpu.source import (
     Grid,
     describe,
-    key_type,
     new_counters,
     read_counters,
     whole_range,
@@ -32,11 +33,11 @@ from gpuauc._inputs.dtypes import HostArray
 
 def classify(rows: Rows) -> tuple[HostArray, RowCounts]:
     rows = rows._replace(segments=None, n_segments=1)
-    source, keys = describe(rows, whole_range(rows.scores.dtype)), key_type(rows.scores.dtype)
+    source = describe(rows, whole_range(rows.scores.dtype))
     classes, counters = np.empty(rows.size, np.uint8), new_counters(threads_for(rows.size))
 
     def work(part: int, start: int, stop: int) -> None:
-        _classify(source, keys, start, stop, counters[part], classes)
+        _classify(source, start, stop, counters[part], classes)
 
     over_rows(work, rows.size, len(counters))
     return classes, read_counters(counters)[0]
@@ -44,7 +45,7 @@ def classify(rows: Rows) -> tuple[HostArray, RowCounts]:
 
 def select(rows: Rows, low: int, high: int) -> Rows:
     dtype = rows.scores.dtype
-    source, keys = describe(rows, Grid(low, high, dtype.width)), key_type(dtype)
+    source = describe(rows, Grid(low, high, dtype.width))
     counters = new_counters(threads_for(rows.size))
     # Of the room for every row, only the pages that are written to become real.
     room, sizes = (len(counters), -(-rows.size // len(counters))), [0] * len(counters)
@@ -53,7 +54,7 @@ def select(rows: Rows, low: int, high: int) -> Rows:
 
     def work(part: int, start: int, stop: int) -> None:
         outputs = (classes[part], bits[part], weights[part])
-        sizes[part] = _select(source, keys, start, stop, counters[part], sizes[part], *outputs)
+        sizes[part] = _select(source, start, stop, counters[part], sizes[part], *outputs)
 
     def joined(parts: HostArray) -> HostArray:
         return np.concatenate([part[:size] for part, size in zip(parts, sizes, strict=True)])
@@ -74,12 +75,10 @@ def histogram(rows: Rows, bins: Bins, out: HostArray) -> RowCounts:
     source = describe(rows, Grid(bins.low, high, bins.shift), bins.n_bins)
     counters = new_counters(threads_for(rows.size, out.size))
     tables = [out.reshape(-1), *np.zeros((len(counters) - 1, out.size), out.dtype)]
+    add_rows = count_cells if rows.weights is None else _weigh_cells
 
     def work(part: int, start: int, stop: int) -> None:
-        if rows.weights is None:
-            count_cells(source, key_type(dtype), start, stop, counters[part], tables[part])
-        else:
-            _weigh_cells(source, key_type(dtype), start, stop, counters[part], tables[part])
+        add_rows(source, start, stop, counters[part], tables[part])
 
     over_rows(work, rows.size, len(counters))
     for table in tables[1:]:
@@ -88,49 +87,43 @@ def histogram(rows: Rows, bins: Bins, out: HostArray) -> RowCounts:
 
 
 @kernel
-def count_cells(
-    source: Any, key_type: Any, start: int, stop: int, counters: HostArray, table: HostArray
-) -> None:
-    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
-    n_cells = np.uint32(table.size)
+def count_cells(source: Any, start: int, stop: int, counters: HostArray, table: HostArray) -> None:
+    keys, cells = on_stack(np.uint64, BLOCK), on_stack(np.uint32, BLOCK)
+    n_cells, counts = np.uint32(table.size), at(table, 0)
     for first in range(start, stop, BLOCK):
-        n = min(BLOCK, stop - first)
-        read_block(source, first, n, keys, cells, at(counters, 0))
+        n = smaller(stop - first, BLOCK)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
         for i in range(n):
-            if cells[i] < n_cells:
-                table[cells[i]] += 1
+            cell = cells[i]
+            if cell < n_cells:
+                counts[cell] += 1
 
 
 @kernel
-def _weigh_cells(
-    source: Any, key_type: Any, start: int, stop: int, counters: HostArray, table: HostArray
-) -> None:
-    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
+def _weigh_cells(source: Any, start: int, stop: int, counters: HostArray, table: HostArray) -> None:
+    keys, cells = on_stack(np.uint64, BLOCK), on_stack(np.uint32, BLOCK)
     weights = pointer_to(source.weights.address, table.dtype)
     for first in range(start, stop, BLOCK):
-        n = min(BLOCK, stop - first)
-        read_block(source, first, n, keys, cells, at(counters, 0))
+        n = smaller(stop - first, BLOCK)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
         for i in range(n):
             if cells[i] < table.size:
                 table[cells[i]] += weights[first + i]
 
 
 @kernel
-def _classify(
-    source: Any, key_type: Any, start: int, stop: int, counters: HostArray, classes: HostArray
-) -> None:
-    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
+def _classify(source: Any, start: int, stop: int, counters: HostArray, classes: HostArray) -> None:
+    keys, cells = on_stack(np.uint64, BLOCK), on_stack(np.uint32, BLOCK)
     for first in range(start, stop, BLOCK):
-        n, out = min(BLOCK, stop - first), at(classes, first)
-        read_block(source, first, n, keys, cells, at(counters, 0))
+        n, out = smaller(stop - first, BLOCK), at(classes, first)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
         for i in range(n):
-            out[i] = min(cells[i], np.uint32(SKIPPED))
+            out[i] = smaller(cells[i], SKIPPED)
 
 
 @kernel
 def _select(
     source: Any,
-    key_type: Any,
     start: int,
     stop: int,
     counters: HostArray,
@@ -142,10 +135,10 @@ def _select(
     """Append the rows that have a cell. A bit mask spares a mispredicted branch for each row."""
     all_scores = pointer_to(source.scores.address, scores.dtype)
     all_weights = pointer_to(source.weights.address, np.int64)
-    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
+    keys, cells = on_stack(np.uint64, BLOCK), on_stack(np.uint32, BLOCK)
     for first in range(start, stop, BLOCK):
-        n = min(BLOCK, stop - first)
-        read_block(source, first, n, keys, cells, at(counters, 0))
+        n = smaller(stop - first, BLOCK)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
         for i in range(n, BLOCK):
             cells[i] = NO_CELL
         for word_start in range(0, n, 64):

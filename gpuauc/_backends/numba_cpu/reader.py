@@ -1,181 +1,180 @@
 """Turning a block of rows into keys and cells, by the steps that `Rows` lists.
 
-Each column has a loop of its own over a block that stays in the first-level cache, so that the
-compiler vectorises it. What cannot be vectorised, counting or moving rows, is left to the caller.
+A row's *cell* is its flat index in a table of ``[segment, bin, class]``.
+
+Each column is read by a *stage*: a vectorised loop over a block that stays in the first-level
+cache. A stage is compiled for its column's width alone and called by its address, so the kernels
+that read blocks are compiled once for all input dtypes. The stages handle what is common: one
+negative label, ignored rows, NaN scores and zero weights. A block with anything else is
+*irregular*, and is then gone through row by row.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from gpuauc._backends.numba_cpu.compiling import callback, helper
+from gpuauc._backends.numba_cpu.compiling import helper
 from gpuauc._backends.numba_cpu.intrinsics import (
     Pointer,
     Word,
     at,
     call,
+    larger,
     like,
     on_stack,
     pointer_to,
     shift_right,
+    smaller,
+    to_key,
 )
 from gpuauc._backends.records import N_COUNTERS
 
-BLOCK = 512  # A longer block pushes the caller's own tables out of that cache.
+BLOCK = 512  # A longer block pushes the caller's own tables out of the first-level cache.
 NO_CELL = 2**32 - 1
+"""The cell of a row that is skipped or off the grid."""
+IGNORED = -1
+"""The class that the stages give an ignored row. ORed into a cell, it makes `NO_CELL`."""
+
+# The counters of `RowCounts.from_counters`, and after them the maxima of ``~key`` and ``key``.
+_N_POS, _N_NEG, _NAN_SCORES, _NAN_LABELS, _BAD_WEIGHTS, _LOW_LABEL, _HIGH_LABEL = range(N_COUNTERS)
 LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
-"""After the row counts, kernels keep the maxima of ``~key`` and ``key`` in the same way."""
-
-# A row's flags. One that counts has none, or only the first.
-_POSITIVE, _ZERO_WEIGHT, _NAN_SCORE, _NAN_LABEL, _BAD_WEIGHT, _IGNORED = 1, 2, 4, 8, 16, 32
-_UNCOUNTED = _NAN_SCORE | _NAN_LABEL | _BAD_WEIGHT | _IGNORED
+# The stages report on one block in the same layout, with one more word.
+_IRREGULAR, _N_FOUND = HIGH_KEY + 1, HIGH_KEY + 2
 
 
-@helper
 def read_block(
     source: Any, start: int, n: int, keys: Pointer, cells: Pointer, counters: Pointer
 ) -> None:
-    """Read up to `BLOCK` rows from `start`, and add their row counts into `counters`.
+    """Read up to `BLOCK` rows from `start`, and add what is found in them into `counters`.
 
-    A row's key is given less the grid's lowest. Its uint32 cell is the flat index of
-    ``[segment, bin, class]``, or `NO_CELL` if the row is skipped or off the grid.
+    Kernels run it as ``call(source.read_block, (source, start, n, keys, cells, counters))``. `keys`
+    gets each key less the grid's lowest, in the scores' `key_type`. `cells` is uint32.
     """
-    labels, scores = source.labels, source.scores
-    first_label = pointer_to(labels.address + start * labels.itemsize, np.uint8)
-    first_score = pointer_to(scores.address + start * scores.itemsize, np.uint8)
-    call(source.reader, (source, start, n, first_label, first_score, keys, cells, counters))
+    classes, found = on_stack(np.int8, BLOCK), on_stack(np.uint64, _N_FOUND)
+    labels, scores, weights = source.labels, source.scores, source.weights
+    call(labels.stage, (source, labels.address, start, n, classes, found))
+    call(scores.stage, (source, scores.address, start, n, classes, keys, cells, found))
+    if weights.address:
+        call(weights.stage, (source, weights.address, start, n, cells, found))
+    counters[LOW_KEY] = larger(counters[LOW_KEY], ~found[LOW_KEY])
+    counters[HIGH_KEY] = larger(counters[HIGH_KEY], found[HIGH_KEY])
+    if not found[_IRREGULAR]:
+        counters[_N_POS] += found[_N_POS]
+        counters[_N_NEG] += found[_N_NEG]
+        counters[_NAN_SCORES] += found[_NAN_SCORES]
+        if found[_N_NEG]:
+            counters[_LOW_LABEL] = larger(counters[_LOW_LABEL], ~found[_LOW_LABEL])
+            counters[_HIGH_LABEL] = larger(counters[_HIGH_LABEL], found[_LOW_LABEL])
+    else:
+        call(source.check_rows, (source, start, n, cells, counters))
+    if source.n_segments > 1:
+        call(source.add_segments, (source, start, n, cells))
 
 
-def compile_reader(record: Any, labels: Any, scores: Any, keys: Any) -> Any:
-    """What `read_block` calls, for these unsigned dtypes. So kernels serve every input dtype."""
-    items = map(numba.from_dtype, (labels, scores, keys, np.uint32, np.uint64))
-    pointers = map(numba.types.CPointer, items)
-    signature = numba.void(numba.from_dtype(record), numba.int64, numba.int64, *pointers)
-    return callback(_read, signature, f"{labels}_{scores}_")
+def read_labels(
+    source: Any, column: Pointer, start: int, n: int, classes: Pointer, found: Pointer
+) -> None:
+    """Labels are compared as bits, and only the negative one is made a key."""
+    bits, labels = at(column, start), source.labels
+    positive, ignored = like(bits, source.positive_bits), like(bits, source.ignored_bits)
+    if_positive, if_ignored = source.if_positive, source.if_ignored
+    n_pos = n_neg = np.uint16(0)
+    in_any, in_all = like(bits, 0), like(bits, -1)  # The negatives' bits.
+    for i in range(n):
+        label = bits[i]
+        kind = np.int8((label == positive) * if_positive | (label == ignored) * if_ignored)
+        classes[i], if_negative = kind, like(bits, -np.int8(kind == 0))
+        n_pos, n_neg = np.uint16(n_pos + (kind == 1)), np.uint16(n_neg + (kind == 0))
+        in_any = like(bits, in_any | label & if_negative)
+        in_all = like(bits, in_all & (label | ~if_negative))
+    key = np.uint64(to_key(in_any, labels.flip, labels.plain))
+    is_nan = (key < labels.lowest) | (key > labels.highest)
+    # -0.0 has the key of 0.0, and other bits.
+    kind = (key == source.positive) * if_positive | (key == source.ignored) * if_ignored
+    found[_IRREGULAR] = (n_neg != 0) & ((in_any != in_all) | is_nan | (kind != 0))
+    found[_N_POS], found[_N_NEG], found[_LOW_LABEL], found[_NAN_SCORES] = n_pos, n_neg, key, 0
 
 
-def _read(
+def read_scores(
     source: Any,
+    column: Pointer,
     start: int,
     n: int,
-    labels: Pointer,
-    scores: Pointer,
+    classes: Pointer,
     keys: Pointer,
     cells: Pointer,
-    counters: Pointer,
+    found: Pointer,
 ) -> None:
-    flags = on_stack(np.uint8, BLOCK)
-    for i in range(n):
-        flags[i] = 0
-    if source.weights.address:
-        _flag_weights(source.weights, start, n, flags)
-    seen, n_pos, low_label, high_label = _flag_labels(labels, source, n, flags)
-    low, high = _read_scores(scores, source, n, flags, keys, cells)
-    if low < source.scores.lowest or high > source.scores.highest:
-        low, high = _flag_nans(source, n, flags, keys, cells)
-        seen, n_pos, low_label, high_label = _flag_labels(labels, source, n, flags)
-    if source.n_segments > 1:
-        _add_segments(source, start, n, cells)
-
-    if seen & _UNCOUNTED:
-        _count_flags(flags, n, counters)
-    else:
-        counters[0] += n_pos
-        counters[1] += np.uint64(n) - n_pos
-    if low_label <= high_label:
-        counters[5], counters[6] = max(counters[5], ~low_label), max(counters[6], high_label)
-    counters[LOW_KEY] = max(counters[LOW_KEY], ~low)
-    counters[HIGH_KEY] = max(counters[HIGH_KEY], high)
-
-
-@helper
-def _key(items: Pointer, i: int, flip: Word, plain: Word) -> Word:
-    return like(items, -items[i] if items[i] > plain else items[i] ^ flip)
-
-
-@helper
-def _flag_weights(encoding: Any, start: int, n: int, flags: Pointer) -> None:
-    bits = at(pointer_to(encoding.address, np.uint64), start)
-    flip, plain, zero, highest = encoding.flip, encoding.plain, encoding.lowest, encoding.highest
-    for i in range(n):
-        key = _key(bits, i, flip, plain)
-        flags[i] = _ZERO_WEIGHT * (key == zero) | _BAD_WEIGHT * ((key < zero) | (key > highest))
-
-
-@helper
-def _flag_labels(bits: Pointer, source: Any, n: int, flags: Pointer) -> tuple[Word, ...]:
-    """Returns every flag seen, the positives, and the lowest and highest negative's key."""
-    encoding = source.labels
-    flip, plain = like(bits, encoding.flip), like(bits, encoding.plain)
-    lowest, highest = like(bits, encoding.lowest), like(bits, encoding.highest)
-    has_positive, positive = source.has_positive != 0, like(bits, source.positive)
-    has_ignored, ignored = source.has_ignored != 0, like(bits, source.ignored)
-    low, high, seen, n_pos = highest, lowest, np.uint8(0), np.uint16(0)
-    for i in range(n):
-        key = _key(bits, i, flip, plain)
-        flag = np.uint8(flags[i] | (has_positive & (key == positive)))
-        flag = np.uint8(flag | _NAN_LABEL * ((key < lowest) | (key > highest)))
-        flag = np.uint8(_IGNORED) if has_ignored & (key == ignored) else flag
-        flags[i] = flag
-        is_negative = np.uint8(flag & ~_ZERO_WEIGHT) == 0
-        low = min(low, key if is_negative else highest)
-        high = max(high, key if is_negative else lowest)
-        seen, n_pos = np.uint8(seen | flag), np.uint16(n_pos + (flag & _POSITIVE))
-    return np.uint64(seen), np.uint64(n_pos), np.uint64(low), np.uint64(high)
-
-
-@helper
-def _read_scores(
-    bits: Pointer, source: Any, n: int, flags: Pointer, keys: Pointer, cells: Pointer
-) -> tuple[Word, Word]:
-    """Fill in keys and cells as if no score were NaN. Returns the lowest and highest key."""
-    flip, plain = like(bits, source.scores.flip), like(bits, source.scores.plain)
+    """Keys and cells are filled in as if no score were NaN. A block with one is then corrected."""
+    bits, scores = at(column, start), source.scores
+    flip, plain = scores.flip, scores.plain
     first, span = like(keys, source.low), like(keys, source.span)
     shift, bin_mask = source.shift, np.uint32(source.bin_mask)
-    low, high = like(bits, -1), like(bits, 0)
+    low, high = like(keys, -1), like(keys, 0)
     for i in range(n):
-        key, flag = _key(bits, i, flip, plain), np.uint32(flags[i])
-        low, high = min(low, key), max(high, key)
+        key = like(keys, to_key(bits[i], flip, plain))
+        low, high = smaller(low, key), larger(high, key)
         keys[i] = offset = like(keys, key - first)
-        cell = np.uint32(2 * (np.uint32(shift_right(offset, shift)) & bin_mask) + flag)
-        cells[i] = cell if (flag <= _POSITIVE) & (offset <= span) else np.uint32(NO_CELL)
-    return np.uint64(low), np.uint64(high)
+        bin_ = np.uint32(shift_right(offset, shift)) & bin_mask
+        cells[i] = np.int64(2 * bin_) | classes[i] | -np.int64(offset > span)
+    lowest, highest = like(keys, scores.lowest), like(keys, scores.highest)
+    if (low < lowest) | (high > highest):
+        low, high = highest, lowest
+        n_pos = n_neg = np.uint32(0)
+        for i in range(n):
+            key = like(keys, keys[i] + first)
+            is_nan = (key < lowest) | (key > highest)
+            cells[i] |= -np.int64(is_nan)
+            n_pos = np.uint32(n_pos + (is_nan & (classes[i] == 1)))
+            n_neg = np.uint32(n_neg + (is_nan & (classes[i] == 0)))
+            if_nan = like(keys, -np.int64(is_nan))
+            low, high = smaller(low, like(keys, key | if_nan)), larger(high, key & ~if_nan)
+        found[_N_POS] -= n_pos
+        found[_N_NEG] -= n_neg
+        found[_NAN_SCORES] = n_pos + n_neg
+    found[LOW_KEY], found[HIGH_KEY] = low, high
 
 
-@helper
-def _flag_nans(
-    source: Any, n: int, flags: Pointer, keys: Pointer, cells: Pointer
-) -> tuple[Word, Word]:
-    """Take back the cells of NaN scores. Returns the lowest and highest key of the others."""
-    lowest, highest = like(keys, source.scores.lowest), like(keys, source.scores.highest)
-    first, low, high = like(keys, source.low), highest, lowest
+def read_weights(
+    source: Any, column: Pointer, start: int, n: int, cells: Pointer, found: Pointer
+) -> None:
+    bits, weights = at(column, start), source.weights
+    flip, plain = weights.flip, weights.plain
+    zero, highest = like(bits, weights.lowest), like(bits, weights.highest)
+    any_bad = False
     for i in range(n):
-        key = like(keys, keys[i] + first)
-        is_nan = (key < lowest) | (key > highest)
-        flags[i] |= _NAN_SCORE * is_nan
-        cells[i] |= NO_CELL * is_nan
-        low, high = min(low, highest if is_nan else key), max(high, lowest if is_nan else key)
-    return np.uint64(low), np.uint64(high)
+        key = to_key(bits[i], flip, plain)
+        cells[i] |= -np.int64(key == zero)
+        any_bad |= (key < zero) | (key > highest)
+    found[_IRREGULAR] |= any_bad
 
 
-@helper
-def _count_flags(flags: Pointer, n: int, counters: Pointer) -> None:
-    n_pos = n_neg = nan_scores = nan_labels = bad_weights = np.uint16(0)
+def check_rows(source: Any, start: int, n: int, cells: Pointer, counters: Pointer) -> None:
+    """Count an irregular block's rows, and correct the cells that the stages gave them."""
+    labels, scores, weights = source.labels, source.scores, source.weights
     for i in range(n):
-        flag = np.uint8(flags[i] & ~_ZERO_WEIGHT)
-        n_pos, n_neg = np.uint16(n_pos + (flag == _POSITIVE)), np.uint16(n_neg + (flag == 0))
-        nan_scores = np.uint16(nan_scores + (flag & _NAN_SCORE != 0))
-        nan_labels = np.uint16(nan_labels + (flag & _NAN_LABEL != 0))
-        bad_weights = np.uint16(bad_weights + (flag & _BAD_WEIGHT != 0))
-    for field, count in enumerate((n_pos, n_neg, nan_scores, nan_labels, bad_weights)):
-        counters[field] += count
+        label = _key_at(labels, start + i)
+        score, weight = _key_at(scores, start + i), _key_at(weights, start + i)
+        is_heeded = (label != source.ignored) | (source.if_ignored == 0)
+        nan_label = is_heeded & ((label < labels.lowest) | (label > labels.highest))
+        nan_score = is_heeded & ((score < scores.lowest) | (score > scores.highest))
+        bad_weight = is_heeded & ((weight < weights.lowest) | (weight > weights.highest))
+        is_valid = is_heeded & ~(nan_label | nan_score | bad_weight)
+        is_pos = is_valid & (label == source.positive) & (source.if_positive != 0)
+        if_negative = np.uint64(-np.int64(is_valid & ~is_pos))
+        cells[i] |= np.int64(is_pos) | np.int64(is_valid) - 1
+        counters[_N_POS] += is_pos
+        counters[_N_NEG] -= if_negative
+        counters[_NAN_SCORES] += nan_score
+        counters[_NAN_LABELS] += nan_label
+        counters[_BAD_WEIGHTS] += bad_weight
+        counters[_LOW_LABEL] = larger(counters[_LOW_LABEL], ~label & if_negative)
+        counters[_HIGH_LABEL] = larger(counters[_HIGH_LABEL], label & if_negative)
 
 
-@helper
-def _add_segments(source: Any, start: int, n: int, cells: Pointer) -> None:
+def add_segments(source: Any, start: int, n: int, cells: Pointer) -> None:
     stride = np.uint32(2 * source.n_bins)
     if source.segments:
         segments = at(pointer_to(source.segments, np.uint32), start)
@@ -187,3 +186,19 @@ def _add_segments(source: Any, start: int, n: int, cells: Pointer) -> None:
     for i in range(n):
         cells[i] += np.uint32(0 if cells[i] == NO_CELL else column * stride)
         column = column + 1 if column + 1 < n_columns else 0
+
+
+@helper
+def _key_at(column: Any, row: int) -> Word:
+    """The key of one item of any width. An absent column's is 0."""
+    address, size = column.address + row * column.itemsize, column.itemsize
+    bits = np.uint64(0)
+    if size == 1:
+        bits = np.uint64(pointer_to(address, np.uint8)[0])
+    elif size == 2:
+        bits = np.uint64(pointer_to(address, np.uint16)[0])
+    elif size == 4:
+        bits = np.uint64(pointer_to(address, np.uint32)[0])
+    elif size == 8:
+        bits = pointer_to(address, np.uint64)[0]
+    return to_key(bits, column.flip, column.plain) & column.max_key

@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
-from gpuauc._backends.numba_cpu.reader import HIGH_KEY, LOW_KEY, compile_reader
+from gpuauc._backends.numba_cpu import reader
+from gpuauc._backends.numba_cpu.compiling import callback
+from gpuauc._backends.numba_cpu.reader import HIGH_KEY, IGNORED, LOW_KEY
 from gpuauc._backends.numba_cpu.threads import zeros_apart
-from gpuauc._backends.records import N_COUNTERS, RowCounts, Rows
+from gpuauc._backends.records import N_COUNTERS, POSITIVE, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
-_ENCODING = np.dtype(
+_COLUMN = np.dtype(
     [
-        ("address", "i8"),  # 0 for a column that is absent.
+        ("stage", "i8"),  # The address of the function that reads it.
+        ("address", "i8"),  # All fields are 0 for a column that is absent.
         ("itemsize", "i8"),
-        ("flip", "u8"),  # Bits up to `plain` have the key `bits ^ flip`, and others `-bits`.
+        ("max_key", "u8"),
+        ("flip", "u8"),  # These two are for `to_key`.
         ("plain", "u8"),
-        ("lowest", "u8"),  # A key outside these two is a fault.
+        ("lowest", "u8"),  # A key outside these two is a NaN, or a bad weight.
         ("highest", "u8"),
     ]
 )
 _SOURCE = np.dtype(
     [
-        ("reader", "i8"),
-        ("labels", _ENCODING),
-        ("scores", _ENCODING),
-        ("weights", _ENCODING),
-        ("has_positive", "u8"),
+        ("read_block", "i8"),  # The addresses of those functions of `reader`.
+        ("check_rows", "i8"),
+        ("add_segments", "i8"),
+        ("labels", _COLUMN),
+        ("scores", _COLUMN),
+        ("weights", _COLUMN),
         ("positive", "u8"),
-        ("has_ignored", "u8"),
+        ("positive_bits", "u8"),
+        ("if_positive", "i8"),  # The class of that label, or 0 if there is no such label.
         ("ignored", "u8"),
+        ("ignored_bits", "u8"),
+        ("if_ignored", "i8"),
         ("segments", "i8"),
         ("n_segments", "i8"),
         ("low", "u8"),
@@ -42,7 +52,7 @@ _SOURCE = np.dtype(
         ("n_bins", "i8"),
     ]
 )
-_readers: dict[object, Any] = {}  # None is ever dropped, since kernels hold their addresses.
+_compiled: dict[object, Any] = {}  # Entries are never removed, since kernels hold their addresses.
 
 
 class Grid(NamedTuple):
@@ -62,20 +72,19 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
 
     Each segment has `n_bins` bins, by default those that the grid needs.
     """
-    weights: tuple[int, ...] = (0, 0, 0, 0, 0, 0)
-    if rows.weights is not None:
-        dtype = rows.weights.dtype
-        heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
-        weights = (*_encoded(rows.weights)[:-2], dtype.top, heaviest)
+    labels, scores = rows.labels, rows.scores
+    label_stage = _address(reader.read_labels, f"u{labels.values.itemsize} : i1 u8")
+    key_size = key_type(scores.dtype).itemsize
+    score_stage = _address(reader.read_scores, f"u{scores.values.itemsize} : i1 u{key_size} u4 u8")
     fields = (
-        _reader(rows.labels.dtype, rows.scores.dtype),
-        _encoded(rows.labels),
-        _encoded(rows.scores),
-        weights,
-        rows.positive is not None,
-        rows.positive or 0,
-        rows.ignored is not None,
-        rows.ignored or 0,
+        _address(reader.read_block, ": u8 u4 u8"),
+        _address(reader.check_rows, ": u4 u8"),
+        _address(reader.add_segments, ": u4") if rows.n_segments > 1 else 0,
+        _column(label_stage, labels),
+        _column(score_stage, scores),
+        _weights(rows.weights),
+        *_label(rows.positive, POSITIVE, labels.dtype),
+        *_label(rows.ignored, IGNORED, labels.dtype),
         0 if rows.segments is None else rows.segments.values.ctypes.data,
         rows.n_segments,
         grid.low,
@@ -93,7 +102,7 @@ def whole_range(dtype: DType) -> Grid:
 
 
 def key_type(dtype: DType) -> np.dtype[Any]:
-    """The dtype in which kernels hold keys. Two are enough, and each is compiled for."""
+    """The dtype in which `read_block` gives keys: 32 bits, unless the scores have 64."""
     return np.dtype(np.uint64 if dtype.width == 64 else np.uint32)
 
 
@@ -111,15 +120,45 @@ def read_counters(counters: HostArray) -> tuple[RowCounts, int, int]:
     return row_counts, low, max(part[HIGH_KEY] for part in parts)
 
 
-def _reader(labels: DType, scores: DType) -> int:
-    dtypes = (labels.unsigned, scores.unsigned, key_type(scores))
-    reader = _readers.get(dtypes) or _readers.setdefault(dtypes, compile_reader(_SOURCE, *dtypes))
-    return int(reader.address)
+def _address(function: Callable[..., None], pointers: str) -> int:
+    """Compile a function of `reader`, unless that is done, and give its address.
+
+    Its arguments are the source, then `start` and `n` among pointers. `pointers` lists the dtypes
+    that those point to, with a colon for the two integers.
+    """
+    if (function, pointers) not in _compiled:
+        before, after = (
+            [numba.types.CPointer(numba.from_dtype(np.dtype(name))) for name in names.split()]
+            for names in pointers.split(":")
+        )
+        signature = numba.void(numba.from_dtype(_SOURCE), *before, numba.int64, numba.int64, *after)
+        variant = "".join(filter(str.isalnum, pointers))
+        _compiled.setdefault((function, pointers), callback(function, signature, f"{variant}_"))
+    return int(_compiled[function, pointers].address)
 
 
-def _encoded(column: Column) -> tuple[int, ...]:
+def _column(stage: int, column: Column) -> tuple[int, ...]:
     values, dtype = column.values, column.dtype
-    top, place = dtype.top, (values.ctypes.data, values.itemsize)
+    top, max_key = dtype.top, dtype.max_key
+    head = (stage, values.ctypes.data, values.itemsize, max_key)
     if dtype.kind == "f":
-        return (*place, top, top - 1, top - dtype.infinity, top + dtype.infinity)
-    return (*place, top if dtype.kind == "i" else 0, dtype.max_key, 0, dtype.max_key)
+        return (*head, top, top - 1, top - dtype.infinity, top + dtype.infinity)
+    return (*head, top if dtype.kind == "i" else 0, max_key, 0, max_key)
+
+
+def _weights(weights: Column | None) -> tuple[int, ...]:
+    if weights is None:
+        return (0,) * len(_COLUMN)
+    dtype = weights.dtype
+    stage = _address(reader.read_weights, f"u{weights.values.itemsize} : u4 u8")
+    heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
+    return (*_column(stage, weights)[:-2], dtype.top, heaviest)
+
+
+def _label(key: int | None, its_class: int, dtype: DType) -> tuple[int, int, int]:
+    """The label's key, its bits and its class."""
+    if key is None:
+        return 0, 0, 0
+    if dtype.kind == "f" and key < dtype.top:
+        return key, -key & dtype.max_key, its_class
+    return key, key if dtype.kind == "u" else key ^ dtype.top, its_class

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuauc._backends.numba_cpu.compiling import helper, kernel
-from gpuauc._backends.numba_cpu.intrinsics import Pointer, at, like, prefetch
-from gpuauc._backends.numba_cpu.partition import partition
-from gpuauc._backends.numba_cpu.passes import classify
+from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.intrinsics import at, like
+from gpuauc._backends.numba_cpu.moving import fetch_values
+from gpuauc._backends.numba_cpu.partition import (
+    Buckets,
+    fill_buckets,
+    partition,
+    plan_buckets,
+    run_pass,
+)
 from gpuauc._backends.numba_cpu.ranks import rank
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import Placements, Rows, Table
@@ -15,55 +21,91 @@ from gpuauc._inputs.dtypes import HostArray
 
 # A plain sum of this many weights is within 1e-10 of the exact one. Longer ones are compensated.
 _PLAIN_SUM_ROWS = 2**19
-_PREFETCHED_ROWS = 16
+_NARROW_ROWS = 2**31  # Below this many rows, a doubled placement fits in 32 bits.
 
 
 def tie_table(rows: Rows) -> Table:
-    dtype = rows.scores.dtype
-    buckets = partition(rows, None if rows.weights is None else "weights")
-    grid, edges, weights = buckets.grid, buckets.edges, buckets.carried
+    dtype, buckets = rows.scores.dtype, partition(rows)
+    grid, edges, keys = buckets.grid, buckets.edges, buckets.keys
     bases = (buckets.bins.view(np.uint64) << np.uint64(grid.shift)) + np.uint64(grid.low)
-    if buckets.keys is None:
-        neg, pos = np.diff(edges).reshape(-1, 2).T.copy()
+    if keys is None:
+        neg, pos = buckets.sizes.T.copy()
         scores, offsets = dtype.values(bases.astype(dtype.unsigned)), buckets.segments
     else:
-        ranks = rank(buckets)
-        size, offsets = int(ranks.offsets[-1]), ranks.offsets[buckets.segments]
-        bits = np.empty(size, dtype.unsigned)
-        pos, neg = (np.empty(size, np.int64 if weights is None else weights.dtype) for _ in "pn")
+        distinct, n_distinct = np.empty_like(keys), np.empty(bases.size, np.int64)
+
+        def rank_some(first: int, last: int) -> None:
+            n_distinct[first:last] = rank(keys, edges[2 * first : 2 * last + 1], distinct)
+
+        over_ranges(rank_some, edges[::2])
+        entries = np.zeros(bases.size + 1, np.int64)
+        n_distinct.cumsum(out=entries[1:])
+        bits = np.empty(entries[-1], dtype.unsigned)
+        pos, neg = empty_totals(buckets, bits.size)
         flip = np.uint64(0 if dtype.kind == "u" else dtype.top)
         plain = np.uint64(dtype.top if dtype.kind == "f" else 0)
 
-        def work(first: int, last: int) -> None:
-            own = (edges[2 * first : 2 * last + 1], ranks.offsets[first : last + 1])
-            _decode(*own, ranks.distinct, bases[first:last], flip, plain, bits)
-            _total(*own, ranks.of_rows, weights, pos, neg)
+        def fill_some(first: int, last: int) -> None:
+            own = edges[2 * first : 2 * last + 1], n_distinct[first:last]
+            out = slice(entries[first], entries[last])
+            _decode(*own, distinct, bases[first:last], flip, plain, bits[out])
+            total_by_rank(buckets, *own, pos[out], neg[out])
 
-        over_ranges(work, edges[::2])
-        scores = dtype.decode(bits.view(dtype.storage))
+        over_ranges(fill_some, edges[::2])
+        scores, offsets = dtype.decode(bits.view(dtype.storage)), entries[buckets.segments]
     return Table(scores, pos, neg, offsets if rows.n_segments > 1 else None, buckets.row_counts)
 
 
+def empty_totals(buckets: Buckets, size: int) -> tuple[HostArray, HostArray]:
+    is_float = buckets.weights is not None and buckets.weights.dtype.kind == "f"
+    dtype = np.float64 if is_float else np.int64
+    return np.empty(size, dtype), np.empty(size, dtype)
+
+
+def total_by_rank(
+    buckets: Buckets, edges: HostArray, n_distinct: HostArray, pos: HostArray, neg: HostArray
+) -> None:
+    """Fill in the table's entries for some buckets, whose keys `rank` has replaced."""
+    ranks, weights = buckets.keys, buckets.weights
+    assert ranks is not None
+    if weights is None:
+        _count_by_rank(ranks, edges, n_distinct, pos, neg)
+        return
+    _weigh_by_rank(ranks, weights, edges, n_distinct, pos, neg)
+    if weights.dtype.kind == "f" and edges[-1] - edges[0] > _PLAIN_SUM_ROWS:
+        ends = n_distinct.cumsum()
+        for cell in np.flatnonzero(np.diff(edges) > _PLAIN_SUM_ROWS):
+            (bucket, is_pos), own = divmod(cell, 2), slice(edges[cell], edges[cell + 1])
+            totals = (pos if is_pos else neg)[ends[bucket] - n_distinct[bucket] : ends[bucket]]
+            totals[:] = 0
+            _weigh_compensated(ranks[own], weights[own], totals, np.zeros(totals.size))
+
+
 def placements(rows: Rows) -> Placements:
-    buckets = partition(rows, "index")
-    ranks, edges, index = rank(buckets), buckets.edges, buckets.carried
-    assert index is not None
-    doubled = np.zeros(rows.size, np.int64)
-    sizes = np.diff(edges).reshape(-1, 2)
+    """Each row is placed within its bucket, and a third pass fetches the result from there."""
+    buckets, places = plan_buckets(rows)
+    buckets = fill_buckets(rows, buckets, places.copy())
+    keys, edges, sizes = buckets.keys, buckets.edges, buckets.sizes
+    assert keys is not None
     lower = sizes.sum(axis=0) - sizes.cumsum(axis=0)
+    placed = np.empty(edges[-1], np.uint32 if rows.size < _NARROW_ROWS else np.int64)
 
-    def work(first: int, last: int) -> None:
-        own = (edges[2 * first : 2 * last + 1], ranks.offsets[first : last + 1])
-        _place(*own, lower[first:last], ranks.of_rows, index, doubled)
+    def place_some(first: int, last: int) -> None:
+        own = edges[2 * first : 2 * last + 1]
+        n_distinct = rank(keys, own)
+        by_rank = np.empty(n_distinct.max(initial=0), placed.dtype)
+        _place(keys, own, n_distinct, lower[first:last], by_rank, placed)
 
-    over_ranges(work, edges[::2])
-    return Placements(doubled, *classify(rows))
+    over_ranges(place_some, edges[::2])
+    doubled, classes = np.empty(rows.size, np.int64), np.empty(rows.size, np.uint8)
+    run_pass(fetch_values, rows, buckets.grid, places, placed, doubled, classes)
+    return Placements(doubled, classes, buckets.row_counts)
 
 
 @kernel
 def _decode(
     edges: HostArray,
-    offsets: HostArray,
+    n_distinct: HostArray,
     distinct: HostArray,
     bases: HostArray,
     flip: np.uint64,
@@ -71,79 +113,83 @@ def _decode(
     bits: HostArray,
 ) -> None:
     """The bits of each distinct score, falling: ``key ^ flip`` from `plain` up, else ``-key``."""
+    out = at(bits, 0)
     for bucket in range(bases.size):
-        keys, out = at(distinct, edges[2 * bucket]), at(bits, offsets[bucket])
-        n, base = offsets[bucket + 1] - offsets[bucket], like(bits, bases[bucket])
+        keys, n = at(distinct, at(edges, 2 * bucket)[0]), at(n_distinct, bucket)[0]
+        base = like(bits, at(bases, bucket)[0])
         for i in range(n):
             key = like(bits, base + keys[n - 1 - i])
             out[i] = key ^ flip if key >= like(bits, plain) else -key
+        out = at(out, n)
 
 
 @kernel
-def _total(
-    edges: HostArray,
-    offsets: HostArray,
+def _count_by_rank(
+    ranks: HostArray, edges: HostArray, n_distinct: HostArray, pos: HostArray, neg: HostArray
+) -> None:
+    for side in range(2):
+        totals = at(pos, 0) if side else at(neg, 0)
+        for bucket in range(n_distinct.size):
+            own, n = at(edges, 2 * bucket + side), at(n_distinct, bucket)[0]
+            for i in range(n):
+                totals[i] = 0
+            totals = at(totals, n)  # Entries fall, so they are counted back from the next bucket's.
+            for row in range(own[0], own[1]):
+                totals[-1 - np.int64(at(ranks, row)[0])] += 1
+
+
+@kernel
+def _weigh_by_rank(
     ranks: HostArray,
-    weights: HostArray | None,
+    weights: HostArray,
+    edges: HostArray,
+    n_distinct: HostArray,
     pos: HostArray,
     neg: HostArray,
 ) -> None:
-    for bucket in range(offsets.size - 1):
-        n_distinct = offsets[bucket + 1] - offsets[bucket]
-        for side in range(2):
-            totals = at(pos, offsets[bucket]) if side else at(neg, offsets[bucket])
-            start, stop = edges[2 * bucket + side], edges[2 * bucket + side + 1]
-            for i in range(n_distinct):
+    for side in range(2):
+        totals = at(pos, 0) if side else at(neg, 0)
+        for bucket in range(n_distinct.size):
+            own, n = at(edges, 2 * bucket + side), at(n_distinct, bucket)[0]
+            for i in range(n):
                 totals[i] = 0
-            own, lowest = at(ranks, start), at(totals, n_distinct - 1)
-            if weights is None:
-                for i in range(stop - start):
-                    lowest[-np.int64(own[i])] += 1
-            elif stop - start <= _PLAIN_SUM_ROWS:
-                for i in range(stop - start):
-                    lowest[-np.int64(own[i])] += at(weights, start)[i]
-            else:
-                errors = np.zeros(n_distinct, pos.dtype)
-                _add_compensated(own, at(weights, start), stop - start, lowest, errors)
+            totals = at(totals, n)
+            for row in range(own[0], own[1]):
+                totals[-1 - np.int64(at(ranks, row)[0])] += at(weights, row)[0]
 
 
-@helper
-def _add_compensated(
-    ranks: Pointer, weights: Pointer, n: int, lowest: Pointer, errors: HostArray
+@kernel
+def _weigh_compensated(
+    ranks: HostArray, weights: HostArray, totals: HostArray, errors: HostArray
 ) -> None:
-    """Kahan's summation. A total that overflows stays infinite."""
-    for i in range(n):
-        total, error = at(lowest, -np.int64(ranks[i])), at(errors, ranks[i])
-        weight = weights[i] - error[0]
+    """Kahan's summation, for one class of one bucket. A total that overflows stays infinite."""
+    for row in range(ranks.size):
+        entry = totals.size - 1 - np.int64(at(ranks, row)[0])
+        total, error = at(totals, entry), at(errors, entry)
+        weight = at(weights, row)[0] - error[0]
         new = total[0] + weight
-        total[0], error[0] = new, (new - total[0]) - weight if new < np.inf else like(errors, 0)
+        total[0], error[0] = new, (new - total[0]) - weight if new < np.inf else 0.0
 
 
 @kernel
 def _place(
-    edges: HostArray,
-    offsets: HostArray,
-    lower: HostArray,
     ranks: HostArray,
-    index: HostArray,
-    doubled: HostArray,
+    edges: HostArray,
+    n_distinct: HostArray,
+    lower: HostArray,
+    scratch: HostArray,
+    placed: HostArray,
 ) -> None:
-    """``lower[bucket, side]`` counts the rows of that class in lower buckets."""
-    most = 0
-    for bucket in range(offsets.size - 1):
-        most = max(most, offsets[bucket + 1] - offsets[bucket])
-    by_rank = np.empty(most, np.int64)
-    for bucket in range(offsets.size - 1):
-        n_distinct, own = offsets[bucket + 1] - offsets[bucket], at(edges, 2 * bucket)
-        for side in range(2):
-            other = 1 - side
-            for i in range(n_distinct):
-                by_rank[i] = 0
-            for row in range(own[other], own[other + 1]):
-                by_rank[at(ranks, row)[0]] += 1
-            below = lower[bucket, other]
-            for i in range(n_distinct):
-                below, by_rank[i] = below + by_rank[i], 2 * below + by_rank[i]
-            for row in range(own[side], own[side + 1]):
-                prefetch(at(doubled, index[min(row + _PREFETCHED_ROWS, index.size - 1)]))
-                at(doubled, at(index, row)[0])[0] = by_rank[at(ranks, row)[0]]
+    """``lower[bucket, class]`` counts the rows of that class in lower buckets."""
+    by_rank = at(scratch, 0)
+    for cell in range(2 * n_distinct.size):
+        own, other, n = at(edges, cell), at(edges, cell ^ 1), at(n_distinct, cell >> 1)[0]
+        for i in range(n):
+            by_rank[i] = 0
+        for row in range(other[0], other[1]):
+            by_rank[at(ranks, row)[0]] += 1
+        below = at(lower, cell ^ 1)[0]
+        for i in range(n):
+            below, by_rank[i] = below + by_rank[i], 2 * below + by_rank[i]
+        for row in range(own[0], own[1]):
+            at(placed, row)[0] = by_rank[at(ranks, row)[0]]

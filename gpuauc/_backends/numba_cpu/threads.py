@@ -77,8 +77,13 @@ def over_ranges(work: Callable[[int, int], object], offsets: HostArray) -> None:
         work(0, n_ranges)
         return
     step = min(max(n_rows // (n_threads * _TASKS_PER_THREAD), ROWS_PER_THREAD // 2), ROWS_PER_STEP)
-    cuts = sorted({*offsets.searchsorted(np.arange(0, n_rows, step)).tolist(), n_ranges})
-    over_tasks(lambda run: work(*run), list(pairwise(cuts)), n_threads)
+    over_tasks(lambda run: work(*run), cut_ranges(offsets, step), n_threads)
+
+
+def cut_ranges(offsets: HostArray, step: int) -> list[tuple[int, int]]:
+    """Runs ``(first, last)`` of the ranges ``offsets[i]:offsets[i + 1]``, of about `step` rows."""
+    cuts = offsets.searchsorted(np.arange(0, offsets[-1], step)).tolist()
+    return list(pairwise(sorted({*cuts, offsets.size - 1})))
 
 
 def _drain(jobs: Sequence[Iterable[object]]) -> None:

@@ -1,0 +1,141 @@
+"""The kernels that move rows to their buckets, and that bring values back to the rows.
+
+Each goes through the rows in order. `places` holds the next free place of each cell, so a second
+pass from the same places meets every row at the place that the first pass gave it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.intrinsics import (
+    at,
+    call,
+    like,
+    on_stack,
+    pointer_to,
+    prefetch,
+    smaller,
+)
+from gpuauc._backends.numba_cpu.reader import BLOCK
+from gpuauc._backends.records import SKIPPED
+from gpuauc._inputs.dtypes import HostArray
+
+# A cell's next cache line is fetched this many items early, which halves the time of a pass.
+_AHEAD = 4
+
+
+@kernel
+def move_keys(
+    source: Any,
+    start: int,
+    stop: int,
+    counters: HostArray,
+    places: HostArray,
+    key_type: Any,
+    mask: np.uint64,
+    out: HostArray,
+) -> None:
+    """Write the bits under `mask` of each row's key to its place in `out`."""
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
+    n_cells, next_places, moved = np.uint32(places.size), at(places, 0), at(out, 0)
+    for first in range(start, stop, BLOCK):
+        n = smaller(stop - first, BLOCK)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
+        for i in range(n):
+            cell = cells[i]
+            if cell < n_cells:
+                place = next_places[cell]
+                next_places[cell], moved[place] = place + 1, keys[i] & mask
+                prefetch(at(moved, place + _AHEAD))
+
+
+@kernel
+def move_keys_far(
+    source: Any,
+    start: int,
+    stop: int,
+    counters: HostArray,
+    places: HostArray,
+    key_type: Any,
+    mask: np.uint64,
+    out: HostArray,
+) -> None:
+    """`move_keys` for so many cells that most writes miss the cache.
+
+    A block's places are all found before any is written to, so that the misses overlap.
+    """
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
+    n_cells, targets = np.uint32(places.size), on_stack(np.int64, BLOCK)
+    for first in range(start, stop, BLOCK):
+        n = smaller(stop - first, BLOCK)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
+        for i in range(n):
+            if cells[i] < n_cells:
+                targets[i] = places[cells[i]]
+                places[cells[i]] += 1
+                prefetch(at(out, targets[i]))
+        for i in range(n):
+            if cells[i] < n_cells:
+                at(out, targets[i])[0] = keys[i] & mask
+
+
+@kernel
+def move_keys_and_weights(
+    source: Any,
+    start: int,
+    stop: int,
+    counters: HostArray,
+    places: HostArray,
+    key_type: Any,
+    mask: np.uint64,
+    out: HostArray,
+    out_weights: HostArray,
+) -> None:
+    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
+    n_cells, next_places = np.uint32(places.size), at(places, 0)
+    moved, moved_weights = at(out, 0), at(out_weights, 0)
+    for first in range(start, stop, BLOCK):
+        n = smaller(stop - first, BLOCK)
+        weights = at(pointer_to(source.weights.address, out_weights.dtype), first)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
+        for i in range(n):
+            cell = cells[i]
+            if cell < n_cells:
+                place = next_places[cell]
+                next_places[cell] = place + 1
+                moved[place], moved_weights[place] = keys[i] & mask, weights[i]
+                prefetch(at(moved, place + _AHEAD))
+                prefetch(at(moved_weights, place + _AHEAD))
+
+
+@kernel
+def fetch_values(
+    source: Any,
+    start: int,
+    stop: int,
+    counters: HostArray,
+    places: HostArray,
+    values: HostArray,
+    out: HostArray,
+    classes: HostArray,
+) -> None:
+    """Give each row the item of `values` at its place, or 0 if it is skipped; and its class."""
+    keys, cells = on_stack(np.uint64, BLOCK), on_stack(np.uint32, BLOCK)
+    n_cells, next_places, placed = np.uint32(places.size), at(places, 0), at(values, 0)
+    for first in range(start, stop, BLOCK):
+        n, fetched, kinds = smaller(stop - first, BLOCK), at(out, first), at(classes, first)
+        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
+        for i in range(n):
+            cell = cells[i]
+            if cell < n_cells:
+                place = next_places[cell]
+                next_places[cell], fetched[i] = place + 1, placed[place]
+                prefetch(at(placed, place + _AHEAD))
+            else:
+                fetched[i] = 0
+        for i in range(n):
+            kinds[i] = like(kinds, cells[i] & 1) if cells[i] < n_cells else like(kinds, SKIPPED)
