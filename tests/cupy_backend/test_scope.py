@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from contextlib import nullcontext
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -18,47 +17,48 @@ LABELS = np.array([1, 1, 0, 1, 0, 0, 1, 0, 0, 0], np.uint8)
 SCORES = np.arange(10, 0, -1, dtype=np.float32)
 
 
-def test_work_is_done_on_the_scores_device(emulator):
-    device = emulator.cupy.cuda.Device
-    with device(1):
-        scores = emulator.place(np.repeat(SCORES, 2))[::2]
-    for labels in (LABELS, emulator.place(LABELS)):
+def test_work_is_done_on_the_scores_device(mock_gpu):
+    from cupy.cuda import Device
+
+    with Device(1):
+        scores = mock_gpu.place(np.repeat(SCORES, 2))[::2]
+    for labels in (LABELS, mock_gpu.place(LABELS)):
         assert gpuauc.roc_auc_score(labels, scores) == 20 / 24
-        assert gpuauc.tie_table(labels, scores).pos.device == device(1)
-    assert device() == device(0)
+        assert gpuauc.tie_table(labels, scores).pos.device == Device(1)
+    assert Device() == Device(0)
 
 
 def foreign(array):
     return SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__, owner=array)
 
 
-@pytest.mark.parametrize("device", [0, 1])
-def test_an_object_with_only_the_cuda_array_interface_is_read_in_place(emulator, device):
-    backend = emulator.backend()
-    with emulator.cupy.cuda.Device(device):
-        scores = foreign(emulator.place(SCORES))
+@pytest.mark.parametrize("card", ["small", "second"])
+def test_an_object_with_only_the_cuda_array_interface_is_read_in_place(mock_gpu, card):
+    backend = mock_gpu.backend()
+    with mock_gpu.device(card):
+        scores = foreign(mock_gpu.place(SCORES))
     assert gpuauc.roc_auc_score(LABELS, scores) == 20 / 24
     column = read_numbers(scores, "x")
-    with emulator.watch() as usage, backend.scope(column):
-        assert backend.load(column).values.device.id == device
+    with mock_gpu.watch() as usage, backend.scope(column):
+        assert backend.load(column).values.device == mock_gpu.device(card)
     assert usage.peak_bytes == 0
 
 
-def test_another_librarys_memory_is_not_let_go_while_kernels_may_read_it(emulator):
-    column = read_numbers(foreign(emulator.place(SCORES.reshape(2, 5))), "x")
-    with emulator.watch() as usage:
-        view = emulator.backend().load(column).part(1, 3)
-        assert usage.syncs == 0
+def test_another_librarys_memory_is_not_let_go_while_kernels_may_read_it(mock_gpu):
+    column = read_numbers(foreign(mock_gpu.place(SCORES.reshape(2, 5))), "x")
+    with mock_gpu.watch() as usage:
+        view = mock_gpu.backend().load(column).part(1, 3)
+        assert usage.syncs == 1  # CuPy's own, for the stream that the interface names.
         del view
-        assert usage.syncs == 1
+        assert usage.syncs == 2
 
 
-def test_an_update_waits_only_for_another_librarys_arrays(emulator):
-    accumulator, scores = gpuauc.Accumulator(), emulator.place(SCORES)
+def test_an_update_waits_only_for_another_librarys_arrays(mock_gpu):
+    accumulator, scores = gpuauc.Accumulator(), mock_gpu.place(SCORES)
     for batch, waits in [(scores, False), (foreign(scores), True)]:
-        accumulator.update(emulator.place(LABELS), batch)
-        with emulator.watch() as usage:
-            accumulator.update(emulator.place(LABELS), batch)
+        accumulator.update(mock_gpu.place(LABELS), batch)
+        with mock_gpu.watch() as usage:
+            accumulator.update(mock_gpu.place(LABELS), batch)
         assert bool(usage.syncs) is waits
 
 
@@ -70,12 +70,12 @@ def test_an_update_waits_only_for_another_librarys_arrays(emulator):
         ("jax.numpy", slice(1, None), True),
     ],
 )
-def test_a_view_is_copied_for_a_library_that_cannot_take_it(emulator, library, view, copied):
-    xp, result = ModuleType(library), emulator.place(SCORES)[view]
-    xp.from_dlpack = emulator.xp.from_dlpack
+def test_a_view_is_copied_for_a_library_that_cannot_take_it(mock_gpu, library, view, copied):
+    xp, result = ModuleType(library), mock_gpu.place(SCORES)[view]
+    xp.from_dlpack = mock_gpu.backend().xp.from_dlpack
     restored = Origin(xp, result.device, on_gpu=True).restore(result)
     assert restored.tolist() == SCORES[view].tolist()
-    assert (restored.allocation is not result.allocation) is copied
+    assert (restored.data.ptr != result.data.ptr) is copied
 
 
 def test_a_result_for_torch_is_in_memory_that_torch_gave_it():
@@ -88,8 +88,8 @@ def test_a_result_for_torch_is_in_memory_that_torch_gave_it():
     assert restored.tolist() == SCORES.tolist()
 
 
-def test_calls_from_several_threads(emulator):
-    scores, found = emulator.place(SCORES), []
+def test_calls_from_several_threads(mock_gpu):
+    scores, found = mock_gpu.place(SCORES), []
 
     def work():
         found.extend(gpuauc.roc_auc_score(LABELS, scores) for _ in range(10))
@@ -102,90 +102,61 @@ def test_calls_from_several_threads(emulator):
     assert found == [20 / 24] * 40
 
 
-class FakeTorchCuda:
-    """The names of ``torch.cuda`` that a scope uses, for a stream whose handle is 77."""
-
-    class OutOfMemoryError(RuntimeError):
-        pass
-
-    def __init__(self):
-        self.live, self.requests, self.room = {}, [], 2**30
-        self.stream, self.allocator = 77, "native"
-
-    def get_allocator_backend(self):
-        return self.allocator
-
-    def device(self, device):
-        return nullcontext()
-
-    def current_stream(self, device):
-        return SimpleNamespace(cuda_stream=self.stream)
-
-    def caching_allocator_alloc(self, size, device, stream):
-        if size > self.room:
-            raise self.OutOfMemoryError("CUDA out of memory.")
-        self.requests.append((device, stream))
-        self.live[len(self.requests)] = size
-        return len(self.requests)
-
-    def caching_allocator_delete(self, mem_ptr):
-        del self.live[mem_ptr]
-
-    def memory_reserved(self, device):
-        if self.allocator == "pluggable":
-            raise RuntimeError("CUDAPluggableAllocator does not yet support getDeviceStats.")
-        return 5000
-
-    def memory_allocated(self, device):
-        return 2000
-
-
-class FakeTensor:
-    device = SimpleNamespace(index=1)
-
-    def __init__(self, array=None):
-        self._array = array
-
-    def __dlpack__(self):
-        raise NotImplementedError("The emulator reads the CUDA array interface instead.")
-
-    def __dlpack_device__(self):
-        return self._array.__dlpack_device__()
-
-    @property
-    def __cuda_array_interface__(self):
-        return self._array.__cuda_array_interface__
-
-
 @pytest.fixture
-def torch_cuda(monkeypatch):
-    cuda = FakeTorchCuda()
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=FakeTensor, cuda=cuda))
-    return cuda
+def torch(mock_gpu, monkeypatch):
+    """A stand-in with torch's own allocator, whose current stream on device 1 is no default one."""
+    import cupy
+
+    from tests.first_contact import fake_torch
+
+    fake = fake_torch.module()
+    with cupy.cuda.Device(1):
+        fake.stream = cupy.cuda.Stream(non_blocking=True)
+    fake.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=fake.stream.ptr)
+    fake.cuda.get_allocator_backend = lambda: "native"
+    fake.cuda.memory_reserved = lambda device: 5000
+    fake.cuda.memory_allocated = lambda device: 2000
+    monkeypatch.setitem(sys.modules, "torch", fake)
+    return fake
 
 
-def test_a_tensors_scope_borrows_torchs_device_stream_and_allocator(emulator, torch_cuda):
-    backend, cuda = emulator.backend(), emulator.cupy.cuda
-    with emulator.memory_cap(10**6):
-        with backend.scope(Column(FakeTensor(), FLOAT32, on_gpu=True)):
-            assert (cuda.Device().id, cuda.get_current_stream().ptr) == (1, 77)
-            assert backend.free_memory() == 10**6 + 3000
-            result = backend.load(Column(LABELS, UINT8))
-            torch_cuda.room = 100
-            with pytest.raises(MemoryError, match="CUDA out of memory"):
-                backend.xp.zeros(1000)
-        assert (cuda.Device().id, cuda.get_current_stream().ptr) == (0, 0)
-        assert backend.free_memory() == 10**6 - LABELS.size
+def tensor_column(mock_gpu, torch):
+    with mock_gpu.device("second"):
+        return Column(torch.Tensor(mock_gpu.place(SCORES)), FLOAT32, on_gpu=True)
+
+
+def test_the_stand_in_for_torch_offers_nothing_that_torch_lacks(mock_gpu):
+    from tests.first_contact import fake_torch
+
+    offered = {name for name in dir(fake_torch.Cuda) if not name.startswith("_")}
+    assert offered <= set(dir(pytest.importorskip("torch").cuda))
+
+
+def test_a_tensors_scope_borrows_torchs_device_stream_and_allocator(mock_gpu, torch):
+    from cupy import cuda
+
+    def refuse():
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+
+    backend = mock_gpu.backend()
+    with backend.scope(tensor_column(mock_gpu, torch)):
+        assert (cuda.Device().id, cuda.get_current_stream().ptr) == (1, torch.stream.ptr)
+        assert backend.free_memory() == cuda.runtime.memGetInfo()[0] + 3000
+        result = backend.load(Column(LABELS, UINT8))
+        torch.cuda.failure = refuse
+        with pytest.raises(MemoryError, match="CUDA out of memory"):
+            backend.xp.zeros(1000)
+    assert (cuda.Device().id, cuda.get_current_stream().ptr) == (0, 0)
     backend.xp.zeros(1000)
-    assert (torch_cuda.requests, torch_cuda.live) == ([(1, 77)], {1: LABELS.size})
+    assert torch.cuda.streams == {torch.stream.ptr}
+    assert list(torch.cuda.live) == [result.values.data.ptr]
     del result
-    assert not torch_cuda.live
+    assert not torch.cuda.live
 
 
-def test_a_tensor_is_waited_for_only_off_torchs_stream(emulator, torch_cuda):
-    backend = emulator.backend()
-    with emulator.cupy.cuda.Device(1), emulator.watch() as usage:
-        column = Column(FakeTensor(emulator.place(SCORES)), FLOAT32, on_gpu=True)
+def test_a_tensor_is_waited_for_only_off_torchs_stream(mock_gpu, torch):
+    backend, column = mock_gpu.backend(), tensor_column(mock_gpu, torch)
+    with mock_gpu.device("second"), mock_gpu.watch() as usage:
         with backend.scope(column):
             backend.load(column)
         assert usage.syncs == 0
@@ -199,30 +170,33 @@ def chunks(n_chunks, taken):
         yield (read_numbers(np.full(1000, i, np.float32), "x"),)
 
 
-def test_load_ahead_copies_one_chunk_ahead_in_two_buffers_and_never_syncs(emulator):
-    taken = []
-    with emulator.watch() as usage:
-        for i, (column,) in enumerate(emulator.backend().load_ahead(chunks(6, taken))):
+def test_load_ahead_copies_one_chunk_ahead_in_two_buffers_and_never_syncs(mock_gpu):
+    taken, copies = [], mock_gpu.backend().xp.empty((6, 1000), dtype=np.float32)
+    with mock_gpu.watch() as usage:
+        for i, (column,) in enumerate(mock_gpu.backend().load_ahead(chunks(6, taken))):
             assert taken[-1] == min(i + 1, 5)
-            assert (column.values.host == i).all()
-    assert (usage.syncs, usage.peak_bytes) == (0, 2 * 4000)
+            copies[i] = column.values
+    assert (usage.syncs, usage.peak_bytes) == (0, 2 * 4096)
+    assert (np.arange(6) == copies.get().T).all()
 
 
-def test_load_ahead_opens_no_context_on_another_device(emulator):
-    with emulator.cupy.cuda.Device(1), emulator.watch() as usage:
-        assert len(list(emulator.backend().load_ahead(chunks(2, [])))) == 2
+def test_load_ahead_opens_no_context_on_another_device(mock_gpu):
+    with mock_gpu.device("second"), mock_gpu.watch() as usage:
+        assert len(list(mock_gpu.backend().load_ahead(chunks(2, [])))) == 2
     assert usage.devices == {1}
 
 
-def test_load_ahead_copies_while_the_caller_works(emulator, monkeypatch):
-    allocate, staged = emulator.cupy.cuda.alloc_pinned_memory, threading.Semaphore(0)
+def test_load_ahead_copies_while_the_caller_works(mock_gpu, monkeypatch):
+    import cupy
+
+    allocate, staged = cupy.cuda.alloc_pinned_memory, threading.Semaphore(0)
 
     def noted(size):
         staged.release()
         return allocate(size)
 
-    monkeypatch.setattr(emulator.cupy.cuda, "alloc_pinned_memory", noted)
-    loading = emulator.backend().load_ahead(chunks(3, []))
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", noted)
+    loading = mock_gpu.backend().load_ahead(chunks(3, []))
     next(loading)
     assert staged.acquire(timeout=20)
     assert staged.acquire(timeout=20)  # The second chunk, which has not been asked for.
@@ -230,15 +204,15 @@ def test_load_ahead_copies_while_the_caller_works(emulator, monkeypatch):
     assert "gpuauc-upload" not in str(threading.enumerate())
 
 
-def test_load_ahead_passes_on_errors_and_device_columns(emulator):
-    on_device = read_numbers(emulator.place(SCORES), "x")
+def test_load_ahead_passes_on_errors_and_device_columns(mock_gpu):
+    on_device = read_numbers(mock_gpu.place(SCORES), "x")
 
     def source():
         yield on_device, read_numbers(LABELS, "y")
         yield on_device, read_numbers(LABELS, "y")
         raise OSError("the file is gone")
 
-    loading = emulator.backend().load_ahead(source())
+    loading = mock_gpu.backend().load_ahead(source())
     assert next(loading)[0].values is on_device.values
     with pytest.raises(OSError, match="the file is gone"):
         next(loading)

@@ -4,15 +4,12 @@ import inspect
 import io
 import re
 import weakref
-from types import SimpleNamespace
 
 import pytest
 
 from gpuauc._backends.cupy import tuning
 from gpuauc._backends.cupy.source import OPTIONS
 from tests import targets
-from tests.cupy_backend.test_scope import FakeTorchCuda
-from tests.emulator import module, namespace
 from tests.emulator.instantiations import instantiations
 
 pytestmark = pytest.mark.skipif("nvrtc" not in targets.TOOLCHAINS, reason="nvrtc is not declared")
@@ -45,34 +42,6 @@ def test_every_kernel_compiles_with_no_spills(architecture):
             if name.startswith("histogram"):
                 shared_bytes = int(re.search(r"(\d+) bytes smem", usage)[1])
                 assert shared_bytes <= tuning.HISTOGRAM_STATIC_BYTES
-
-
-def public_names(stand_in):
-    return [name for name in dir(stand_in) if not name.startswith("_")]
-
-
-def assert_subset(stand_in, real):
-    for name in public_names(stand_in):
-        found = getattr(real, name)
-        if isinstance(getattr(stand_in, name), SimpleNamespace):
-            assert_subset(getattr(stand_in, name), found)
-
-
-def test_the_stand_ins_offer_nothing_that_the_real_libraries_lack():
-    import array_api_compat.cupy
-    import cupy
-    import torch
-
-    cuda = module.cupy.cuda
-    assert_subset(module.cupy, cupy)
-    assert_subset(namespace.xp, array_api_compat.cupy)
-    assert_subset(module.cupy.get_default_memory_pool(), cupy.cuda.MemoryPool)
-    assert_subset(FakeTorchCuda, torch.cuda)
-    for name, own in [("Device", set()), ("Event", {"finish"}), ("Stream", {"enqueue"})]:
-        assert set(public_names(getattr(cuda, name))) - set(dir(getattr(cupy.cuda, name))) == own
-    extra = set(public_names(module.cupy.ndarray)) - set(dir(cupy.ndarray))
-    assert extra == {"allocation", "host", "to_device", "use"}
-    assert all(hasattr(cupy.cuda.runtime, f"cudaDevAttr{key}") for key in cuda.Device().attributes)
 
 
 def test_cupy_finalizes_an_array_after_its_views_and_before_its_memory():

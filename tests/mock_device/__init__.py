@@ -23,6 +23,7 @@ from tests.mock_device.install import install
 from tests.mock_device.machine import Status, Usage, machine
 from tests.mock_device.requirements import why_not
 
+_POOL_UNIT = 512
 _FAULTS = {
     "no device": {"cudaGetDeviceCount": Status.NO_DEVICE},
     "exclusive": {"context": Status.DEVICE_UNAVAILABLE},
@@ -36,11 +37,14 @@ def plug_in(monkeypatch=None, card="small"):
     """Let CuPy find the machine, with this card current. With `monkeypatch`, for one test."""
     if reason := why_not():
         raise RuntimeError(f"The mock device cannot run: {reason}.")
+    import cupy
+
     install()
     finish()
     assign = monkeypatch.setattr if monkeypatch else setattr
     assign(machine, "plugged_in", True)
     assign(machine.thread, "device", list(CARDS).index(card))
+    cupy.get_default_memory_pool().free_all_blocks()  # So that new arrays start as poison.
 
 
 @functools.cache
@@ -98,13 +102,17 @@ def memory_cap(n_bytes):
     """Within a block, the current device has only this many more bytes."""
     import cupy
 
-    cupy.get_default_memory_pool().free_all_blocks()
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    # The pool keeps the idle parts of blocks that are partly in use. They are taken up meanwhile.
+    idle = [pool.malloc(_POOL_UNIT) for _ in range(pool.free_bytes() // _POOL_UNIT)]
     heap = memory.heaps()[machine.device]
     capacity, heap.capacity = heap.capacity, heap.used_bytes + n_bytes
     try:
         yield
     finally:
         heap.capacity = capacity
+        idle.clear()
 
 
 @contextmanager
@@ -113,9 +121,10 @@ def watch(usage=None):
     from tests.mock_device.peak import PeakBytes
 
     usage = usage or Usage()
-    machine.watchers = [*machine.watchers, usage]
+    peak, before = PeakBytes(usage), (machine.watchers, machine.peaks)
+    machine.watchers, machine.peaks = [*machine.watchers, usage], [*machine.peaks, peak]
     try:
-        with PeakBytes(usage):
+        with peak:
             yield usage
     finally:
-        machine.watchers = [other for other in machine.watchers if other is not usage]
+        machine.watchers, machine.peaks = before

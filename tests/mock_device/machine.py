@@ -42,13 +42,21 @@ class Usage:
     syncs: int = 0
     """The times that the host waited for the device."""
     peak_bytes: int = 0
-    """The most that this thread held of CuPy's pools, beyond what it held at the start."""
+    """The most memory that arrays held at once, beyond what they held at the start."""
+    frees: int = 0
+    """The blocks given back to the driver. Each waits for the device, apart from `syncs`."""
     launches: list = field(default_factory=list)
     """A `kernels.Launched` for each kernel, CuPy's own among them."""
     sorts: list = field(default_factory=list)
     """The length of each call of the library's sort or argsort."""
     devices: set = field(default_factory=set)
     """The devices on which any thread did something that opens a context."""
+
+    def note_sort(self, size, key_bytes, value_bytes):
+        self.sorts.append(size)
+
+    def note_fill(self, n_bytes):
+        """For the emulator, which counts traffic."""
 
 
 class _Thread(threading.local):
@@ -66,7 +74,8 @@ class Machine:
         self.failures = {}
         """Statuses for the names of calls that are to fail, or for "context": all that need one."""
         self.thread = _Thread()
-        self.watchers = []
+        self.watchers, self.peaks = [], []
+        """A `Usage` and a `PeakBytes` for each `watch` that is open."""
         self.lock = threading.RLock()
 
     @property

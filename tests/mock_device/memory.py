@@ -34,6 +34,8 @@ class Heap:
         self._starts.append(address)
         self._sizes[address] = n_bytes
         self.used_bytes += n_bytes
+        for peak in machine.peaks if self.device is not None else ():
+            peak.block_allocated(address, n_bytes)
         if poisoned and n_bytes <= _POISON_LIMIT:
             ctypes.memset(address, POISON, n_bytes)
         return address
@@ -44,6 +46,8 @@ class Heap:
         n_bytes = self._sizes.pop(address)
         del self._starts[bisect.bisect_left(self._starts, address)]
         self.used_bytes -= n_bytes
+        for peak in machine.peaks:
+            peak.block_freed(address, n_bytes)
         self._window.madvise(mmap.MADV_DONTNEED, address - self.start, _whole_pages(n_bytes))
 
     def block_at(self, address):
@@ -82,6 +86,8 @@ def free(address):
     if address:
         if (heap := heap_of(address)) is None:
             raise Refusal(Status.INVALID_VALUE, "host memory is freed as the device's")
+        for usage in machine.watchers:
+            usage.frees += 1
         streams.finish_all()
         heap.free(address)
 
@@ -90,6 +96,8 @@ def fill(address, byte, n_bytes, stream):
     if n_bytes:
         if heap_of(address, n_bytes) is None:
             raise Refusal(Status.INVALID_VALUE, "host memory is filled as the device's")
+        for usage in machine.watchers:
+            usage.note_fill(n_bytes)
         stream.enqueue(lambda: ctypes.memset(address, byte, n_bytes))
 
 

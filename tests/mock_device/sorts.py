@@ -30,7 +30,7 @@ def sorter(thrust):
             raise Refusal(Status.OUT_OF_MEMORY)
         with machine.lock:
             for usage in machine.watchers:
-                usage.sorts.append(keys.size)
+                usage.note_sort(keys.size, keys.itemsize, 0 if order is None else order.itemsize)
             streams.for_work(stream).enqueue(lambda: _sort(keys, order))
         free(allocator, scratch)
 

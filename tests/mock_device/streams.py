@@ -45,6 +45,11 @@ class Stream:
             self._waits.append((self.n_enqueued, event.stream, event.position))
             self.enqueue(lambda: None)
 
+    def catch_up(self):
+        """Run all that would come before new work here."""
+        self.enqueue(lambda: None)
+        self.finish()
+
     def finish(self, position=None):
         """Run the work before a position, or all of it."""
         position = self.n_enqueued if position is None else position

@@ -67,6 +67,15 @@ def test_memory_is_poisoned_counted_and_capped(mock_device, cupy):
     assert (usage.peak_bytes, usage.syncs, usage.sorts) == (2**19, 1, [])
 
 
+def test_memory_outside_the_pool_is_counted_too(mock_device, cupy):
+    with mock_device.watch() as usage:
+        pooled = cupy.empty(1000, np.uint8)
+        for _ in range(2):
+            cupy.cuda.Memory(5000)
+        del pooled
+    assert (usage.peak_bytes, usage.frees) == (1024 + 5000, 2)
+
+
 def test_unplugged_it_is_no_gpu_to_the_library(mock_device, monkeypatch):
     import gpuauc
 
