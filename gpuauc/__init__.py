@@ -2,8 +2,10 @@
 
 import lazy_loader as _lazy_loader
 
+from gpuauc._forks import make_forks_wait as _make_forks_wait
 from gpuauc._old_names import install as _install_old_names
 
+_make_forks_wait()
 _install_old_names()
 
 # The public names are in __init__.pyi. A name's module is imported on its first use, so a program

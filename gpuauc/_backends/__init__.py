@@ -18,6 +18,11 @@ def probe(name: str) -> Backend | str:
             found = importlib.import_module(BACKENDS[name].module).create()
         except Exception as error:  # A broken GPU stack fails in ways of its own.
             found = describe_error(error)
+        except KeyboardInterrupt:
+            # Python keeps the modules that were finished, and importing the rest again would give
+            # a library that only seems whole.
+            _loaded[name] = "its import was interrupted, which only a new process mends"
+            raise
         found = _loaded.setdefault(name, found)
     return found
 

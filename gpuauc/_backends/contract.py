@@ -64,6 +64,8 @@ class Backend(ABC):
     on_gpu: bool = False
     """Whether the arrays of `xp` live on a GPU, of any maker. If not, they are in the host's
     memory, but need not be NumPy's."""
+    is_cached: bool = True
+    """False if it compiles its kernels, and found none of them on disk when it was loaded."""
 
     @property
     def loads_to_gpu(self) -> bool:

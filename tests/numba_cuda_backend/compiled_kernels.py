@@ -13,8 +13,9 @@ import pytest
 from cuda.pathfinder import find_nvidia_binary_utility
 from numba import cuda
 from numba.cuda import codegen, dispatcher
+from numba.cuda.core import caching
 
-from gpuauc._backends.numba_cuda import device
+from gpuauc._backends.numba_cuda import device, toolkit
 from gpuauc._backends.numba_cuda.kernels import pairs
 from gpuauc._backends.numba_cuda.tiles import THREADS
 from gpuauc._inputs.read import read_numbers
@@ -99,3 +100,23 @@ def test_a_small_launch_passes_through_numbas_dispatcher_with_no_warning(monkeyp
         one, none = device.upload(np.zeros(1, np.int64)), device.empty(0, np.int64)
         pairs.place_sorted(one, one, none, one)
     assert grids == [(128, 1, 1)]
+
+
+def test_a_damaged_cache_is_compiled_again(monkeypatch, tmp_path):
+    def fill(out):
+        out[0] = 1
+
+    def is_loaded_from_disk():
+        fill.__qualname__ = "fill"
+        kernel = toolkit.kernel(fill)
+        with cuda.gpus[0]:
+            kernel.compile((cuda.int64[::1],))
+        return bool(kernel.stats.cache_hits)
+
+    monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(dispatcher._Kernel, "bind", lambda kernel: None)
+    assert [is_loaded_from_disk() for _ in range(2)] == [False, True]
+    for pattern in ("*.nbi", "*.nbc"):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(path.read_bytes()[:20])
+        assert [is_loaded_from_disk() for _ in range(2)] == [False, True]

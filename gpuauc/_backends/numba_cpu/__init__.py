@@ -6,11 +6,20 @@ pairs or `ranks` finds its distinct keys. Every pass over the rows reads them th
 """
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from gpuauc._backends.numba_cpu.backend import NumbaBackend
+from gpuauc._backends.numba_cpu.compiling import any_kernel_on_disk
 
 
 def create() -> NumbaBackend:
     if numba.config.DISABLE_JIT:
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
-    return NumbaBackend()
+    # Numba would import the rest of itself at the first kernel. An interrupt there would break it
+    # with no one to know, and so would the damage from an earlier one.
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
+    backend = NumbaBackend()
+    backend.is_cached = any_kernel_on_disk()
+    return backend

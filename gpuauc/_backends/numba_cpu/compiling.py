@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import types
 import zlib
 from collections.abc import Callable
@@ -10,7 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
+
+from gpuauc._backends.numba_cache import cached, is_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,24 +27,32 @@ _CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).paren
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
 
 
+_kernels: list[Any] = []
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    jit = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(Function, _cached(jit, function, ""))
+    jit = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    _kernels.append(compiled := cached(jit(_renamed(function, ""))))
+    return cast(Function, compiled)
 
 
 def callback(function: Callable[..., Any], signature: Any, variant: str) -> Any:
     """Compile a function now, for kernels to call by its ``address`` while the result is kept."""
-    return _cached(functools.partial(numba.cfunc, signature, **_OPTIONS), function, variant)
+    # `numba.cfunc` would compile it before its cache could be made safe.
+    compiled = CFunc(_renamed(function, variant), normalize_signature(signature), {}, {**_OPTIONS})
+    cached(compiled).compile()
+    return compiled
 
 
-def _cached(jit: Callable[..., Any], function: Any, variant: str) -> Any:
+def any_kernel_on_disk() -> bool:
+    return any(map(is_on_disk, _kernels))
+
+
+def _renamed(function: Any, variant: str) -> Any:
     named = types.FunctionType(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__name__}_{variant}{_CHECKSUM:08x}"
-    try:
-        return jit(cache=True)(named)
-    except RuntimeError:  # Neither the install nor the user's cache folder can be written to.
-        return jit()(named)
+    return named
 
 
 def helper(function: Function) -> Function:

@@ -16,6 +16,8 @@ from typing import Any, TypeAlias, TypeVar
 import numba_cuda  # noqa: F401  Without it, `numba.cuda` is Numba's own deprecated target.
 from numba import cuda
 
+from gpuauc._backends.numba_cache import cached
+
 __all__ = ["cuda"]
 
 # Contiguous 1-D device arrays, which may be empty. A kernel serves every combination of the types
@@ -42,7 +44,8 @@ _CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).paren
 def kernel(function: Callable[..., None]) -> Any:
     """Compiled at its first launch with each set of types, and kept on disk."""
     function.__qualname__ += f"_{_CHECKSUM:08x}"
-    return cuda.jit(function, cache=True)
+    compiled = cuda.jit(function)
+    return cached(compiled) if hasattr(compiled, "enable_caching") else compiled  # The simulator.
 
 
 def device_function(function: Function) -> Function:
