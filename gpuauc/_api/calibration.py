@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import copy
-import functools
 import math
 from typing import Any, Literal
 
-from gpuauc._api.binary import binary_table
+from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
-from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.merge import widen
 from gpuauc._metrics.running import both_totals
 from gpuauc._pickling import public
-from gpuauc._sample.rule import Label, NanPolicy, Rule, missing_values_error
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import key_dtype
-from gpuauc._stats.brier import squared_errors
+from gpuauc._stats.brier import sample_brier_score
 from gpuauc._stats.calibration import Isotonic, Platt
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, missing_values_error
+from gpuauc._validation.sample import Sample, read_columns
 
 _MAPS: dict[str, type[Isotonic | Platt]] = {"isotonic": Isotonic, "platt": Platt}
 _FIT_ENTRY_BYTES = 64
@@ -50,20 +48,10 @@ def brier_score(
     >>> brier_score([0, 1], [0.25, 0.5])
     0.15625
     """
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
-    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_prob, "y_prob")
-    sample = Sample.of(labels, scores, weights, rule, backend)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    sample = Sample.of(*read_columns(y_true, y_prob, sample_weight, "y_prob"), policy, backend)
     with sample.scope():
-        total, weight, stray, _ = sample.run(functools.partial(squared_errors, sample.backend))
-    if stray is not None:
-        raise ValueError(
-            f"{scores.name} has the value {stray!r}; pass probabilities, within [0, 1]. "
-            "gpuauc.calibrate turns scores into them."
-        )
-    if not 0 < weight < math.inf:
-        raise ValueError(f"sample_weight adds up to {weight}; it must be positive and finite.")
-    return total / weight
+        return sample_brier_score(sample)
 
 
 @public
@@ -89,9 +77,9 @@ class Calibrator:
         raise TypeError("A Calibrator is made by gpuauc.calibrate.")
 
     @classmethod
-    def _of(cls, fitted: Isotonic | Platt, rule: Rule) -> Calibrator:
+    def _of(cls, fitted: Isotonic | Platt, policy: InputPolicy) -> Calibrator:
         self = object.__new__(cls)
-        self._map, self._decimals, self._nan_policy = fitted, rule.decimals, rule.nan_policy
+        self._map, self._decimals, self._nan_policy = fitted, policy.decimals, policy.nan_policy
         return self
 
     @property
@@ -122,7 +110,7 @@ class Calibrator:
         ``nan_policy="omit"``; its probability is then NaN.
         """
         column = read_numbers(y_score, "y_score")
-        chosen = choose(backend, column.size, column.on_gpu)
+        chosen = choose(backend, column.size, column)
         xp = chosen.xp
         with chosen.scope(column):
             scores = chosen.asarray(chosen.to_float64(column, self._decimals))
@@ -171,12 +159,12 @@ def calibrate(
     """
     if method not in list(_MAPS):
         raise ValueError(f"method must be 'isotonic' or 'platt', got {method!r}.")
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    sample = Sample.read(y_true, y_score, sample_weight, rule, backend)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    sample = Sample.read(y_true, y_score, sample_weight, policy, backend)
     chosen = sample.backend
     with sample.scope():
-        table = binary_table(sample, _FIT_ENTRY_BYTES)
+        table = compute_table(sample, _FIT_ENTRY_BYTES)
         both_totals(chosen, table, "calibration")
-        scores = Column(table.scores, key_dtype(sample).decoded, on_gpu=chosen.on_gpu)
+        scores = Column(table.scores, sample.key_dtype.decoded, on_gpu=chosen.on_gpu)
         table = table._replace(scores=widen(chosen, scores, FLOAT64))
-        return Calibrator._of(_MAPS[method].fit(chosen, table), rule)
+        return Calibrator._of(_MAPS[method].fit(chosen, table), policy)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpuauc._api.arguments import is_vector, no_weight_error, read_columns
-from gpuauc._api.binary import binary_table
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
+from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
 from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._inputs.read import read_numbers
@@ -20,9 +19,8 @@ from gpuauc._metrics.curves import (
     roc_points,
     trapezoid_area,
 )
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import key_dtype
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, no_weight_error
+from gpuauc._validation.sample import Sample, is_vector, read_columns
 
 _POINT_BYTES = 56  # A DET curve, which takes the most, holds six 64-bit arrays and some masks.
 
@@ -73,7 +71,7 @@ def roc_curve(
         y_true,
         y_score,
         sample_weight,
-        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        InputPolicy.of(pos_label, nan_policy, decimals, "rest"),
         backend,
     )
     return fpr, tpr, thresholds
@@ -117,7 +115,7 @@ def precision_recall_curve(
         y_true,
         y_score,
         sample_weight,
-        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        InputPolicy.of(pos_label, nan_policy, decimals, "rest"),
         backend,
     )
     return precision, recall, thresholds
@@ -157,7 +155,7 @@ def det_curve(
         y_true,
         y_score,
         sample_weight,
-        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        InputPolicy.of(pos_label, nan_policy, decimals, "rest"),
         backend,
     )
     return fpr, fnr, thresholds
@@ -198,7 +196,7 @@ def confusion_matrix_at_thresholds(
         y_true,
         y_score,
         sample_weight,
-        Rule.of(pos_label, nan_policy, decimals, "rest"),
+        InputPolicy.of(pos_label, nan_policy, decimals, "rest"),
         backend,
     )
     return tns, fps, fns, tps, thresholds
@@ -228,8 +226,9 @@ def auc(x: Any, y: Any, *, backend: str | None = None) -> float:
         if column.missing is not None:
             raise ValueError(f"{column.name} has missing values; drop those points first.")
     # No primitive is run, so no number of points on the host is worth a compiler or a copy.
-    chosen = choose(backend, 0, xs.on_gpu or ys.on_gpu)
-    with chosen.scope(xs if xs.on_gpu else ys):
+    anchor = xs if xs.on_gpu else ys
+    chosen = choose(backend, 0, anchor)
+    with chosen.scope(anchor):
         return trapezoid_area(chosen, *(chosen.asarray(chosen.to_float64(c)) for c in (xs, ys)))
 
 
@@ -238,7 +237,7 @@ def _curve(
     y_true: Any,
     y_score: Any,
     sample_weight: Any,
-    rule: Rule,
+    policy: InputPolicy,
     backend: str | None,
 ) -> list[Array]:
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
@@ -247,10 +246,10 @@ def _curve(
             f"y_score has shape {scores.shape}, and a curve takes one score for each row; "
             "pass one column, or pool every item with tie_table and use its methods."
         )
-    sample = Sample.of(truth, scores, weights, rule, backend)
-    dtype = key_dtype(sample).decoded
+    sample = Sample.of(truth, scores, weights, policy, backend)
+    dtype = sample.key_dtype.decoded
     with sample.scope():
-        table = binary_table(sample, _POINT_BYTES)
+        table = compute_table(sample, _POINT_BYTES)
         if not table.pos.shape[0]:
             raise no_weight_error()
         return list(map(Origin.of(y_score).restore, points(sample.backend, table, dtype)))

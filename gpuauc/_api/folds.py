@@ -5,18 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from gpuauc._api.aligned import align, match_samples
-from gpuauc._api.segmented import run_segmented, segmented_bytes
+from gpuauc._compute.budget import require_memory, segmented_bytes
+from gpuauc._compute.segments import run_segmented
 from gpuauc._inputs.dtypes import Array
-from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.read import read_labels
 from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.area import AUC
 from gpuauc._metrics.ids import number_ids
-from gpuauc._metrics.segments import table_aucs
 from gpuauc._pickling import public_result
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sharding.budget import require_memory
 from gpuauc._stats.folds import mean_curve
 from gpuauc._stats.polyline import from_host, read_grid
+from gpuauc._validation.aligned import align, match_samples
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import read_columns
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 _FOLD_BYTES = 4
@@ -82,11 +83,11 @@ def mean_roc(
     >>> found.auc, found.auc_mean
     (array([1. , 0.5]), 0.75)
     """
-    rule = Rule.of(pos_label, nan_policy, decimals)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
     grid = None if fpr is None else read_grid(fpr)
-    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
+    labels, scores, _ = read_columns(y_true, y_score, None)
     ids = read_labels(folds, "folds")
-    (sample,) = match_samples(labels, [scores], None, rule, backend)
+    (sample,) = match_samples(labels, [scores], None, policy, backend)
     chosen, xp = sample.backend, sample.backend.xp
     with sample.scope():
         n_bytes = sample.size * (segmented_bytes(sample) + _FOLD_BYTES)
@@ -94,7 +95,7 @@ def mean_roc(
         (sample,), ids = align([sample], ids)
         numbered = number_ids(chosen, ids)
         table = run_segmented(sample, chosen.tie_table, numbered.n_segments, numbered.segments)
-        each = table_aucs(chosen, table)
+        each = AUC().of_segments(chosen, table)
         aucs = each.values[each.defined]
         _check_defined(aucs.shape[0], numbered.n_segments)
         on_device = None if grid is None else from_host(chosen, grid)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from gpuauc._api.binary import Method, binary_counts, check_method
-from gpuauc._metrics.area import auc_of_counts, undefined_auc
+from gpuauc._compute.engine import check_pairs, compute
+from gpuauc._metrics.area import METHODS, Method, PairCount, auc_of_counts, undefined
 from gpuauc._pickling import public_result
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
+from gpuauc._validation.options import check_choice
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import Sample
 
 
 @public_result
@@ -50,7 +51,7 @@ class PairCounts:
         """``2 * auc - 1``, rounded once."""
         pairs = self.n_pos * self.n_neg
         if not pairs:
-            return undefined_auc(self.n_pos > 0)
+            return undefined(self.n_pos, self.n_neg)
         return (2 * self.wins + self.ties - pairs) / pairs
 
 
@@ -90,8 +91,12 @@ def pair_counts(
     >>> counts.auc
     0.875
     """
-    check_method(method)
-    sample = Sample.read(y_true, y_score, None, Rule.of(pos_label, nan_policy, decimals), backend)
+    check_choice(method, "method", METHODS)
+    metric = PairCount(method)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    sample = Sample.read(y_true, y_score, None, policy, backend, metric.primitive(False))
     with sample.scope():
-        wins, ties, row_counts = binary_counts(sample, method)
-    return PairCounts(row_counts.n_pos, row_counts.n_neg, wins, ties)
+        if method == "pairwise":
+            check_pairs(sample)
+        counts: Any = compute(metric, sample)
+    return PairCounts(*counts)

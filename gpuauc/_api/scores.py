@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeAlias, get_args
 
-from gpuauc._api.arguments import check_some_weight, is_vector, read_columns
-from gpuauc._api.binary import Method, binary_auc, binary_average_precision, check_method
-from gpuauc._api.matrix import Average, Matrix, is_multiclass
-from gpuauc._api.segmented import segment_aucs, segment_average_precisions, segmented_bytes
-from gpuauc._api.thresholds import binary_partial_auc
+from gpuauc._compute.engine import check_pairs, compute
+from gpuauc._compute.matrix import Average, Matrix, is_multiclass
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
-from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
-from gpuauc._metrics.options import check_choice
-from gpuauc._metrics.partial import Span
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import require_memory
+from gpuauc._metrics.area import METHODS, Method
+from gpuauc._metrics.partial import PartialAUC, area_up_to
+from gpuauc._metrics.precision import AveragePrecision
+from gpuauc._validation.options import check_choice
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import Sample, is_vector, read_columns
 
 MultiClass: TypeAlias = Literal["raise", "ovr", "ovo"]
 _AVERAGES = (*get_args(Average), None)
 _MULTI_CLASS = get_args(MultiClass)
+_AVERAGE_PRECISION = AveragePrecision()
 
 
 def roc_auc_score(
@@ -83,39 +81,37 @@ def roc_auc_score(
     >>> roc_auc_score([0, 1, 2, 2], scores, multi_class="ovr", average=None).round(2)
     array([1.  , 0.67, 1.  ])
     """
-    check_method(method)
+    check_choice(method, "method", METHODS)
     check_choice(average, "average", _AVERAGES)
     check_choice(multi_class, "multi_class", _MULTI_CLASS)
-    span = Span.up_to(max_fpr)
-    if span is not None and method in ("rank", "pairwise"):
-        raise ValueError(f"method={method!r} counts every pair; with max_fpr use 'trapezoid'.")
+    metric = area_up_to(max_fpr, method)
+    if sample_weight is not None and method in ("pairwise", "rank"):
+        raise ValueError(
+            f"method={method!r} counts unweighted pairs; with sample_weight use 'trapezoid'."
+        )
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
 
     if is_vector(scores) or _is_pooled(scores, average):
-        rule = Rule.of(pos_label, nan_policy, decimals, "greater")
-        sample = _pooled(truth, scores, weights, rule, backend)
+        policy = InputPolicy.of(pos_label, nan_policy, decimals, "greater")
+        work = metric.primitive(weights is not None)
+        sample = Sample.of(truth, scores, weights, policy, backend, work)
         with sample.scope():
-            return _pooled_auc(sample, method, span)
+            sample.require_weight()
+            if method == "pairwise":
+                check_pairs(sample)
+            return compute(metric, sample)
 
     if method == "pairwise":
         raise ValueError("method='pairwise' takes one column of scores; use 'rank' for several.")
     one_vs_one = False
     if is_multiclass(truth, scores):
-        _check_multiclass(multi_class, average, span, weights, pos_label)
+        _check_multiclass(multi_class, average, isinstance(metric, PartialAUC), weights, pos_label)
         one_vs_one = multi_class == "ovo"
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    with Matrix.opened(truth, scores, weights, labels, rule, backend) as matrix:
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    with Matrix.opened(truth, scores, weights, labels, policy, backend) as matrix:
         if one_vs_one:
-            return _one_vs_one_auc(matrix, method, average == "weighted")
-        if average == "micro":
-            return _pooled_auc(matrix.cells(), method, span)
-        return matrix.averaged(
-            lambda sample, n_columns: segment_aucs(sample, n_columns, None, method, span),
-            "AUC",
-            average,
-            skip_undefined,
-            Origin.of(y_score),
-        )
+            return matrix.one_vs_one(metric, average == "weighted")
+        return matrix.averaged(metric, average, skip_undefined, Origin.of(y_score))
 
 
 def average_precision_score(
@@ -150,57 +146,23 @@ def average_precision_score(
     0.8333
     """
     check_choice(average, "average", _AVERAGES)
-    rule = Rule.of(pos_label, nan_policy, decimals)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
 
     if is_vector(scores) or _is_pooled(scores, average):
-        sample = _pooled(truth, scores, weights, rule, backend)
+        work = _AVERAGE_PRECISION.primitive(weights is not None)
+        sample = Sample.of(truth, scores, weights, policy, backend, work)
         with sample.scope():
-            return binary_average_precision(sample)
+            sample.require_weight()
+            return compute(_AVERAGE_PRECISION, sample)
 
-    if rule.positive != 1:
+    if policy.positive != 1:
         raise ValueError(
             f"pos_label must be 1 when y_score has several columns, got {pos_label!r}."
         )
-    rule = rule._replace(pos_label=None) if is_multiclass(truth, scores) else rule
-    with Matrix.opened(truth, scores, weights, labels, rule, backend) as matrix:
-        if average == "micro":
-            return binary_average_precision(matrix.cells())
-        return matrix.averaged(
-            segment_average_precisions,
-            "Average precision",
-            average,
-            skip_undefined,
-            Origin.of(y_score),
-        )
-
-
-def _pooled(
-    truth: Column, scores: Column, weights: Column | None, rule: Rule, backend: str | None
-) -> Sample:
-    sample = Sample.of(truth, scores, weights, rule, backend)
-    if weights is not None:
-        with sample.scope():
-            check_some_weight(sample.backend, weights)
-    return sample
-
-
-def _pooled_auc(sample: Sample, method: Method, span: Span | None) -> float:
-    if span is None:
-        return binary_auc(sample, method)
-    return binary_partial_auc(sample, span)
-
-
-def _one_vs_one_auc(matrix: Matrix, method: Method, by_prevalence: bool) -> float:
-    backend, classes, scores, _, rule = complete = matrix.complete()
-    n_classes = scores.shape[1]
-    # A paired row is a label, a score and a segment, which is made twice.
-    n_bytes = 2 * scores.size * (segmented_bytes(complete) + 9 + scores.dtype.width // 8)
-    require_memory(backend, n_bytes, "multi_class='ovo'", "Use multi_class='ovr'")
-    is_pos, paired, segments = one_vs_one_rows(backend, classes, scores)
-    sample = Sample(backend, is_pos, paired, None, rule)
-    found = segment_aucs(sample, n_classes**2, segments, method)
-    return one_vs_one_mean(backend, found, n_classes, by_prevalence)
+    policy = policy._replace(pos_label=None) if is_multiclass(truth, scores) else policy
+    with Matrix.opened(truth, scores, weights, labels, policy, backend) as matrix:
+        return matrix.averaged(_AVERAGE_PRECISION, average, skip_undefined, Origin.of(y_score))
 
 
 def _is_pooled(scores: Column, average: Average | None) -> bool:
@@ -217,13 +179,13 @@ def _is_pooled(scores: Column, average: Average | None) -> bool:
 def _check_multiclass(
     multi_class: MultiClass,
     average: Average | None,
-    span: Span | None,
+    is_partial: bool,
     weights: Column | None,
     pos_label: Label | None,
 ) -> None:
     if multi_class == "raise":
         raise ValueError("y_score has a column for each class, so pass multi_class='ovr' or 'ovo'.")
-    if span is not None:
+    if is_partial:
         raise ValueError("max_fpr is for binary and multilabel input, not for multiclass.")
     if pos_label is not None:
         raise ValueError("pos_label is for binary and multilabel input, not for multiclass.")

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuauc._api.binary import binary_table
 from gpuauc._backends.contract import Backend
+from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, common_dtype
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.merge import widen
-from gpuauc._sample.missing import complete_rows
-from gpuauc._sample.rule import NanPolicy, Rule
-from gpuauc._sample.sample import Sample, flat
 from gpuauc._stats.inference import check_count
 from gpuauc._stats.shift import Shift, table_shift
+from gpuauc._validation.missing import complete_rows
+from gpuauc._validation.policy import InputPolicy, NanPolicy, require_rows
+from gpuauc._validation.sample import Sample, flat
 
 _POLYLINE_BYTES = 16
 
@@ -49,23 +49,22 @@ def score_shift(
     >>> round(shift.psi, 4), round(shift.kl, 4), shift.ks
     (0.2747, 0.1308, 0.25)
     """
-    n_bins, rule = check_count(bins, "bins"), Rule.of(None, nan_policy, decimals)
+    n_bins, policy = check_count(bins, "bins"), InputPolicy.of(None, nan_policy, decimals)
     first, second = read_numbers(reference, "reference"), read_numbers(current, "current")
     anchor = first if first.on_gpu else second
-    chosen = choose(backend, first.size + second.size, anchor.on_gpu)
+    chosen = choose(backend, first.size + second.size, anchor)
     xp, on_gpu = chosen.xp, chosen.on_gpu
     dtype = common_dtype(first.dtype, second.dtype) or FLOAT64
     with chosen.scope(anchor):
-        parts = [widen(chosen, _present(chosen, part, rule), dtype) for part in (first, second)]
+        parts = [widen(chosen, _present(chosen, part, policy), dtype) for part in (first, second)]
         scores = Column(xp.concat(parts), dtype, f"{first.name} with {second.name}", on_gpu)
         is_current = xp.ones(scores.size, dtype=xp.bool, device=chosen.device)
         is_current[: parts[0].shape[0]] = False
-        sample = Sample(chosen, Column(is_current, BOOL, on_gpu=on_gpu), scores, None, rule)
-        return table_shift(chosen, binary_table(sample, _POLYLINE_BYTES), n_bins)
+        sample = Sample(chosen, Column(is_current, BOOL, on_gpu=on_gpu), scores, None, policy)
+        return table_shift(chosen, compute_table(sample, _POLYLINE_BYTES), n_bins)
 
 
-def _present(backend: Backend, column: Column, rule: Rule) -> Column:
-    (kept,) = complete_rows(backend, [flat(backend, column)], rule.nan_policy)
-    if not kept.size:
-        raise ValueError(f"{column.name} has no rows{' with a value' * bool(column.size)}.")
+def _present(backend: Backend, column: Column, policy: InputPolicy) -> Column:
+    (kept,) = complete_rows(backend, [flat(backend, column)], policy.nan_policy)
+    require_rows(kept.size, column.size, column.name)
     return kept

@@ -8,37 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._api.binary import binary_table
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import RowCounts, Table
+from gpuauc._backends.records import Table
+from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
-from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.area import AUC
 from gpuauc._metrics.curves import precision_recall_points, roc_points
 from gpuauc._metrics.merge import merge_tables, widen
-from gpuauc._metrics.partial import Span, table_partial_auc
-from gpuauc._metrics.precision import table_average_precision
+from gpuauc._metrics.metric import Metric, Result
+from gpuauc._metrics.partial import area_over
+from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import is_weighted
-from gpuauc._metrics.thresholds import (
-    Criterion,
-    Objective,
-    OperatingPoint,
-    table_eer,
-    table_ks,
-    table_operating_point,
-)
+from gpuauc._metrics.thresholds import KS, EqualErrorRate, Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import key_dtype
 from gpuauc._stats.band import ROCBand, table_band
-from gpuauc._stats.bootstrap import Resampling, bootstrap_statistic
-from gpuauc._stats.inference import Interval
-from gpuauc._stats.interval import IntervalMethod, auc_interval_method
+from gpuauc._stats.bootstrap import Resampling, bootstrap_auc, bootstrap_statistic
+from gpuauc._stats.delong import DeLong
+from gpuauc._stats.inference import Interval, normal_interval
+from gpuauc._stats.interval import IntervalMethod, interval_options
 from gpuauc._stats.polyline import from_host, read_grid
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import Sample
 
 
 @public
@@ -99,14 +93,13 @@ class TieTable:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] != 1:
             raise ValueError("This TieTable was pickled by a newer gpuauc; upgrade to read it.")
-        self._backend, self._origin = choose("numpy", len(state["scores"]), False), Origin()
+        self._backend, self._origin = choose("numpy", 0), Origin()
         self._table = Table(state["scores"], state["pos"], state["neg"])
         self._dtype = read_numbers(state["scores"], "scores").dtype
 
     def auc(self) -> float:
         """The area under the ROC curve: exact for counts, however many pairs there are."""
-        with self._scope():
-            return table_auc(self._backend, self._table)
+        return self._read(AUC())
 
     def partial_auc(
         self,
@@ -116,14 +109,11 @@ class TieTable:
         standardize: bool = False,
     ) -> float:
         """The area over one range of FPR or TPR. See `gpuauc.partial_auc`."""
-        span = Span.of(fpr, tpr, standardize)
-        with self._scope():
-            return table_partial_auc(self._backend, self._table, span)
+        return self._read(area_over(fpr, tpr, standardize))
 
     def average_precision(self) -> float:
         """The mean, over the positives, of the precision at their score."""
-        with self._scope():
-            return table_average_precision(self._backend, self._table)
+        return self._read(AveragePrecision())
 
     def roc_curve(self, *, drop_intermediate: bool = True) -> tuple[Array, Array, Array]:
         """``fpr, tpr, thresholds``. See `gpuauc.roc_curve`."""
@@ -151,15 +141,14 @@ class TieTable:
         maximize: Objective | None = None,
     ) -> OperatingPoint:
         """The best threshold by one rule. See `gpuauc.operating_point`."""
-        criterion = Criterion.of(
+        metric = threshold_rule(
             max_fpr=max_fpr,
             min_tpr=min_tpr,
             min_precision=min_precision,
             costs=costs,
             maximize=maximize,
         )
-        with self._scope():
-            return table_operating_point(self._backend, self._table, criterion)
+        return self._read(metric)
 
     def ks(self) -> float:
         """The Kolmogorov-Smirnov distance between the classes: the largest ``|TPR - FPR|``.
@@ -169,8 +158,7 @@ class TieTable:
         >>> tie_table([0, 0, 1, 1], [1, 3, 2, 4]).ks()
         0.5
         """
-        with self._scope():
-            return table_ks(self._backend, self._table)
+        return self._read(KS())
 
     def eer(self) -> float:
         """The equal error rate: where the ROC curve, interpolated, has ``FPR = 1 - TPR``.
@@ -180,8 +168,7 @@ class TieTable:
         >>> tie_table([0, 0, 1, 1], [1, 2, 2, 3]).eer()
         0.25
         """
-        with self._scope():
-            return table_eer(self._backend, self._table)
+        return self._read(EqualErrorRate())
 
     def auc_interval(
         self,
@@ -192,9 +179,12 @@ class TieTable:
         rng: Any = None,
     ) -> Interval:
         """The AUC with a confidence interval. See `gpuauc.auc_interval`. Not for weights."""
-        interval = auc_interval_method(method, confidence_level, n_resamples, rng)
+        level, resampling = interval_options(method, confidence_level, n_resamples, rng)
         with self._scope():
-            return interval(self._backend, self._counts("auc_interval"))
+            table = self._counts("auc_interval")
+            if resampling is not None:
+                return bootstrap_auc(self._backend, table, resampling)
+            return normal_interval(*DeLong().of_table(self._backend, table)[:2], level)
 
     def bootstrap(
         self,
@@ -298,6 +288,10 @@ class TieTable:
             )
         return TieTable._of(backend, table, dtype, self._origin)
 
+    def _read(self, metric: Metric[Result]) -> Result:
+        with self._scope():
+            return metric.of_table(self._backend, self._table)
+
     def _counts(self, method: str) -> Table:
         if is_weighted(self._backend, self._table):
             raise ValueError(
@@ -361,14 +355,8 @@ def tie_table(
     >>> table.scores, table.pos, table.neg
     (array([3, 2, 1]), array([1, 1, 0]), array([0, 1, 1]))
     """
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    return sample_table(Sample.read(y_true, y_score, sample_weight, rule, backend), y_score)[0]
-
-
-def sample_table(sample: Sample, y_score: Any) -> tuple[TieTable, RowCounts]:
-    """The sample's table, in the array type and on the device of `y_score`, and its counts."""
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    sample = Sample.read(y_true, y_score, sample_weight, policy, backend)
     with sample.scope():
-        table = binary_table(sample)
-    return TieTable._of(
-        sample.backend, table, key_dtype(sample), Origin.of(y_score)
-    ), table.row_counts
+        table = compute_table(sample)
+    return TieTable._of(sample.backend, table, sample.key_dtype, Origin.of(y_score))

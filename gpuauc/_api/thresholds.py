@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuauc._api.binary import binary_table
-from gpuauc._metrics.partial import STEP_BYTES, Span, table_partial_auc
-from gpuauc._metrics.thresholds import Criterion, Objective, OperatingPoint, table_operating_point
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
-
-_POINT_BYTES = 40  # For each threshold: two running totals, and the terms of its merit.
+from gpuauc._compute.engine import compute
+from gpuauc._metrics.partial import area_over
+from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import Sample
 
 
 def partial_auc(
@@ -47,18 +45,12 @@ def partial_auc(
     >>> partial_auc([0, 0, 1, 1], [1, 3, 2, 4], fpr=(0, 0.5))
     0.25
     """
-    span = Span.of(fpr, tpr, standardize)
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    sample = Sample.read(y_true, y_score, sample_weight, rule, backend)
+    metric = area_over(fpr, tpr, standardize)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    work = metric.primitive(sample_weight is not None)
+    sample = Sample.read(y_true, y_score, sample_weight, policy, backend, work)
     with sample.scope():
-        return binary_partial_auc(sample, span)
-
-
-def binary_partial_auc(sample: Sample, span: Span) -> float:
-    """Call it within the sample's scope."""
-    # On the host, a block is too short to count.
-    table = binary_table(sample, STEP_BYTES if sample.backend.on_gpu else 0)
-    return table_partial_auc(sample.backend, table, span)
+        return compute(metric, sample)
 
 
 def operating_point(
@@ -105,14 +97,15 @@ def operating_point(
     >>> point.threshold, point.tpr, point.fpr
     (0.35, 1.0, 0.5)
     """
-    criterion = Criterion.of(
+    metric = threshold_rule(
         max_fpr=max_fpr,
         min_tpr=min_tpr,
         min_precision=min_precision,
         costs=costs,
         maximize=maximize,
     )
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    sample = Sample.read(y_true, y_score, sample_weight, rule, backend)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    work = metric.primitive(sample_weight is not None)
+    sample = Sample.read(y_true, y_score, sample_weight, policy, backend, work)
     with sample.scope():
-        return table_operating_point(sample.backend, binary_table(sample, _POINT_BYTES), criterion)
+        return compute(metric, sample)

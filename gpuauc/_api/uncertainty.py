@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from gpuauc._api.aligned import align, match_samples, shared_scope
-from gpuauc._api.binary import binary_table
+from gpuauc._compute.budget import require_room_to_place
+from gpuauc._compute.engine import compute
+from gpuauc._compute.tables import compute_table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.ids import number_ids
-from gpuauc._metrics.options import check_choice
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import require_memory, sample_bytes
-from gpuauc._stats.delong import placed_estimates, table_estimate
+from gpuauc._stats.bootstrap import bootstrap_auc
+from gpuauc._stats.delong import DeLong, placed_estimates
 from gpuauc._stats.inference import (
     Alternative,
     Comparison,
@@ -25,10 +23,12 @@ from gpuauc._stats.inference import (
     compare_unpaired,
     normal_interval,
 )
-from gpuauc._stats.interval import IntervalMethod, auc_interval_method
+from gpuauc._stats.interval import IntervalMethod, interval_options
+from gpuauc._validation.aligned import align, match_samples, shared_scope
+from gpuauc._validation.options import check_choice
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import Sample, read_columns
 
-_PLACEMENT_BYTES = 9  # While the last model is placed, which takes about what its table would.
-_CLUSTER_BYTES = 4
 _BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
 
 
@@ -57,7 +57,7 @@ def auc_interval(
         As in `pair_counts`.
     method : {"delong", "bootstrap"}
         The normal interval with DeLong's variance [1]_, or the percentile interval of a bootstrap
-        that resamples each class to its own size. Either needs the memory of the tie table.
+        that resamples each class to its own size. Only the second needs the memory of a tie table.
     confidence_level : float
     clusters : array_like of int or str, optional
         Which rows belong together, such as a user's rows or an image's pixels: an id for each
@@ -78,18 +78,20 @@ def auc_interval(
     >>> found.estimate, round(found.low, 3), found.high
     (0.8125, 0.481, 1.0)
     """
-    interval = auc_interval_method(method, confidence_level, n_resamples, rng)
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    if clusters is None:
-        sample = Sample.read(y_true, y_score, None, rule, backend)
-        with sample.scope():
-            table = binary_table(sample, _BOOTSTRAP_ENTRY_BYTES * (method == "bootstrap"))
-            return interval(sample.backend, table)
-    if method == "bootstrap":
-        raise ValueError("method='bootstrap' resamples rows; with clusters use 'delong'.")
-    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
-    (auc,), variance = _placed(labels, [scores], clusters, rule, backend)
-    return normal_interval(auc, variance, float(confidence_level))
+    level, resampling = interval_options(method, confidence_level, n_resamples, rng)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    labels, scores, _ = read_columns(y_true, y_score, None)
+    if clusters is not None:
+        if resampling is not None:
+            raise ValueError("method='bootstrap' resamples rows; with clusters use 'delong'.")
+        (auc,), variance = _placed(labels, [scores], clusters, policy, backend)
+        return normal_interval(auc, variance, level)
+    sample = Sample.of(labels, scores, None, policy, backend)
+    if resampling is None:
+        return normal_interval(*_estimate(sample)[:2], level)
+    with sample.scope():
+        table = compute_table(sample, _BOOTSTRAP_ENTRY_BYTES)
+        return bootstrap_auc(sample.backend, table, resampling)
 
 
 def compare_auc(
@@ -136,39 +138,37 @@ def compare_auc(
     """
     level = check_confidence_level(confidence_level)
     check_choice(alternative, "alternative", get_args(Alternative))
-    rule = Rule.of(pos_label, nan_policy, decimals)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
     labels = read_labels(y_true, "y_true")
     scores = [read_numbers(score_a, "score_a"), read_numbers(score_b, "score_b")]
     if y_true_b is None:
-        (auc_a, auc_b), variance = _placed(labels, scores, clusters, rule, backend)
+        (auc_a, auc_b), variance = _placed(labels, scores, clusters, policy, backend)
         return compare(auc_a, auc_b, variance, level, alternative)
     if clusters is not None:
         raise ValueError("clusters is for the paired test, and y_true_b asks for the unpaired one.")
-    first = Sample.of(labels, scores[0], None, rule, backend)
-    second = Sample.of(read_labels(y_true_b, "y_true_b"), scores[1], None, rule, backend)
+    first = Sample.of(labels, scores[0], None, policy, backend)
+    second = Sample.of(read_labels(y_true_b, "y_true_b"), scores[1], None, policy, backend)
     return compare_unpaired(_estimate(first), _estimate(second), level, alternative)
 
 
 def _estimate(sample: Sample) -> Estimate:
     with sample.scope():
-        return table_estimate(sample.backend, binary_table(sample))
+        return compute(DeLong(), sample)
 
 
 def _placed(
-    labels: Column, scores: Sequence[Column], clusters: Any, rule: Rule, requested: str | None
+    labels: Column,
+    scores: Sequence[Column],
+    clusters: Any,
+    policy: InputPolicy,
+    requested: str | None,
 ) -> tuple[list[float], float]:
     """`placed_estimates` of the rows that have a value in every column."""
     ids = None if clusters is None else read_labels(clusters, "clusters")
-    samples = match_samples(labels, scores, None, rule, requested)
+    samples = match_samples(labels, scores, None, policy, requested)
     backend = samples[0].backend
     with shared_scope(samples):
-        kept = _PLACEMENT_BYTES * (len(samples) - 1) + _CLUSTER_BYTES * (ids is not None)
-        require_memory(
-            backend,
-            max(sample_bytes(sample, "table") for sample in samples) + kept * samples[0].size,
-            f"Placing {samples[0].size:,} rows",
-            "A paired or clustered variance needs all the rows at once, so pass a subsample",
-        )
+        require_room_to_place(samples, ids is not None)
         samples, ids = align(samples, ids)
         numbered = None if ids is None else number_ids(backend, ids)
         models = [sample.run(backend.placements) for sample in samples]

@@ -145,6 +145,10 @@ class Backend(ABC):
         key = dtype.width // 8
         return 4 * key + 32 if work == "rank" else 4 * key + 56 + 16 * weighted
 
+    def segmented_bytes_per_row(self, dtype: DType, weighted: bool) -> float:
+        """The same for `tie_table` or `segment_count` of rows that have segments."""
+        return self.bytes_per_row("table", dtype, weighted)
+
     # Primitives. Each gives rows their classes as `Rows` says.
 
     def classify(self, rows: Rows, counters: Array) -> Array:

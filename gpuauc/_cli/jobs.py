@@ -9,14 +9,14 @@ from gpuauc._cli.readers.predictions import Request, read_predictions
 from gpuauc._cli.readers.source import TextOptions
 from gpuauc._config import check_backend_name
 from gpuauc._files import atomic_write
-from gpuauc._metrics.options import check_max_fpr
 from gpuauc._report import strict_json
 from gpuauc._report.contents import Contents
 from gpuauc._report.extra import require
 from gpuauc._report.formats import printable
-from gpuauc._report.study import Study
+from gpuauc._report.models import ModelScores
 from gpuauc._report.summary import Fields, summarize
-from gpuauc._sample.rule import Rule
+from gpuauc._validation.options import check_max_fpr
+from gpuauc._validation.policy import InputPolicy
 
 __all__ = ["Request", "TextOptions", "report", "score"]
 
@@ -58,7 +58,9 @@ def report(request: Request, out: Path, max_fpr: float, backend: str | None, as_
         print(printable(f"Wrote {out / 'report.html'}, with report.json and the plots beside it."))
 
 
-def _load(request: Request, max_fpr: float | None, backend: str | None) -> tuple[Study, Fields]:
+def _load(
+    request: Request, max_fpr: float | None, backend: str | None
+) -> tuple[ModelScores, Fields]:
     """The rows, and the record of where they came from. Options are checked before any reading."""
     if max_fpr is not None:
         check_max_fpr(max_fpr, "--max-fpr")
@@ -70,7 +72,9 @@ def _load(request: Request, max_fpr: float | None, backend: str | None) -> tuple
         and len(labels) * len(scores) <= _FEW_SCORES
     ):
         backend = "numpy"
-    study = Study.read(labels, scores, weights, groups, Rule.of(None, request.nan_policy), backend)
+    study = ModelScores.read(
+        labels, scores, weights, groups, InputPolicy.of(None, request.nan_policy), backend
+    )
     options = {name: getattr(request, name) for name in ("label", "positive", "weight", "group")}
     return study._replace(doubts=doubts), {"files": paths, **options}
 

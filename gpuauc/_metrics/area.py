@@ -1,66 +1,174 @@
-"""The area under the ROC curve, from pair counts or from a tie table."""
+"""The area under the ROC curve, as a count of the pairs of a positive and a negative row."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
 
-from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Counts, RowCounts, Table
-from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.running import Steps, class_totals, is_weighted, running_sums, steps
+from gpuauc._backends.contract import Backend, PieceCounter
+from gpuauc._backends.records import MAX_SEGMENT_ROWS, Rows, SegmentCounts, Table
+from gpuauc._inputs.dtypes import Array, DType
+from gpuauc._metrics import pairwise
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
+from gpuauc._metrics.running import (
+    SAFE_PAIRS,
+    Steps,
+    absent_class,
+    finite_totals,
+    running_sums,
+    steps,
+)
+from gpuauc._metrics.segments import PerSegment, Segments, by_segment, ratio
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
-SAFE_PAIRS = 1e200
-"""Where the product of the class totals is beyond this or its inverse, shares replace weights."""
+Method: TypeAlias = Literal["auto", "rank", "pairwise", "trapezoid"]
+METHODS = get_args(Method)
 
+_EXACT_PAIRS = 2**52  # Twice as many are still whole numbers in float64.
 _LIMB_BITS = 16
 _LIMB_BLOCK = 2**30  # Products of two limbs are under 2**32, so a block's sum fits in int64.
 
 
-def undefined_auc(has_positives: bool, metric: str = "AUC") -> float:
-    absent = "negative" if has_positives else "positive"
-    warn(f"{metric} is undefined: y_true has no {absent} rows.", UndefinedMetricWarning)
+@dataclass(frozen=True)
+class AUC(Metric[float]):
+    """A range's summary is about the pairs within it, since those across ranges need no rows.
+
+    It is their wins and ties, or with weights the `WeightedCounts.won` and `lost`.
+    """
+
+    method: Method = "auto"
+
+    name = "AUC"
+    block_bytes = 24, 41
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> tuple[float, float]:
+        xp, (pos, neg) = backend.xp, totals[:2]
+        if isinstance(pos, int):
+            return table_pairs(backend, table, pos, neg)
+        if pos and neg and not 1 / SAFE_PAIRS < pos * neg < SAFE_PAIRS:
+            table = table._replace(pos=table.pos / pos, neg=table.neg / neg)
+        won = lost = 0.0
+        for block in steps(backend, table):
+            block_won, block_lost = _won_and_lost(block)
+            won, lost = won + float(xp.sum(block_won)), lost + float(xp.sum(block_lost))
+        return won, lost
+
+    def combine(self, parts: list[Part]) -> float:
+        if isinstance(parts[0].pos, int):
+            return auc_of_counts(*total_pairs(parts))
+        all_pos, all_neg = finite_totals(sum(p.pos for p in parts), sum(p.neg for p in parts))
+        if not (all_pos and all_neg):
+            return undefined(all_pos, all_neg)
+        if len(parts) == 1:
+            won, lost = parts[0].summary
+            return float(won / (won + lost))
+        won = lost = pos_above = neg_above = 0.0
+        for part in parts:
+            pos, neg = part.pos / all_pos, part.neg / all_neg
+            won_within, lost_within = (x / (sum(part.summary) or 1.0) for x in part.summary)
+            won += neg * (pos_above + pos * won_within)
+            lost += pos * (neg_above + neg * lost_within)
+            pos_above, neg_above = pos_above + pos, neg_above + neg
+        return float(won / (won + lost))
+
+    def primitive(self, weighted: bool) -> str:
+        return "table" if self.method == "trapezoid" else "weighted_count" if weighted else "rank"
+
+    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+        if self.method == "trapezoid":
+            return None
+        if weighted:
+            return backend.fused_bytes_per_row("weighted_count", dtype)
+        # The steps of the pairwise method keep classes, masks, and where the rarer class is.
+        return backend.bytes_per_row("rank", dtype, False) + 8 * (self.method == "pairwise")
+
+    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+        if rows.weights is not None:
+            pos, neg, won, lost, found = backend.weighted_count(rows)
+            return Part(pos, neg, (won, lost), found)
+        if self.method == "pairwise":
+            wins, ties, found = pairwise.count_in_steps(backend, rows)
+        else:
+            wins, ties, found = backend.rank_count(rows)
+        return Part(found.n_pos, found.n_neg, (wins, ties), found)
+
+    def piece_counter(self, backend: Backend, dtype: DType) -> PieceCounter | None:
+        return backend.piece_counter(dtype) if self.method in ("auto", "rank") else None
+
+    def tabulate_segments(self, backend: Backend, rows: Rows) -> Table | SegmentCounts:
+        longest = rows.size // rows.n_segments if rows.segments is None else rows.size
+        if self.method == "trapezoid" or rows.weights is not None or longest > MAX_SEGMENT_ROWS:
+            return backend.tie_table(rows)
+        return backend.segment_count(rows)
+
+    def of_segments(self, backend: Backend, table: Table | SegmentCounts) -> PerSegment:
+        if isinstance(table, SegmentCounts):
+            return counted_aucs(backend, table)
+
+        def areas(segments: Segments) -> Array:
+            steps = segments.steps if segments.can_multiply() else segments.shares()
+            won, lost = map(segments.sums, _won_and_lost(steps))
+            return ratio(backend.xp, won, won + lost)
+
+        return by_segment(backend, table, areas)
+
+
+class PairCount(AUC):
+    """`total_pairs` of unweighted rows, in place of their ratio."""
+
+    def combine(self, parts: list[Part]) -> Any:
+        return total_pairs(parts)
+
+
+def undefined(total_pos: float, total_neg: float, name: str = "AUC") -> float:
+    """NaN, with a warning that says which class is absent."""
+    warn(f"{name} is undefined: {absent_class(total_pos, total_neg)}.", UndefinedMetricWarning)
     return math.nan
 
 
 def auc_of_counts(n_pos: int, n_neg: int, wins: int, ties: int) -> float:
     """The exact ratio, rounded once: Python divides integers of any size correctly."""
     if not (n_pos and n_neg):
-        return undefined_auc(n_pos > 0)
+        return undefined(n_pos, n_neg)
     # A tie is worth half a win, so count in halves and stay in integers.
     return (2 * wins + ties) / (2 * n_pos * n_neg)
 
 
-def count_table_pairs(backend: Backend, table: Table) -> Counts:
-    """Twice the trapezoids' area, as wins and ties, from a table of integer counts."""
-    xp = backend.xp
-    n_pos, n_neg = int(xp.sum(table.pos)), int(xp.sum(table.neg))
+def total_pairs(parts: list[Part]) -> tuple[int, int, int, int]:
+    """The positives, negatives, wins and ties, from summaries that start with wins and ties."""
+    n_pos: Any = 0
+    n_neg: Any = 0
+    wins = ties = 0
+    for pos, neg, summary, _ in parts:
+        wins += summary[0] + n_pos * neg  # Each positive above the range beats each negative in it.
+        ties += summary[1]
+        n_pos += pos
+        n_neg += neg
+    return n_pos, n_neg, wins, ties
+
+
+def table_pairs(backend: Backend, table: Table, n_pos: int, n_neg: int) -> tuple[int, int]:
+    """The wins and ties in a table of integer counts, which has these totals."""
     not_won = ties = 0
     for block, fp in running_sums(backend, table.neg):
-        not_won += exact_dot(xp, table.pos[block], fp, n_pos, n_neg)
-        ties += exact_dot(xp, table.pos[block], table.neg[block], n_pos, n_neg)
-    return Counts(n_pos * n_neg - not_won, ties, RowCounts(n_pos, n_neg))
+        not_won += exact_dot(backend.xp, table.pos[block], fp, n_pos, n_neg)
+        ties += exact_dot(backend.xp, table.pos[block], table.neg[block], n_pos, n_neg)
+    return n_pos * n_neg - not_won, ties
 
 
-def table_auc(backend: Backend, table: Table) -> float:
+def counted_aucs(backend: Backend, counts: SegmentCounts) -> PerSegment:
+    """Each segment's AUC, rounded once, so that it equals the AUC of those rows alone."""
     xp = backend.xp
-    if not is_weighted(backend, table):
-        wins, ties, row_counts = count_table_pairs(backend, table)
-        return auc_of_counts(row_counts.n_pos, row_counts.n_neg, wins, ties)
-    total_pos, total_neg = class_totals(backend, table)
-    if not (total_pos and total_neg):
-        return undefined_auc(total_pos > 0)
-    if not 1 / SAFE_PAIRS < total_pos * total_neg < SAFE_PAIRS:
-        table = table._replace(pos=table.pos / total_pos, neg=table.neg / total_neg)
-    won = lost = 0.0
-    for block in steps(backend, table):
-        block_won, block_lost = won_and_lost(block)
-        won, lost = won + float(xp.sum(block_won)), lost + float(xp.sum(block_lost))
-    return won / (won + lost)
+    n_pos, n_neg, wins, ties, _ = counts
+    pairs = xp.astype(n_pos * n_neg, xp.float64)
+    values = ratio(xp, xp.astype(wins, xp.float64) + xp.astype(ties, xp.float64) / 2, pairs)
+    for segment in backend.to_host(xp.nonzero(pairs >= _EXACT_PAIRS)[0]).tolist():
+        values[segment] = auc_of_counts(*(int(field[segment]) for field in counts[:4]))
+    return PerSegment(values, n_pos, n_neg)
 
 
-def won_and_lost(block: Steps) -> tuple[Array, Array]:
+def _won_and_lost(block: Steps) -> tuple[Array, Array]:
     """Twice the pairs that each step adds below the ROC curve, and twice those above it.
 
     The AUC is the first's share of both, which is exactly 1, 0 or 1/2 for a perfect, reversed or

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.dtypes import Array
+from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.segments import PerSegment, undefined_as_nan
 from gpuauc._warnings import UndefinedMetricWarning, warn
-
-Metric: TypeAlias = Literal["AUC", "Average precision"]
 
 _NAMED_IN_WARNINGS = 5
 
@@ -20,7 +19,7 @@ class Averager(NamedTuple):
     """What is to be done, and said, about the segments in which a metric is undefined."""
 
     backend: Backend
-    metric: Metric
+    metric: Metric[float]
     skip_undefined: bool
     kind: str = "class"
     """What a segment is, for warnings."""
@@ -49,14 +48,15 @@ class Averager(NamedTuple):
             return float(xp.sum(values * weights)) / float(xp.sum(weights))
         if self.skip_undefined:
             warn(
-                f"{self.metric} is undefined: no {self.kind} has both positive and negative rows.",
+                f"{self.metric.name} is undefined: no {self.kind} has both positive and negative "
+                "rows.",
                 UndefinedMetricWarning,
             )
-        return math.nan if self.skip_undefined or self.metric == "AUC" else 0.0
+        return math.nan if self.skip_undefined else self.metric.if_undefined
 
     def _warn_of_undefined(self, found: PerSegment) -> None:
         lacks = {"positive": found.n_pos}
-        if self.metric == "AUC":
+        if self.metric.needs_negatives:
             lacks["negative"] = found.n_neg
         causes = [
             f"{listed} no {absent}s"
@@ -64,8 +64,9 @@ class Averager(NamedTuple):
             if (listed := self._listed(totals == 0))
         ]
         if causes:
+            value = self.metric.if_undefined
             warn(
-                f"{self.metric} is {'undefined' if self.metric == 'AUC' else '0'} where "
+                f"{self.metric.name} is {'undefined' if math.isnan(value) else f'{value:g}'} where "
                 f"{', and '.join(causes)}; skip_undefined=True leaves these out of an average.",
                 UndefinedMetricWarning,
             )

@@ -3,13 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows, Table
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType
+from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, HostArray
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
 
 MAX_ROWS = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class WholeTable(Metric[Table]):
+    """The tie table itself, on the host, for rows that are in several processes."""
+
+    name = "The tie table"
+    needs_every_score = True
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[HostArray]:
+        return [backend.to_host(field) for field in table[:3]]
+
+    def combine(self, parts: list[Part]) -> Table:
+        return Table(*(np.concatenate([part.summary[i] for part in parts]) for i in range(3)))
 
 
 def widen(backend: Backend, column: Column, dtype: DType) -> Array:

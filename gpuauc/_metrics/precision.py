@@ -1,51 +1,122 @@
-"""Average precision from a tie table."""
+"""Average precision: the mean, over the positives, of the precision at their score."""
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Table
-from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.running import class_totals, running_sums
+from gpuauc._backends.records import PRECISION_BITS, Rows, Table
+from gpuauc._inputs.dtypes import Array, DType, HostArray
+from gpuauc._metrics.area import exact_dot
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
+from gpuauc._metrics.running import absent_class, running_sums, steps
+from gpuauc._metrics.segments import PerSegment, Segments, by_segment, or_one
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
-
-def precision_sum(
-    backend: Backend, table: Table, pos_above: float = 0, neg_above: float = 0
-) -> float:
-    """The sum over positives of the precision at their score.
-
-    The table may be one range of scores, below rows that total `pos_above` and `neg_above`.
-    """
-    xp, total = backend.xp, 0.0
-    sides = running_sums(backend, table.pos), running_sums(backend, table.neg)
-    for (block, tp), (_, fp) in zip(*sides, strict=True):
-        if pos_above or neg_above:
-            tp, fp = _floats(xp, tp) + pos_above, _floats(xp, fp) + neg_above
-        total += float(xp.sum(precision_terms(xp, table.pos[block], tp, fp)))
-    return total
+_SIGNIFICAND_BITS = 53
+_MIN_DIGIT_BITS = 16
 
 
-def precision_terms(xp: Any, pos: Array, tp: Array, fp: Array) -> Array:
+@dataclass(frozen=True)
+class AveragePrecision(Metric[float]):
+    """A range's summary is its `PrecisionSum.total`, or with weights that sum as a float."""
+
+    name = "Average precision"
+    needs_negatives = False
+    if_undefined = 0.0  # As in scikit-learn.
+    block_bytes = 66, 33
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        # Even where a range has no negatives, the precision rises from one positive to the next.
+        has_positives: HostArray = ranges.pos > 0
+        return has_positives
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
+        if isinstance(totals.pos, int):
+            return _precision_sum(backend, table, totals)
+        total = 0.0
+        for pos, _, tp, fp in steps(backend, table):
+            if totals.pos_above or totals.neg_above:
+                tp, fp = tp + totals.pos_above, fp + totals.neg_above
+            total += float(backend.xp.sum(_terms(pos, tp, fp)))
+        return total
+
+    def combine(self, parts: list[Part]) -> float:
+        all_pos, sums = sum(part.pos for part in parts), [part.summary for part in parts]
+        if not all_pos:
+            cause = absent_class(all_pos, sum(part.neg for part in parts))
+            warn(f"{cause}; average precision is 0.", UndefinedMetricWarning)
+            return self.if_undefined
+        if isinstance(all_pos, int):
+            return float(sum(sums) / (all_pos << PRECISION_BITS))
+        # Each part is rounded on its own, and so is its share of the positives' total.
+        return min(1.0, math.fsum(sums) / math.fsum(part.pos for part in parts))
+
+    def primitive(self, weighted: bool) -> str:
+        return "table" if weighted else "precision_sum"
+
+    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+        return None if weighted else backend.fused_bytes_per_row("precision_sum", dtype)
+
+    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+        above = (0, 0) if totals is None else (totals.pos_above, totals.neg_above)
+        total, found = backend.precision_sum(rows, *above)
+        return Part(found.n_pos, found.n_neg, total, found)
+
+    def of_segments(self, backend: Backend, table: Table) -> PerSegment:
+        def precisions(segments: Segments) -> Array:
+            pos, _, tp, fp = segments.steps
+            return segments.sums(_terms(pos, tp, fp)) / or_one(backend.xp, segments.n_pos)
+
+        return by_segment(backend, table, precisions)
+
+
+def _terms(pos: Array, tp: Array, fp: Array) -> Array:
     """Each entry's positives times the precision at its score."""
-    terms = _floats(xp, tp) / _floats(xp, tp + fp)
-    terms *= _floats(xp, pos)
+    terms = tp / (tp + fp)
+    terms *= pos
     return terms
 
 
-def average_precision_of_sum(total: float, total_pos: float) -> float:
-    """Divide a `precision_sum` by the positives. With none it is 0, as in scikit-learn."""
-    if not total_pos:
-        warn("y_true has no positive rows; average precision is 0.", UndefinedMetricWarning)
-        return 0.0
-    return min(1.0, total / total_pos)
+def _precision_sum(backend: Backend, table: Table, totals: RangeTotals) -> int:
+    xp, total, pos_above = backend.xp, 0, totals.pos_above
+    # No precision is under one in all the rows, so none has a bit set after this many.
+    n_rows = int(totals.all_pos + totals.all_neg)
+    n_bits = min(_SIGNIFICAND_BITS + n_rows.bit_length(), PRECISION_BITS)
+    for block, fp in running_sums(backend, table.neg):
+        entries = xp.nonzero(table.pos[block] > 0)[0]
+        if not entries.shape[0]:
+            continue
+        pos, predicted = xp.take(table.pos[block], entries), xp.take(fp, entries)
+        tp = xp.cumulative_sum(pos)
+        n_pos = int(tp[-1])
+        if pos_above:
+            tp += pos_above
+        predicted += tp
+        if totals.neg_above:
+            predicted += totals.neg_above
+        precision = xp.astype(tp, xp.float64)
+        precision /= xp.astype(predicted, xp.float64)
+        total += _fixed_point_dot(xp, pos, n_pos, precision, n_bits)
+        pos_above += n_pos
+    return total << (PRECISION_BITS - n_bits)
 
 
-def table_average_precision(backend: Backend, table: Table) -> float:
-    total_pos, _ = class_totals(backend, table)
-    return average_precision_of_sum(precision_sum(backend, table), total_pos)
+def _fixed_point_dot(xp: Any, counts: Array, n_total: int, shares: Array, n_bits: int) -> int:
+    """``sum(counts * floor(shares * 2**n_bits))`` exactly. It overwrites the shares, in [0, 1].
 
-
-def _floats(xp: Any, array: Array) -> Array:
-    return xp.astype(array, xp.float64, copy=False)
+    Scaling by a power of two and taking off the whole part round nothing. So the shares are peeled
+    into digits, each as wide as leaves its sum within int64: usually two.
+    """
+    total, widest = 0, max(63 - n_total.bit_length(), _MIN_DIGIT_BITS)
+    while n_bits:
+        width = min(widest, n_bits)
+        n_bits -= width
+        shares *= 2.0**width
+        digits = xp.astype(shares, xp.int64)
+        total += exact_dot(xp, counts, digits, n_total, 1 << width) << n_bits
+        if n_bits:
+            shares -= xp.astype(digits, xp.float64)
+    return total

@@ -11,12 +11,16 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array
+from gpuauc._validation.policy import NO_WEIGHT
 
 # On the host, a fresh array as long as a large table costs more in page faults than the arithmetic
 # on it, while a few arrays of this length stay in the L2 cache.
 _HOST_BLOCK = 2**15
 # On a GPU, a block only keeps each call of its array library under 2**31 items.
 _GPU_BLOCK = 2**30
+
+SAFE_PAIRS = 1e200
+"""Where the product of the class totals is beyond this or its inverse, shares replace weights."""
 
 
 class Steps(NamedTuple):
@@ -29,9 +33,13 @@ class Steps(NamedTuple):
     """The totals down to each entry, its own included."""
 
 
+def block_length(backend: Backend) -> int:
+    return _GPU_BLOCK if backend.on_gpu else _HOST_BLOCK
+
+
 def blocks(backend: Backend, size: int) -> Iterator[slice]:
     """Slices that cut an array into the pieces that are quickest to work on."""
-    length = _GPU_BLOCK if backend.on_gpu else _HOST_BLOCK
+    length = block_length(backend)
     return (slice(start, min(start + length, size)) for start in range(0, size, length))
 
 
@@ -45,7 +53,10 @@ def class_totals(backend: Backend, table: Table) -> tuple[float, float]:
     if not is_weighted(backend, table):
         return int(xp.sum(table.pos)), int(xp.sum(table.neg))
     with np.errstate(over="ignore"):
-        total_pos, total_neg = float(xp.sum(table.pos)), float(xp.sum(table.neg))
+        return finite_totals(float(xp.sum(table.pos)), float(xp.sum(table.neg)))
+
+
+def finite_totals(total_pos: float, total_neg: float) -> tuple[float, float]:
     if not math.isfinite(2 * (total_pos + total_neg)):
         raise ValueError("sample_weight adds up to more than float64 holds; scale it down.")
     return total_pos, total_neg
@@ -53,11 +64,17 @@ def class_totals(backend: Backend, table: Table) -> tuple[float, float]:
 
 def both_totals(backend: Backend, table: Table, what: str) -> tuple[float, float]:
     """`class_totals`, or an error if a class is absent. `what` names the result that needs both."""
-    total_pos, total_neg = class_totals(backend, table)
-    if not (total_pos and total_neg):
-        absent = "negative" if total_pos else "positive"
-        raise ValueError(f"y_true has no {absent} rows, and {what} needs both classes.")
-    return total_pos, total_neg
+    totals = class_totals(backend, table)
+    if not all(totals):
+        raise ValueError(f"{absent_class(*totals)}, and {what} needs both classes.")
+    return totals
+
+
+def absent_class(total_pos: float, total_neg: float) -> str:
+    """Why a class has a total of zero, as the start of a sentence."""
+    if total_pos or total_neg:
+        return f"y_true has no {'negative' if total_pos else 'positive'} rows"
+    return NO_WEIGHT if isinstance(total_pos, float) else "no row is left"
 
 
 def running_sums(backend: Backend, values: Array) -> Iterator[tuple[slice, Array]]:

@@ -1,24 +1,22 @@
-"""AUC, partial AUC and average precision within each segment: a class, a column or a group."""
+"""Running totals and sums within each segment of a table: a class, a column or a group."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import SegmentCounts, Table
+from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.area import SAFE_PAIRS, auc_of_counts, won_and_lost
-from gpuauc._metrics.partial import Span
-from gpuauc._metrics.precision import precision_terms
-from gpuauc._metrics.running import Steps, class_totals, is_weighted
+from gpuauc._metrics.running import SAFE_PAIRS, Steps, class_totals, is_weighted
 
 _HOST_BATCH = 2**16  # Entries; see `running.blocks`. A batch has more fixed costs than a block.
-_EXACT_PAIRS = 2**52  # Twice as many are still whole numbers in float64.
+SEGMENT_BYTES = 18 * 8
+"""The most that any metric allocates for an entry of a batch of segments."""
 
 
 class PerSegment(NamedTuple):
@@ -35,42 +33,10 @@ class PerSegment(NamedTuple):
         return (self.n_pos > 0) & (self.n_neg > 0)
 
 
-def counted_aucs(backend: Backend, counts: SegmentCounts) -> PerSegment:
-    """Each segment's AUC, rounded once, so that it equals the AUC of those rows alone."""
-    xp = backend.xp
-    n_pos, n_neg, wins, ties, _ = counts
-    pairs = xp.astype(n_pos * n_neg, xp.float64)
-    values = _ratio(xp, xp.astype(wins, xp.float64) + xp.astype(ties, xp.float64) / 2, pairs)
-    for segment in backend.to_host(xp.nonzero(pairs >= _EXACT_PAIRS)[0]).tolist():
-        values[segment] = auc_of_counts(*(int(field[segment]) for field in counts[:4]))
-    return PerSegment(values, n_pos, n_neg)
-
-
-def table_aucs(backend: Backend, table: Table, span: Span | None = None) -> PerSegment:
-    """Each segment's AUC, or its area over a `span`."""
-    xp = backend.xp
-
-    def areas(segments: _Segments) -> PerSegment:
-        if span is None:
-            steps = segments.steps if segments.can_multiply() else segments.shares()
-            won, lost = map(segments.sums, won_and_lost(steps))
-            return segments.with_values(_ratio(xp, won, won + lost))
-        shortfall = xp.clip(segments.sums(span.shortfalls(xp, segments.shares())), 0.0, 1.0)
-        found = segments.with_values(span.area(shortfall))
-        return segments.with_values(undefined_as_nan(xp, found))
-
-    return joined(backend, map(areas, _batches(backend, table)))
-
-
-def table_average_precisions(backend: Backend, table: Table) -> PerSegment:
-    """Each segment's average precision: 0 with no positives, as in scikit-learn."""
-
-    def precisions(segments: _Segments) -> PerSegment:
-        pos, _, tp, fp = segments.steps
-        totals = segments.sums(precision_terms(backend.xp, pos, tp, fp))
-        return segments.with_values(totals / _or_one(backend.xp, segments.n_pos))
-
-    return joined(backend, map(precisions, _batches(backend, table)))
+def by_segment(backend: Backend, table: Table, values: Callable[[Segments], Array]) -> PerSegment:
+    """The `values` of a table's segments, which it takes a batch at a time."""
+    batches = _batches(backend, table)
+    return joined(backend, (PerSegment(values(each), each.n_pos, each.n_neg) for each in batches))
 
 
 def joined(backend: Backend, parts: Iterable[PerSegment]) -> PerSegment:
@@ -82,7 +48,7 @@ def undefined_as_nan(xp: Any, found: PerSegment) -> Array:
     return xp.where(found.defined, found.values, xp.full_like(found.values, math.nan))
 
 
-def _batches(backend: Backend, table: Table) -> Iterator[_Segments]:
+def _batches(backend: Backend, table: Table) -> Iterator[Segments]:
     """The table's segments: all at once on a GPU, and on the host as many as stay in cache."""
     xp = backend.xp
     if is_weighted(backend, table):
@@ -91,17 +57,17 @@ def _batches(backend: Backend, table: Table) -> Iterator[_Segments]:
     if offsets is None:
         offsets = xp.asarray([0, size], device=backend.device)
     if backend.on_gpu or size <= _HOST_BATCH:
-        yield _Segments(backend, table.pos, table.neg, offsets)
+        yield Segments(backend, table.pos, table.neg, offsets)
         return
     starts = backend.to_host(offsets)
     cuts = starts.searchsorted(np.arange(0, size, _HOST_BATCH)).tolist()
     for first, last in itertools.pairwise(sorted({*cuts, starts.size - 1})):
         entries = slice(int(starts[first]), int(starts[last]))
         own = offsets[first : last + 1] - entries.start
-        yield _Segments(backend, table.pos[entries], table.neg[entries], own)
+        yield Segments(backend, table.pos[entries], table.neg[entries], own)
 
 
-class _Segments:
+class Segments:
     """A table's steps, with running totals that start afresh in each segment."""
 
     def __init__(self, backend: Backend, pos: Array, neg: Array, offsets: Array) -> None:
@@ -111,9 +77,6 @@ class _Segments:
         self.n_pos, self.n_neg = self._lasts(tp), self._lasts(fp)
         self.steps = Steps(*(xp.astype(a, xp.float64, copy=False) for a in (pos, neg, tp, fp)))
 
-    def with_values(self, values: Array) -> PerSegment:
-        return PerSegment(values, self.n_pos, self.n_neg)
-
     def sums(self, terms: Array) -> Array:
         """The sum, within each segment, of a term for each entry."""
         return self._lasts(self._backend.segmented_cumsum(terms, self._offsets))
@@ -122,7 +85,7 @@ class _Segments:
         """Whether, in every segment, the classes' totals have a product well within float64."""
         xp = self._backend.xp
         with np.errstate(over="ignore", under="ignore"):
-            pairs = _or_one(xp, self.n_pos) * _or_one(xp, self.n_neg)
+            pairs = or_one(xp, self.n_pos) * or_one(xp, self.n_neg)
         return bool(xp.all((pairs > 1 / SAFE_PAIRS) & (pairs < SAFE_PAIRS)))
 
     def shares(self) -> Steps:
@@ -133,7 +96,7 @@ class _Segments:
         marks = xp.zeros(pos.shape[0] + 1, dtype=xp.int64, device=backend.device)
         backend.scatter_add(marks, starts, xp.ones_like(starts))
         segment = xp.cumulative_sum(marks)[:-1]
-        n_pos, n_neg = (xp.take(_or_one(xp, side), segment) for side in (self.n_pos, self.n_neg))
+        n_pos, n_neg = (xp.take(or_one(xp, side), segment) for side in (self.n_pos, self.n_neg))
         return Steps(pos / n_pos, neg / n_neg, tp / n_pos, fp / n_neg)
 
     def _lasts(self, running: Array) -> Array:
@@ -146,11 +109,11 @@ class _Segments:
         return xp.where(stops > starts, xp.take(running, xp.clip(stops - 1, 0, None)), zeros)
 
 
-def _or_one(xp: Any, divisors: Array) -> Array:
+def or_one(xp: Any, divisors: Array) -> Array:
     divisors = xp.astype(divisors, xp.float64, copy=False)
     return xp.where(divisors > 0, divisors, xp.ones_like(divisors))
 
 
-def _ratio(xp: Any, parts: Array, wholes: Array) -> Array:
+def ratio(xp: Any, parts: Array, wholes: Array) -> Array:
     """NaN where the whole is 0, with none of the warnings of a division by it."""
     return parts / xp.where(wholes > 0, wholes, xp.full_like(wholes, math.nan))

@@ -1,26 +1,34 @@
-"""Single points of the ROC curve: operating points, KS and the equal error rate.
+"""Single points of the ROC curve: operating points, the equal error rate and KS.
 
 Point 0 predicts nothing, and point ``i + 1`` has the score of entry ``i`` as its threshold.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
-from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.area import undefined_auc
-from gpuauc._metrics.options import real, real_pair
+from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._metrics.area import undefined
+from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
 from gpuauc._metrics.running import both_totals, class_totals, from_origin, is_weighted, steps
 from gpuauc._pickling import public_result
+from gpuauc._validation.options import real, real_pair
 
 Objective: TypeAlias = Literal["youden", "f1"]
 
 # Weighted merits this close, as a share of their range, are equal but for rounding.
 _WEIGHTED_TIE = 1e-13
+# A range is gathered if it comes this close to holding the point, so that rounding loses none.
+_MARGIN = 1e-9
 
 
 @public_result
@@ -48,89 +56,275 @@ class OperatingPoint:
     fn: float
 
 
-class Criterion(NamedTuple):
-    """The one argument of `operating_point` that was given, checked."""
+class Points(NamedTuple):
+    """Points of the ROC curve as float64 arrays, and the totals that make rates of them."""
 
-    name: str
-    value: Any
+    tp: Array
+    fp: Array
+    all_pos: float
+    all_neg: float
 
     @classmethod
-    def of(cls, **arguments: Any) -> Criterion:
-        given = [name for name, value in arguments.items() if value is not None]
-        if len(given) != 1:
-            raise ValueError(
-                f"Pass exactly one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}."
+    def of(cls, backend: Backend, table: Table) -> Points:
+        tp, fp = from_origin(backend, table.pos), from_origin(backend, table.neg)
+        return cls(tp, fp, float(tp[-1]), float(fp[-1]))
+
+    @classmethod
+    def corners(cls, ranges: RangeTotals) -> tuple[Points, Points, Points]:
+        """Where each range starts, where it ends, and the best that its rows could reach."""
+        pos, neg, tp, fp, all_pos, all_neg = ranges
+        totals = float(all_pos), float(all_neg)
+        tp, fp = tp.astype(np.float64), fp.astype(np.float64)
+        return cls(tp, fp, *totals), cls(tp + pos, fp + neg, *totals), cls(tp + pos, fp, *totals)
+
+    @property
+    def tpr(self) -> Array:
+        return self.tp / self.all_pos
+
+    @property
+    def fpr(self) -> Array:
+        return self.fp / self.all_neg
+
+
+class PointMetric(Metric[Result]):
+    """A metric that chooses one point, and reads its result there in `of_table`.
+
+    A range's summary is a table of up to three entries: the one that ends at the range's own best
+    point, with all above it merged and all below. `of_table` then chooses among those.
+    """
+
+    table_bytes = 41  # Two running totals, and the terms of a merit.
+
+    @abstractmethod
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        """The best point. The table may be one range, in which none meets the rule."""
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[Any]:
+        xp, point, size = backend.xp, 0, table.pos.shape[0]
+        if totals.all_pos and totals.all_neg:
+            tp, fp, _, _ = Points.of(backend, table)
+            tp += float(totals.pos_above)
+            fp += float(totals.neg_above)
+            point = self.choose(backend, table, Points(tp, fp, *map(float, totals[4:])))
+        edges = sorted({0, max(point - 1, 0), point, size})
+        number = float if is_weighted(backend, table) else int
+        return [
+            (
+                backend.to_host(table.scores[stop - 1 : stop])[0],
+                *(number(xp.sum(side[start:stop])) for side in (table.pos, table.neg)),
             )
-        name, value = given[0], arguments[given[0]]
-        if name == "maximize":
-            if value not in ("youden", "f1"):
-                raise ValueError(f"maximize must be 'youden' or 'f1', got {value!r}.")
-            return cls(value, None)
-        if name == "costs":
-            costs = real_pair(value, name, "(per false positive, per false negative)")
-            if not (all(0 <= cost < math.inf for cost in costs) and any(costs)):
-                raise ValueError(f"costs must be finite, at least 0 and not both 0, got {value!r}.")
-            return cls(name, costs)
-        if not 0 <= real(value, name) <= 1:
-            raise ValueError(f"{name} must be in [0, 1], got {value!r}.")
-        return cls(name, float(value))
+            for start, stop in itertools.pairwise(edges)
+        ]
+
+    def combine(self, parts: list[Part]) -> Result:
+        entries = [entry for part in parts for entry in part.summary]
+        scores, pos, neg = ([entry[i] for entry in entries] for i in range(3))
+        dtype = np.float64 if isinstance(parts[0].pos, float) else np.int64
+        table = Table(np.array(scores), np.array(pos, dtype), np.array(neg, dtype))
+        return self.of_table(HOST, table)
 
 
-def table_operating_point(backend: Backend, table: Table, criterion: Criterion) -> OperatingPoint:
-    xp = backend.xp
-    total_pos, total_neg = both_totals(backend, table, "an operating point")
-    tps, fps = from_origin(backend, table.pos), from_origin(backend, table.neg)
-    point = _choose(backend, table, tps, fps, criterion)
+class Threshold(PointMetric[OperatingPoint]):
+    """An operating point. Each subclass is one rule for choosing it."""
 
-    # The rates are the very quotients that were held against the limit.
-    tp, fp, all_tp, all_fp = (float(sums[i]) for i in (point, -1) for sums in (tps, fps))
-    rates = tp / all_tp, fp / all_fp, tp / (tp + fp) if point else math.nan
-    if is_weighted(backend, table):
-        total_pos, total_neg = all_tp, all_fp
-    else:
-        tp, fp = int(xp.sum(table.pos[:point])), int(xp.sum(table.neg[:point]))
-    threshold = None
-    if point:
-        score = backend.to_host(table.scores[point - 1 : point]).item()
-        threshold = int(score) if isinstance(score, bool) else score
-    return OperatingPoint(threshold, *rates, tp, fp, total_neg - fp, total_pos - tp)
+    name = "The operating point"
+
+    def of_table(self, backend: Backend, table: Table) -> OperatingPoint:
+        xp = backend.xp
+        all_pos, all_neg = both_totals(backend, table, "an operating point")
+        points = Points.of(backend, table)
+        point = self.choose(backend, table, points)
+
+        # The rates are the very quotients that were held against the limit.
+        tp, fp = float(points.tp[point]), float(points.fp[point])
+        rates = tp / points.all_pos, fp / points.all_neg, tp / (tp + fp) if point else math.nan
+        if is_weighted(backend, table):
+            all_pos, all_neg = points.all_pos, points.all_neg
+        else:
+            tp, fp = int(xp.sum(table.pos[:point])), int(xp.sum(table.neg[:point]))
+        threshold = None
+        if point:
+            score = backend.to_host(table.scores[point - 1 : point]).item()
+            threshold = int(score) if isinstance(score, bool) else score
+        return OperatingPoint(threshold, *rates, tp, fp, all_neg - fp, all_pos - tp)
 
 
-def _choose(backend: Backend, table: Table, tp: Array, fp: Array, criterion: Criterion) -> int:
-    xp = backend.xp
-    name, value = criterion
-    total_pos, total_neg = float(tp[-1]), float(fp[-1])
+@dataclass(frozen=True)
+class MaxFPR(Threshold):
+    limit: float
 
-    def without_trailing_negatives(point: int) -> int:
-        return _last(xp, table.pos[:point] > 0) + 1
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        return _last_positive(backend, table, _last(backend.xp, points.fpr <= self.limit))
 
-    if name == "max_fpr":
-        return without_trailing_negatives(_last(xp, fp / total_neg <= value))
-    if name == "min_tpr":
-        point = _last(xp, tp / total_pos < value) + 1
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        start, end, _ = Points.corners(ranges)
+        return _from_last(ranges, end.fpr < self.limit - _MARGIN, start.fpr < self.limit + _MARGIN)
+
+
+@dataclass(frozen=True)
+class MinTPR(Threshold):
+    limit: float
+
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        point = _last(backend.xp, points.tpr < self.limit) + 1
         # Positives that cost no further false positive are taken too.
-        with_negatives = xp.nonzero(table.neg > 0)[0]
+        with_negatives = backend.xp.nonzero(table.neg > 0)[0]
         later = with_negatives[with_negatives >= point]
         return int(later[0]) if later.shape[0] else int(table.neg.shape[0])
-    if name == "min_precision":
-        precision = tp[1:] / (tp[1:] + fp[1:])
-        if (entry := _last(xp, precision >= value)) < 0:
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        start, end, _ = Points.corners(ranges)
+        stops = (start.tpr > self.limit + _MARGIN) & (ranges.neg > 0)
+        reaches: HostArray = (end.tpr > self.limit - _MARGIN) & (ranges.pos > 0)
+        reaches[np.cumsum(stops) > stops] = False  # Those after the first stop.
+        return reaches
+
+
+@dataclass(frozen=True)
+class MinPrecision(Threshold):
+    limit: float
+
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        precision = points.tp[1:] / (points.tp[1:] + points.fp[1:])
+        if (entry := _last(backend.xp, precision >= self.limit)) < 0:
+            # The highest precision, for the error to quote.
+            entry = _last(backend.xp, precision == backend.xp.max(precision))
+        return _last_positive(backend, table, entry + 1)
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        _, end, best = Points.corners(ranges)
+        reached = end.tp / (end.tp + end.fp)
+        wanted = min(self.limit, reached.max()) - _MARGIN
+        may = best.tp >= wanted * (best.tp + best.fp)
+        return _from_last(ranges, reached > self.limit + _MARGIN, may)
+
+    def of_table(self, backend: Backend, table: Table) -> OperatingPoint:
+        found = super().of_table(backend, table)
+        if found.precision < self.limit:
             raise ValueError(
-                f"No threshold reaches min_precision={value!r}; "
-                f"the highest precision is {float(xp.max(precision))!r}."
+                f"No threshold reaches min_precision={self.limit!r}; "
+                f"the highest precision is {found.precision!r}."
             )
-        return without_trailing_negatives(entry + 1)
-    if name == "f1":
-        merit, extent = 2 * tp / (tp + fp + total_pos), 1.0
-    else:
+        return found
+
+
+class _BestMerit(Threshold):
+    @abstractmethod
+    def merit(self, points: Points) -> tuple[Array, float]:
+        """Each point's merit, which rises with TP and falls with FP; and the most it can be."""
+
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        merit, extent = self.merit(points)
+        slack = _WEIGHTED_TIE * extent if is_weighted(backend, table) else 0.0
+        return int(backend.xp.nonzero(merit >= backend.xp.max(merit) - slack)[0][0])
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        _, (reached, extent), (best, _) = map(self.merit, Points.corners(ranges))
+        may: HostArray = (best >= reached.max() - _MARGIN * extent) & (ranges.pos > 0)
+        return may
+
+
+@dataclass(frozen=True)
+class MaxF1(_BestMerit):
+    def merit(self, points: Points) -> tuple[Array, float]:
+        return 2 * points.tp / (points.tp + points.fp + points.all_pos), 1.0
+
+
+@dataclass(frozen=True)
+class MinCost(_BestMerit):
+    costs: tuple[float, float] | None
+    """Per false positive and per false negative. None maximises Youden's J."""
+
+    def merit(self, points: Points) -> tuple[Array, float]:
         # Youden's J is the cost at which either class, wholly misjudged, costs the same.
-        per_fp, per_fn = (total_pos, total_neg) if name == "youden" else value
+        per_fp, per_fn = self.costs or (points.all_pos, points.all_neg)
         # Scaling by a power of two rounds nothing, so whole numbers still tie exactly.
         exponent = math.frexp(max(per_fp, per_fn))[1]
         per_fp, per_fn = math.ldexp(per_fp, -exponent), math.ldexp(per_fn, -exponent)
-        merit, extent = per_fn * tp - per_fp * fp, per_fn * total_pos
-    slack = _WEIGHTED_TIE * extent if is_weighted(backend, table) else 0.0
-    return int(xp.nonzero(merit >= xp.max(merit) - slack)[0][0])
+        return per_fn * points.tp - per_fp * points.fp, per_fn * points.all_pos
+
+
+_LIMITS: dict[str, Callable[[float], Threshold]] = {
+    "max_fpr": MaxFPR,
+    "min_tpr": MinTPR,
+    "min_precision": MinPrecision,
+}
+
+
+def threshold_rule(**arguments: Any) -> Threshold:
+    """The metric that the one given argument of `operating_point` asks for."""
+    given = [name for name, value in arguments.items() if value is not None]
+    if len(given) != 1:
+        raise ValueError(
+            f"Pass exactly one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}."
+        )
+    name, value = given[0], arguments[given[0]]
+    if name == "maximize":
+        if value not in ("youden", "f1"):
+            raise ValueError(f"maximize must be 'youden' or 'f1', got {value!r}.")
+        return MaxF1() if value == "f1" else MinCost(None)
+    if name == "costs":
+        costs = real_pair(value, name, "(per false positive, per false negative)")
+        if not (all(0 <= cost < math.inf for cost in costs) and any(costs)):
+            raise ValueError(f"costs must be finite, at least 0 and not both 0, got {value!r}.")
+        return MinCost(costs)
+    if not 0 <= real(value, name) <= 1:
+        raise ValueError(f"{name} must be in [0, 1], got {value!r}.")
+    return _LIMITS[name](float(value))
+
+
+@dataclass(frozen=True)
+class EqualErrorRate(PointMetric[float]):
+    """The FPR at which the ROC curve, with straight lines between its points, has FPR = 1 - TPR."""
+
+    name = "The equal error rate"
+
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        """The first point past the crossing."""
+        return min(_last(backend.xp, points.tpr + points.fpr < 1) + 1, int(table.pos.shape[0]))
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        start, end = (points.tpr + points.fpr for points in Points.corners(ranges)[:2])
+        crosses: HostArray = (start < 1 + _MARGIN) & (end > 1 - _MARGIN)
+        return crosses
+
+    def of_table(self, backend: Backend, table: Table) -> float:
+        if not all(totals := class_totals(backend, table)):
+            return undefined(*totals, self.name)
+        tp, fp, all_pos, all_neg = points = Points.of(backend, table)
+        after = self.choose(backend, table, points)
+        x0, x1 = (float(fp[i]) / all_neg for i in (after - 1, after))
+        y0, y1 = (float(tp[i]) / all_pos for i in (after - 1, after))
+        return x0 + (x1 - x0) * (1 - x0 - y0) / ((x1 - x0) + (y1 - y0))
+
+
+@dataclass(frozen=True)
+class KS(Metric[float]):
+    """The widest gap, either way, between TPR and FPR. A range's summary is its own widest."""
+
+    name = "KS"
+    block_bytes = 65, 41
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        start, end, _ = Points.corners(ranges)
+        widest = np.maximum(end.tpr - start.fpr, end.fpr - start.tpr)
+        may: HostArray = widest > np.abs(end.tpr - end.fpr).max() - _MARGIN
+        return may & super().needs(ranges)
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
+        xp, widest = backend.xp, 0.0
+        pos_above, neg_above, all_pos, all_neg = map(float, totals[2:])
+        for _, _, tp, fp in steps(backend, table) if all_pos and all_neg else ():
+            if pos_above or neg_above:
+                tp, fp = tp + pos_above, fp + neg_above
+            widest = max(widest, float(xp.max(xp.abs(tp / all_pos - fp / all_neg))))
+        return widest
+
+    def combine(self, parts: list[Part]) -> float:
+        all_pos, all_neg = sum(part.pos for part in parts), sum(part.neg for part in parts)
+        if not (all_pos and all_neg):
+            return undefined(all_pos, all_neg, self.name)
+        return float(min(1.0, max(part.summary for part in parts)))
 
 
 def _last(xp: Any, mask: Array) -> int:
@@ -139,24 +333,13 @@ def _last(xp: Any, mask: Array) -> int:
     return int(found[-1]) if found.shape[0] else -1
 
 
-def table_ks(backend: Backend, table: Table) -> float:
-    """The widest gap, either way, between TPR and FPR."""
-    xp = backend.xp
-    total_pos, total_neg = map(float, class_totals(backend, table))
-    if not (total_pos and total_neg):
-        return undefined_auc(total_pos > 0, "KS")
-    gaps = (xp.abs(tp / total_pos - fp / total_neg) for _, _, tp, fp in steps(backend, table))
-    return min(1.0, max(float(xp.max(gap)) for gap in gaps))
+def _last_positive(backend: Backend, table: Table, point: int) -> int:
+    """The first point with as many true positives as this one."""
+    return _last(backend.xp, table.pos[: max(point, 0)] > 0) + 1
 
 
-def table_eer(backend: Backend, table: Table) -> float:
-    """The FPR at which the ROC curve, with straight lines between its points, has FPR = 1 - TPR."""
-    total_pos, total_neg = class_totals(backend, table)
-    if not (total_pos and total_neg):
-        return undefined_auc(total_pos > 0, "The equal error rate")
-    tpr, fpr = from_origin(backend, table.pos), from_origin(backend, table.neg)
-    tpr /= float(tpr[-1])
-    fpr /= float(fpr[-1])
-    before = _last(backend.xp, tpr + fpr < 1)
-    x0, x1, y0, y1 = (float(rate[i]) for rate in (fpr, tpr) for i in (before, before + 1))
-    return x0 + (x1 - x0) * (1 - x0 - y0) / ((x1 - x0) + (y1 - y0))
+def _from_last(ranges: RangeTotals, sure: HostArray, may: HostArray) -> HostArray:
+    """The ranges that could hold the last positive to meet a limit: none above one that does."""
+    needed: HostArray = may & (ranges.pos > 0)
+    needed[: max(_last(np, sure & needed), 0)] = False
+    return needed

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuauc._api.calibration import brier_score
 from gpuauc._api.table import TieTable
 from gpuauc._report import strict_json
 from gpuauc._report.curves import Curve, Drawing, Histogram, are_probabilities, thin
-from gpuauc._report.study import Study
+from gpuauc._report.models import ModelScores
 from gpuauc._report.summary import CONFIDENCE_LEVEL, Fields, summarize
+from gpuauc._stats.brier import sample_brier_score
 from gpuauc._version import __version__
 
 # A million points make 50 MB of JSON. A longer curve is stored thinned, and marked so.
@@ -33,14 +33,14 @@ class Contents(NamedTuple):
     """Empty if there is only one class."""
 
     @classmethod
-    def of(cls, study: Study, max_fpr: float, source: Fields | None = None) -> Contents:
-        details: dict[str, Fields] = {name: dict.fromkeys(_DETAILS) for name in study.models}
+    def of(cls, data: ModelScores, max_fpr: float, source: Fields | None = None) -> Contents:
+        details: dict[str, Fields] = {name: dict.fromkeys(_DETAILS) for name in data.models}
         drawings = {}
 
         def visit(name: str, table: TieTable) -> None:
-            details[name], drawings[name] = _examine(study, name, table)
+            details[name], drawings[name] = _examine(data, name, table)
 
-        summary = summarize(study, max_fpr, visit)
+        summary = summarize(data, max_fpr, visit)
         if summary["interval_method"] == "clustered":
             summary["notes"].append("The ROC curves have no band, which would ignore the groups.")
         audit = {
@@ -51,9 +51,9 @@ class Contents(NamedTuple):
                 "numpy": np.__version__,
                 "python": platform.python_version(),
             },
-            "backend": study.backend.name,
+            "backend": data.backend.name,
             "source": source,
-            "decimals": study.rule.decimals,
+            "decimals": data.policy.decimals,
         }
         return cls(strict_json.plain(audit | summary), details, drawings)
 
@@ -84,7 +84,7 @@ class Contents(NamedTuple):
         return strict_json.dumps(self.document()) + "\n"
 
 
-def _examine(study: Study, name: str, table: TieTable) -> tuple[Fields, Drawing]:
+def _examine(data: ModelScores, name: str, table: TieTable) -> tuple[Fields, Drawing]:
     fpr, tpr, thresholds = table.roc_curve()
     complete = len(fpr) <= MAX_STORED_POINTS
     kept = slice(None) if complete else thin((fpr, tpr), _STORED_STEPS)
@@ -98,12 +98,11 @@ def _examine(study: Study, name: str, table: TieTable) -> tuple[Fields, Drawing]
         },
     }
     if are_probabilities(table):
-        details["brier_score"] = brier_score(
-            study.labels, study.models[name], sample_weight=study.weights, **study.options
-        )
-    if study.weights is None and study.groups is None:
+        with data.scope():
+            details["brier_score"] = sample_brier_score(data.sample(name))
+    if data.weights is None and data.groups is None:
         details["band"] = _band(table)
-    return details, Drawing.of(table, Curve(fpr, tpr), len(study.models))
+    return details, Drawing.of(table, Curve(fpr, tpr), len(data.models))
 
 
 def _band(table: TieTable) -> Fields:

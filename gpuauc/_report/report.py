@@ -6,15 +6,15 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gpuauc._api.arguments import is_vector
 from gpuauc._files import atomic_write
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
-from gpuauc._metrics.options import check_max_fpr
 from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
-from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._validation.options import check_max_fpr
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import is_vector
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 if TYPE_CHECKING:
@@ -130,14 +130,16 @@ def evaluate(
     0.25
     """
     from gpuauc._report.contents import Contents
-    from gpuauc._report.study import Study
+    from gpuauc._report.models import ModelScores
 
     max_fpr = check_max_fpr(max_fpr)
-    rule = Rule.of(pos_label, nan_policy, decimals)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
     labels = read_labels(y_true, "y_true")
-    study = Study.read(labels, _named(y_scores, labels), sample_weight, groups, rule, backend)
+    data = ModelScores.read(
+        labels, _named(y_scores, labels), sample_weight, groups, policy, backend
+    )
     report = object.__new__(Report)
-    report._contents = Contents.of(study, max_fpr)
+    report._contents = Contents.of(data, max_fpr)
     if not report._contents.drawings:
         warn(report._contents.summary["warnings"][0], UndefinedMetricWarning)
     return report

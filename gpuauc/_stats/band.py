@@ -22,7 +22,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
-from gpuauc._metrics.area import undefined_auc
+from gpuauc._metrics.area import undefined
 from gpuauc._pickling import public_result
 from gpuauc._progress import Progress
 from gpuauc._stats.bootstrap import Resampling
@@ -58,7 +58,7 @@ def table_band(backend: Backend, table: Table, fpr: HostArray, options: Resampli
     n_pos, n_neg = curve.totals()
     band = np.full((3, fpr.size), np.nan)
     if not (n_pos and n_neg):
-        undefined_auc(n_pos > 0, "The ROC curve")
+        undefined(n_pos, n_neg, "The ROC curve")
         return band
     fp = false_positives(np, fpr, float(n_neg))
     band[0] = curve.host_edge_at(backend, fp).height(np, fp) / n_pos

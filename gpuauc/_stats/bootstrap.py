@@ -18,7 +18,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
-from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.area import AUC
 from gpuauc._metrics.running import blocks, class_totals
 from gpuauc._progress import Progress
 from gpuauc._stats.inference import (
@@ -53,7 +53,7 @@ class Resampling(NamedTuple):
 
 def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interval:
     xp = backend.xp
-    auc = table_auc(backend, table)
+    auc = AUC().of_table(backend, table)
     n_pos, n_neg = map(int, class_totals(backend, table))
     if math.isnan(auc) or not can_vary(n_pos, n_neg):
         return no_interval(auc)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import N_COUNTERS, POSITIVE, SKIPPED, RowCounts, Rows
 from gpuauc._metrics.running import blocks
+from gpuauc._validation.policy import no_weight_error
+from gpuauc._validation.sample import Sample
 
 
 class SquaredErrors(NamedTuple):
@@ -20,7 +23,22 @@ class SquaredErrors(NamedTuple):
     row_counts: RowCounts
 
 
-def squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
+def sample_brier_score(sample: Sample) -> float:
+    """Call it within the sample's scope."""
+    total, weight, stray, _ = sample.run(functools.partial(_squared_errors, sample.backend))
+    if stray is not None:
+        raise ValueError(
+            f"{sample.scores.name} has the value {stray!r}; pass probabilities, within [0, 1]. "
+            "gpuauc.calibrate turns scores into them."
+        )
+    if not weight:
+        raise no_weight_error()
+    if weight == math.inf:
+        raise ValueError("sample_weight adds up to more than float64 holds; scale it down.")
+    return total / weight
+
+
+def _squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
     xp = backend.xp
     counters = xp.zeros(N_COUNTERS, dtype=xp.int64, device=backend.device)
     all_classes = backend.classify(rows, counters)

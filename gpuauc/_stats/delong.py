@@ -13,28 +13,58 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Placements, Table
 from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.area import auc_of_counts, exact_dot, table_auc
+from gpuauc._metrics.area import auc_of_counts, exact_dot, table_pairs, total_pairs
 from gpuauc._metrics.ids import Numbered
-from gpuauc._metrics.running import blocks, class_totals, steps
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
+from gpuauc._metrics.running import blocks, steps
 from gpuauc._stats.inference import Estimate, can_vary
 
 
-def table_estimate(backend: Backend, table: Table) -> Estimate:
-    """The AUC of a table of counts, with DeLong's variance. An entry's rows share a placement."""
-    xp = backend.xp
-    auc = table_auc(backend, table)
-    n_pos, n_neg = map(int, class_totals(backend, table))
-    if math.isnan(auc) or not can_vary(n_pos, n_neg):
-        return Estimate(auc, math.nan, n_pos + n_neg)
-    pos_squares = neg_squares = 0.0
-    for pos, neg, tp, fp in steps(backend, table):
-        pos_squares += float(xp.sum(pos * xp.square(2 * fp - neg - 2 * n_neg * (1 - auc))))
-        neg_squares += float(xp.sum(neg * xp.square(2 * tp - pos - 2 * n_pos * auc)))
-    return Estimate(auc, _variance(pos_squares, neg_squares, n_pos, n_neg), n_pos + n_neg)
+@dataclass(frozen=True)
+class DeLong(Metric[Estimate]):
+    """The AUC of unweighted rows, with DeLong's variance. An entry's rows share a placement.
+
+    A range's summary is its own wins and ties, then each class's squared deviations from its mean
+    placement in the range. Rows in other ranges shift all those placements alike.
+    """
+
+    name = "AUC"
+    block_bytes = 65, 65
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> tuple[float, ...]:
+        xp, (n_pos, n_neg) = backend.xp, totals[:2]
+        wins, ties = table_pairs(backend, table, n_pos, n_neg)
+        pos_mean, neg_mean = _mean_placements(n_pos, n_neg, wins, ties)
+        pos_squares = neg_squares = 0.0
+        for pos, neg, tp, fp in steps(backend, table):
+            pos_squares += float(xp.sum(pos * xp.square(2 * fp - neg - pos_mean)))
+            neg_squares += float(xp.sum(neg * xp.square(2 * tp - pos - neg_mean)))
+        return wins, ties, pos_squares, neg_squares
+
+    def combine(self, parts: list[Part]) -> Estimate:
+        n_pos, n_neg, _, _ = pairs = total_pairs(parts)
+        auc = auc_of_counts(*pairs)
+        if math.isnan(auc) or not can_vary(n_pos, n_neg):
+            return Estimate(auc, math.nan, n_pos + n_neg)
+        pos_mean, neg_mean = _mean_placements(*pairs)
+        pos_squares = neg_squares = pos_above = neg_above = 0.0
+        for pos, neg, (wins, ties, own_pos_squares, own_neg_squares), _ in parts:
+            own_pos_mean, own_neg_mean = _mean_placements(pos, neg, wins, ties)
+            pos_squares += own_pos_squares + pos * (2 * neg_above + own_pos_mean - pos_mean) ** 2
+            neg_squares += own_neg_squares + neg * (2 * pos_above + own_neg_mean - neg_mean) ** 2
+            pos_above, neg_above = pos_above + pos, neg_above + neg
+        return Estimate(auc, _variance(pos_squares, neg_squares, n_pos, n_neg), n_pos + n_neg)
+
+
+def _mean_placements(n_pos: float, n_neg: float, wins: int, ties: int) -> tuple[float, float]:
+    """Twice the other class's rows above a row, plus those tied: the mean in each class."""
+    won = 2 * wins + ties
+    return (2 * n_pos * n_neg - won) / (n_pos or 1), won / (n_neg or 1)
 
 
 def placed_estimates(

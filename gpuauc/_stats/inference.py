@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuauc._inputs.dtypes import HostArray
-from gpuauc._metrics.options import real
 from gpuauc._pickling import public_result
+from gpuauc._validation.options import real
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]

@@ -9,7 +9,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import HostArray
-from gpuauc._metrics.thresholds import table_ks
+from gpuauc._metrics.thresholds import KS
 from gpuauc._pickling import public_result
 from gpuauc._stats.polyline import Polyline
 
@@ -41,7 +41,7 @@ def table_shift(backend: Backend, table: Table, n_bins: int) -> Shift:
     current, reference = counts / counts.sum(axis=1, keepdims=True)
     log_ratio = np.log(current / reference)
     psi, kl = np.sum((current - reference) * log_ratio), np.sum(current * log_ratio)
-    return Shift(float(psi), max(float(kl), 0.0), table_ks(backend, table))
+    return Shift(float(psi), max(float(kl), 0.0), KS().of_table(backend, table))
 
 
 def _binned(backend: Backend, table: Table, n_bins: int) -> HostArray:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuauc._files import atomic_write
-from gpuauc._sample.rule import Findings
 from gpuauc._streaming.stores import Arrays
+from gpuauc._validation.policy import InputSummary
 
 FORMAT = "gpuauc accumulator"
 VERSION = 1
@@ -28,7 +28,7 @@ class Snapshot(NamedTuple):
     """The arguments of its constructor, but for `backend`."""
     rows: int
     """How many rows it has been given, counted or not."""
-    found: Findings
+    found: InputSummary
     parts: dict[str, Arrays]
 
     def pack(self) -> Arrays:
@@ -71,7 +71,7 @@ class Snapshot(NamedTuple):
                 parts.setdefault(part, {})[name] = packed[key]
             found = header["found"] | {"negatives": tuple(header["found"]["negatives"])}
             rows = int(header["rows"])
-            return cls(header["kind"], header["options"], rows, Findings(**found), parts)
+            return cls(header["kind"], header["options"], rows, InputSummary(**found), parts)
 
 
 @contextmanager

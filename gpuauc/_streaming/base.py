@@ -13,17 +13,17 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
 from gpuauc._config import check_backend_name
-from gpuauc._dispatch import GPU_ROWS, choose
+from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8, DType
-from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
-from gpuauc._sample.rule import Label, NanPolicy, Rule
-from gpuauc._sample.sample import Sample
 from gpuauc._streaming import archive
 from gpuauc._streaming.archive import Snapshot
-from gpuauc._streaming.ledger import Ledger
+from gpuauc._streaming.checker import BatchChecker
 from gpuauc._streaming.stores import Arrays
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
 _ON_HOST = Column(np.empty(0, np.uint8), UINT8)
 
@@ -32,7 +32,7 @@ class Stream(ABC):
     """A subclass supplies the stores. Its abstract methods are called within `_scope`."""
 
     _kind: ClassVar[str]
-    _ledger: Ledger
+    _checker: BatchChecker
     _rows: int
 
     def __init__(
@@ -44,7 +44,7 @@ class Stream(ABC):
         ignore_index: Label | None = None,
         backend: str | None = None,
     ) -> None:
-        self._rule = stream_rule(pos_label, nan_policy, decimals, ignore_index)
+        self._policy = stream_policy(pos_label, nan_policy, decimals, ignore_index)
         if backend is not None:
             check_backend_name(backend, "backend")
         self._requested = backend
@@ -77,7 +77,7 @@ class Stream(ABC):
 
     def _options(self) -> dict[str, Any]:
         names = ("pos_label", "nan_policy", "decimals", "ignore_index")
-        return {name: getattr(self._rule, name) for name in names}
+        return {name: getattr(self._policy, name) for name in names}
 
     def update(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> None:
         """Add a batch. Nothing refers to its arrays afterwards.
@@ -93,21 +93,19 @@ class Stream(ABC):
         sample_weight : array_like, optional
             A finite weight of at least 0 for each row. Rows given without one weigh 1.
         """
-        labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, "y_score")
-        weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
-        on_gpu = labels.on_gpu or scores.on_gpu or (weights is not None and weights.on_gpu)
+        labels, scores, weights = read_columns(y_true, y_score, sample_weight)
         size = scores.size
-        backend = self._choose(size, on_gpu)
-        sample = Sample.of(labels, scores, weights, self._rule, backend.name, allow_empty=True)
+        backend = self._choose(size, anchor_of(labels, scores, weights))
+        sample = Sample.of(labels, scores, weights, self._policy, backend)
         if not size:
             return
-        if self._rule.decimals is None:
+        if self._policy.decimals is None:
             self._admit(scores.dtype)
         self._move(backend, sample.anchor)
         with self._scope():
             if sample.size < size:
                 sample = self._thinned(sample, labels, scores, weights)
-            self._ledger.enter(sample, self._add)
+            self._checker.enter(sample, self._add)
         if not self._rows:
             self._origin = Origin.of(y_score)
         self._rows += size
@@ -118,10 +116,10 @@ class Stream(ABC):
 
     def reset(self) -> None:
         """Forget every row, and any bad input that a GPU has counted."""
-        self._backend = choose("numpy", 0, False)
+        self._backend = choose("numpy", 0)
         self._anchor, self._library = _ON_HOST, type(_ON_HOST.values)
         self._origin = Origin()
-        self._ledger = Ledger()
+        self._checker = BatchChecker()
         self._rows = 0
         self._clear()
 
@@ -175,39 +173,40 @@ class Stream(ABC):
                 )
         snapshot = other._snapshot()
         with self._scope():
-            self._rule.check(self._ledger.findings(self._backend).merged(snapshot.found))
+            self._policy.check(self._checker.summary(self._backend).merged(snapshot.found))
         if not self._rows:
             self._origin = other._origin
         self._include(snapshot)
 
     def _snapshot(self) -> Snapshot:
         with self._scope():
-            found = self._ledger.findings(self._backend)
+            found = self._checker.summary(self._backend)
             return Snapshot(self._kind, self._options(), self._rows, found, self._export())
 
     def _include(self, snapshot: Snapshot) -> None:
         with self._scope():
             self._absorb(snapshot.parts)
-        self._ledger.include(snapshot.found)
+        self._checker.include(snapshot.found)
         self._rows += snapshot.rows
 
     @contextmanager
     def _checked(self) -> Iterator[None]:
         """The scope in which to work out a result, unless there has been bad input or none."""
-        self._move(self._choose(0, False))
+        self._move(self._choose(0, _ON_HOST))
         with self._scope():
-            found = self._ledger.findings(self._backend)
-            self._rule.check(found)
+            found = self._checker.summary(self._backend)
+            self._policy.check(found)
             if not (found.n_pos or found.n_neg):
                 dropped = f": all {self._rows:,} were ignored or omitted" * (self._rows > 0)
                 raise ValueError(f"This {self._kind} has no rows{dropped}; call update first.")
             yield
 
-    def _choose(self, new_rows: int, on_gpu: bool) -> Backend:
+    def _choose(self, new_rows: int, anchor: Column) -> Backend:
         # The stream's length, not a batch's, repays loading compiled code. No length repays a
         # copy of each batch to a GPU, after which errors could no longer be raised at once.
-        n_rows = min(self._rows + new_rows, GPU_ROWS - 1)
-        return choose(self._requested, n_rows, on_gpu or self._backend.on_gpu)
+        anchor = anchor if anchor.on_gpu or not self._backend.on_gpu else self._anchor
+        n_rows = self._rows + new_rows
+        return choose(self._requested, n_rows, anchor, work="rank", host_to_gpu=False)
 
     def _move(self, backend: Backend, anchor: Column = _ON_HOST) -> None:
         """Put the stores where this backend can add to them, on `anchor`'s library's streams."""
@@ -216,7 +215,7 @@ class Stream(ABC):
             return
         marker = _marker(backend, anchor)
         with self._scope():
-            self._ledger.findings(self._backend)
+            self._checker.summary(self._backend)
             stays = backend.xp is self._backend.xp and not backend.on_gpu
             parts = None if stays else self._export()
         before = vars(self).copy()
@@ -234,13 +233,13 @@ class Stream(ABC):
         return self._backend.scope(self._anchor)
 
 
-def stream_rule(
+def stream_policy(
     pos_label: object, nan_policy: NanPolicy, decimals: int | None, ignore_index: object
-) -> Rule:
-    rule = Rule.of(pos_label, nan_policy, decimals, "strict", ignore_index)
-    if rule.ignore_index == rule.positive:
+) -> InputPolicy:
+    policy = InputPolicy.of(pos_label, nan_policy, decimals, "strict", ignore_index)
+    if policy.ignore_index == policy.positive:
         raise ValueError(f"ignore_index={ignore_index!r} is the positive label.")
-    return rule
+    return policy._replace(allow_empty=True)
 
 
 def _marker(backend: Backend, anchor: Column) -> Column:

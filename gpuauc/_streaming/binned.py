@@ -8,10 +8,10 @@ from typing import Any, Self
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._pickling import public
-from gpuauc._sample.rule import Label, NanPolicy
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
 from gpuauc._streaming.stores import Arrays, BinStore
+from gpuauc._validation.policy import Label, NanPolicy
 from gpuauc._warnings import warn
 
 

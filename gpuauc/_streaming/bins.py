@@ -13,12 +13,13 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, Rows, Table
-from gpuauc._dispatch import choose
+from gpuauc._compute.histograms import occupied_bins
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, INT32, DType, HostArray
-from gpuauc._metrics.area import count_table_pairs, table_auc, undefined_auc
-from gpuauc._metrics.options import real_pair
-from gpuauc._streaming.stores import occupied_bins
+from gpuauc._metrics.area import AUC, table_pairs, undefined
+from gpuauc._metrics.metric import HOST
+from gpuauc._metrics.running import class_totals
+from gpuauc._validation.options import real_pair
 
 DEFAULT_BINS = 2**16
 MAX_BINS = 2**26  # 1 GiB of totals.
@@ -87,14 +88,14 @@ class Binning(NamedTuple):
             totals[tiny[0]] = totals[tiny].sum(axis=0)
             totals[tiny[1:]] = 0
         neg, pos = totals.T
-        if not (pos.any() and neg.any()):
-            return (undefined_auc(bool(pos.any())),) * 2
-        host, table = choose("numpy", bins.size, False), Table(bins, pos, neg)
+        table = Table(bins, pos, neg)
+        n_pos, n_neg = class_totals(HOST, table)
+        if not (n_pos and n_neg):
+            return (undefined(n_pos, n_neg),) * 2
         if totals.dtype.kind == "i":
-            wins, ties, row_counts = count_table_pairs(host, table)
-            pairs = row_counts.n_pos * row_counts.n_neg
-            return wins / pairs, (wins + ties) / pairs
-        middle, reach = table_auc(host, table), float(tied_share(totals)) / 2 + _ROUNDING
+            wins, ties = table_pairs(HOST, table, int(n_pos), int(n_neg))
+            return wins / (n_pos * n_neg), (wins + ties) / (n_pos * n_neg)
+        middle, reach = AUC().of_table(HOST, table), float(tied_share(totals)) / 2 + _ROUNDING
         return max(middle - reach, 0.0), min(middle + reach, 1.0)
 
     def remedy(self) -> str:

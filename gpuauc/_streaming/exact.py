@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Self, TypeAlias
 
-from gpuauc._api.binary import binary_auc
 from gpuauc._api.table import TieTable
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, Rows, Table
+from gpuauc._compute.budget import entry_bytes, require_memory
+from gpuauc._compute.engine import compute
+from gpuauc._compute.tables import compute_table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
-from gpuauc._metrics.area import table_auc
+from gpuauc._metrics.area import AUC
 from gpuauc._metrics.merge import merge_tables, widen
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
-from gpuauc._streaming.stores import Arrays, BinStore, RowStore, as_sample
+from gpuauc._streaming.stores import Arrays, BinStore, RowStore
+from gpuauc._validation.sample import Sample
 
 _WEIGHTED = "weighted_"
 _Key: TypeAlias = tuple[str, bool]
@@ -54,14 +57,19 @@ class Accumulator(Stream):
         """The AUC of all rows so far; NaN, with a warning, if they are of one class."""
         with self._checked():
             store, *others = self._stores.values()
+            backend = self._backend
             if isinstance(store, RowStore) and not others:
-                return binary_auc(as_sample(self._backend, store.rows(self._backend)))
-            return table_auc(self._backend, self._table())
+                return compute(AUC(), Sample.of_rows(backend, store.rows(backend)))
+            return AUC().of_table(backend, self._table(within_limit=False))
 
     def table(self) -> TieTable:
-        """The `TieTable` of all rows so far, in the array type of the first batch's scores."""
+        """The `TieTable` of all rows so far, in the array type of the first batch's scores.
+
+        Like `tie_table`, it keeps to ``memory_limit``, and refuses a table that cannot fit.
+        """
         with self._checked():
-            return TieTable._of(self._backend, self._table(), self._dtype(), self._origin)
+            table = self._table(within_limit=True)
+            return TieTable._of(self._backend, table, self._dtype(), self._origin)
 
     def merge(self, other: Accumulator) -> Self:
         """Copy in the rows of another accumulator with the same options, and return this one."""
@@ -109,7 +117,7 @@ class Accumulator(Stream):
     def _dtype(self, *new: DType) -> DType:
         return stream_dtype([*(DTYPES[name] for name, _ in self._stores), *new], "y_score")
 
-    def _table(self) -> Table:
+    def _table(self, within_limit: bool) -> Table:
         backend, wide = self._backend, self._dtype().decoded
         tables = []
         for (name, _), store in self._stores.items():
@@ -117,10 +125,19 @@ class Accumulator(Stream):
             if isinstance(store, BinStore):
                 tables.append(_table_of_bins(backend, store.export(backend), dtype, wide))
             else:
-                table = backend.tie_table(store.rows(backend))
+                rows = store.rows(backend)
+                sample = Sample.of_rows(backend, rows)
+                table = compute_table(sample) if within_limit else backend.tie_table(rows)
                 scores = widen(backend, Column(table.scores, dtype, on_gpu=backend.on_gpu), wide)
                 tables.append(table._replace(scores=scores))
-        return tables[0] if len(tables) == 1 else merge_tables(backend, tables, wide)
+        if len(tables) == 1:
+            return tables[0]
+        if within_limit:  # Each entry is merged as two weighted rows.
+            row_bytes = entry_bytes(wide) + backend.bytes_per_row("table", wide, weighted=True)
+            n_bytes = 2 * row_bytes * sum(table.pos.shape[0] for table in tables)
+            way_out = "Give every batch one dtype, and weights in all or none"
+            require_memory(backend, n_bytes, "Merging the batches' tables", way_out)
+        return merge_tables(backend, tables, wide)
 
 
 def stream_dtype(dtypes: Collection[DType], name: str) -> DType:

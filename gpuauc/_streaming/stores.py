@@ -12,11 +12,9 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import SKIPPED, Bins, Rows
+from gpuauc._compute.histograms import new_counters, occupied_bins
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, UINT8, Array, DType, HostArray
-from gpuauc._sample.rule import Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.histograms import new_counters
 
 Arrays: TypeAlias = dict[str, HostArray]
 
@@ -141,15 +139,6 @@ class BinStore:
         values = backend.load(Column(totals.astype(dtype.storage), dtype))
         flat = xp.reshape(self._totals, (-1,))  # A view, since the totals are contiguous.
         backend.scatter_add(flat, backend.asarray(cells), backend.asarray(values))
-
-
-def as_sample(backend: Backend, rows: Rows) -> Sample:
-    """Classified rows, for the functions that split their work to fit in memory."""
-    return Sample(backend, rows.labels, rows.scores, rows.weights, Rule(ignore_index=SKIPPED))
-
-
-def occupied_bins(totals: HostArray) -> HostArray:
-    return np.flatnonzero(np.logical_or(totals[:, 0], totals[:, 1])).astype(np.int64, copy=False)
 
 
 def export_rows(backend: Backend, rows: Rows) -> Arrays:

@@ -11,11 +11,11 @@ from gpuauc._backends.records import Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, HostArray
 from gpuauc._pickling import public
-from gpuauc._sample.rule import Label, NanPolicy
-from gpuauc._sample.sample import Sample
 from gpuauc._streaming.binned import BoundedStream
 from gpuauc._streaming.bins import Binning, whole_number
 from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
+from gpuauc._validation.policy import Label, NanPolicy
+from gpuauc._validation.sample import Sample
 
 
 @public

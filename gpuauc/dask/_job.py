@@ -9,15 +9,14 @@ from typing import Any
 from dask.task_spec import TaskRef
 
 from gpuauc import _config
-from gpuauc._api.arguments import no_weight_error
 from gpuauc._backends.records import Bins
-from gpuauc._sample.rule import Rule
-from gpuauc._sharding import combine
-from gpuauc._sharding.budget import MIN_ROWS
-from gpuauc._sharding.combine import Correction, Metric
-from gpuauc._sharding.histograms import Histogram
-from gpuauc._sharding.plan import Plan, plan_ranges
-from gpuauc._sharding.rows import changed_rows_error
+from gpuauc._compute.budget import MIN_ROWS
+from gpuauc._compute.histograms import Histogram
+from gpuauc._compute.plan import KeyRange, Plan, plan_ranges
+from gpuauc._compute.ranges import Ranges
+from gpuauc._compute.rows import changed_rows_error
+from gpuauc._metrics.metric import Metric, Part, Result
+from gpuauc._validation.policy import InputPolicy, no_weight_error, require_rows
 from gpuauc.dask import _tasks
 from gpuauc.dask._blocks import Blocks
 from gpuauc.dask._tasks import Job, Keys, Survey
@@ -29,22 +28,27 @@ _RANGES_PER_THREAD = 2
 
 
 def compute(
-    metric: Metric, y_true: Any, y_score: Any, sample_weight: Any, rule: Rule, backend: str | None
-) -> float:
+    metric: Metric[Result],
+    y_true: Any,
+    y_score: Any,
+    sample_weight: Any,
+    policy: InputPolicy,
+    backend: str | None,
+) -> Result:
     settings = _config.current()
     if backend is not None:
         _config.check_backend_name(backend, "backend")
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
     blocks = Blocks({"y_true": y_true, "y_score": y_score, **weights})
     # Dask already runs a task on each of its threads.
-    job = Job(metric, rule, backend or settings.backend, settings.threads or 1)
+    job = Job(metric, policy, backend or settings.backend, settings.threads or 1)
     job, keys = _survey(job, blocks)
-    plan = _plan(job, blocks, keys)
-    return combine.combine(plan, _count(job, blocks, plan), metric)
+    ranges = Ranges(metric, _plan(job, blocks, keys), keys.dtype)
+    return ranges.combine(_count(job, blocks, ranges.needed))
 
 
 def _survey(job: Job, blocks: Blocks) -> tuple[Job, Keys]:
-    """The job with the rule by which its labels turn out to be read. Raises for bad input."""
+    """The job with the policy by which its labels turn out to be read. Raises for bad input."""
 
     def read(job: Job) -> Survey:
         keys = blocks.graph.add("survey", _tasks.survey, ((job, *row) for row in blocks.rows()))
@@ -53,15 +57,14 @@ def _survey(job: Job, blocks: Blocks) -> tuple[Job, Keys]:
     if not (found := read(job)).aligned:
         blocks.align()
         found = read(job)
-    if (rule := job.rule.revised(found.findings)) is not None:
-        job = job._replace(rule=rule)
+    if (policy := job.policy.revised(found.summary)) is not None:
+        job = job._replace(policy=policy)
         found = read(job)
     if not found.aligned:
         raise changed_rows_error()
-    job.rule.check(found.findings)
-    if found.keys is None or not (found.findings.n_pos or found.findings.n_neg):
-        which = " without a missing value" if found.n_rows else ""
-        raise ValueError(f"y_true and y_score have no rows{which}.")
+    job.policy.check(found.summary)
+    require_rows(found.summary.n_pos + found.summary.n_neg, found.n_rows, "y_true", "y_score")
+    assert found.keys is not None
     if (weights := found.keys.histogram.weights) is not None and not weights.any():
         raise no_weight_error()
     return job, found.keys
@@ -86,15 +89,14 @@ def _plan(job: Job, blocks: Blocks, keys: Keys) -> Plan:
     return plan_ranges(keys.histogram, refine, keys.dtype, max_rows, int(n_shares))
 
 
-def _count(job: Job, blocks: Blocks, plan: Plan) -> list[Correction]:
-    graph, ranges = blocks.graph, combine.open_ranges(plan, job.metric)
+def _count(job: Job, blocks: Blocks, ranges: list[KeyRange]) -> list[Part]:
     if not ranges:
         return []
-    spans, totals = [(keys.low, keys.high) for keys in ranges], combine.plan_totals(plan)
+    graph, spans = blocks.graph, [(keys.low, keys.high) for keys in ranges]
     splits = graph.add("split", _tasks.split, ((job, spans, *row) for row in blocks.rows()))
     # A piece is a task of its own, so that only it travels to the worker that counts its range.
     wanted = ((TaskRef(split), i) for i in range(len(ranges)) for split in splits)
     pieces = list(map(TaskRef, graph.add("piece", operator.getitem, wanted)))
     n = len(splits)
-    counts = ((job, keys, totals, *pieces[i * n : (i + 1) * n]) for i, keys in enumerate(ranges))
+    counts = ((job, keys, *pieces[i * n : (i + 1) * n]) for i, keys in enumerate(ranges))
     return graph.run("counting", graph.add("count", _tasks.count, counts))

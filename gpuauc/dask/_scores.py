@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpuauc._metrics.partial import area_up_to
+from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._pickling import public
-from gpuauc._sample.rule import Label, NanPolicy, Rule
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc.dask._job import compute
 
 
@@ -15,6 +17,7 @@ def roc_auc_score(
     y_score: Any,
     *,
     sample_weight: Any = None,
+    max_fpr: float | None = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
@@ -32,6 +35,8 @@ def roc_auc_score(
         unknown or unequal.
     sample_weight : dask.array.Array or dask.dataframe.Series, optional
         A finite weight of at least 0 for each row.
+    max_fpr : float, optional
+        Give the McClish-standardised area up to this FPR instead.
     pos_label, nan_policy, decimals
         As in `gpuauc.roc_auc_score`.
     backend : str, optional
@@ -44,8 +49,8 @@ def roc_auc_score(
     >>> roc_auc_score(y_true, da.from_array([0.1, 0.4, 0.35, 0.8], chunks=3))
     0.75
     """
-    rule = Rule.of(pos_label, nan_policy, decimals, "greater")
-    return compute("auc", y_true, y_score, sample_weight, rule, backend)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals, "greater")
+    return compute(area_up_to(max_fpr), y_true, y_score, sample_weight, policy, backend)
 
 
 @public
@@ -68,5 +73,5 @@ def average_precision_score(
     >>> round(average_precision_score(y_true, da.from_array([0.1, 0.4, 0.35, 0.8], chunks=2)), 4)
     0.8333
     """
-    rule = Rule.of(pos_label, nan_policy, decimals)
-    return compute("average_precision", y_true, y_score, sample_weight, rule, backend)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    return compute(AveragePrecision(), y_true, y_score, sample_weight, policy, backend)

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, RowCounts, Rows
+from gpuauc._compute.budget import selected_bytes, work_bytes
+from gpuauc._compute.histograms import Histogram, count_keys, count_windows, new_counters
+from gpuauc._compute.plan import KeyRange
+from gpuauc._compute.ranges import summarize
+from gpuauc._compute.rows import changed_rows_error, fields, join, partition
 from gpuauc._config import config_context
-from gpuauc._dispatch import GPU_ROWS, choose
+from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType
-from gpuauc._inputs.read import read_labels, read_numbers
-from gpuauc._sample.rule import Findings, Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding import combine
-from gpuauc._sharding.budget import key_dtype, metric_work, selected_bytes, work_bytes
-from gpuauc._sharding.combine import Correction, Metric
-from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import KeyRange
-from gpuauc._sharding.rows import changed_rows_error, join, partition
+from gpuauc._inputs.read import read_numbers
+from gpuauc._metrics.metric import Metric, Part
+from gpuauc._validation.policy import InputPolicy, InputSummary
+from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
 Piece: TypeAlias = tuple[Array, ...]
 """One block's rows in one range: classes, scores and perhaps weights; or nothing for no rows.
@@ -32,8 +32,8 @@ Bare arrays in a bare tuple are what Dask knows how to weigh, spill and send wit
 class Job(NamedTuple):
     """The call's options, and the caller's settings, which workers do not share."""
 
-    metric: Metric
-    rule: Rule
+    metric: Metric[Any]
+    policy: InputPolicy
     backend: str | None
     threads: int
 
@@ -67,14 +67,14 @@ class Survey(NamedTuple):
 
     aligned: bool = True
     n_rows: int = 0
-    findings: Findings = Findings()
+    summary: InputSummary = InputSummary()
     keys: Keys | None = None
 
     def merged(self, other: Survey) -> Survey:
         return Survey(
             self.aligned and other.aligned,
             self.n_rows + other.n_rows,
-            self.findings.merged(other.findings),
+            self.summary.merged(other.summary),
             self.keys.merged(other.keys) if self.keys and other.keys else self.keys or other.keys,
         )
 
@@ -92,21 +92,21 @@ def survey(job: Job, *block: Any) -> Survey:
         0 if column is None or column.missing is None else int(column.missing.sum())
         for column in columns
     )
-    nulls = Survey(True, length(block[0]), Findings(0, 0, n_scores, n_labels, n_weights))
+    nulls = Survey(True, length(block[0]), InputSummary(0, 0, n_scores, n_labels, n_weights))
     if n_weights:
         return nulls
     with _opened(job, *columns) as sample:
         if not sample.size:
             return nulls
-        backend, dtype = sample.backend, key_dtype(sample)
+        backend, dtype = sample.backend, sample.key_dtype
         counters = new_counters(backend)
         histogram = count_keys(backend, sample.rows(), counters).to_host(backend)
-        found = sample.findings(RowCounts.from_counters(backend.to_host(counters).tolist()))
+        found = sample.summary(RowCounts.from_counters(backend.to_host(counters).tolist()))
         weighted = sample.weights is not None
-        scratch = work_bytes(backend, metric_work(job.metric, weighted), dtype, weighted)
+        scratch = work_bytes(job.metric, backend, dtype, weighted)
         row_bytes = selected_bytes(dtype, weighted) + scratch
         keys = Keys(histogram, dtype, sample.anchor.on_gpu, row_bytes, backend.free_memory())
-        return nulls.merged(Survey(findings=found, keys=keys))
+        return nulls.merged(Survey(summary=found, keys=keys))
 
 
 def refine(job: Job, windows: Sequence[Bins], *block: Any) -> Histogram | None:
@@ -126,9 +126,7 @@ def split(job: Job, spans: Sequence[tuple[int, int]], *block: Any) -> list[Piece
         backend = sample.backend
 
         def piece(rows: Rows) -> Piece:
-            arrays = [
-                column.values for column in (rows.labels, rows.scores, rows.weights) if column
-            ]
+            arrays = [column.values for column in fields(rows)]
             return tuple(arrays if sample.anchor.on_gpu else map(backend.to_host, arrays))
 
         if not sample.size:
@@ -138,40 +136,35 @@ def split(job: Job, spans: Sequence[tuple[int, int]], *block: Any) -> list[Piece
         ]
 
 
-def count(job: Job, keys: KeyRange, totals: tuple[float, float], *pieces: Piece) -> Correction:
+def count(job: Job, keys: KeyRange, *pieces: Piece) -> Part:
     columns = [[read_numbers(array, "y_score") for array in piece] for piece in pieces if piece]
     if not columns:
         raise changed_rows_error()
     anchor = next((scores for _, scores, *_ in columns if scores.on_gpu), columns[0][1])
-    backend = _backend(job, keys.n_rows, anchor.on_gpu)
+    backend = _backend(job, keys.n_rows, anchor)
     with config_context(threads=job.threads), backend.scope(anchor):
         parts = (
             Rows(classes, scores, weights=next(iter(rest), None))
             for classes, scores, *rest in columns
         )
         rows = join(backend, parts, keys.n_rows)
-        return combine.count_range(backend, rows, keys, job.metric, totals)
+        return summarize(job.metric, backend, rows, keys)
 
 
 def _read(labels: Any, scores: Any, weights: Any = None) -> tuple[Column, Column, Column | None]:
-    return (
-        read_labels(labels, "y_true"),
-        read_numbers(scores, "y_score"),
-        None if weights is None else read_numbers(weights, "sample_weight"),
-    )
+    return read_columns(labels, scores, weights)
 
 
 @contextmanager
 def _opened(job: Job, labels: Column, scores: Column, weights: Column | None) -> Iterator[Sample]:
-    on_gpu = any(column.on_gpu for column in (labels, scores, weights) if column)
-    name = _backend(job, scores.size, on_gpu).name
-    rule = job.rule._replace(nan_policy="omit")
+    backend = _backend(job, scores.size, anchor_of(labels, scores, weights))
+    policy = job.policy._replace(nan_policy="omit", allow_empty=True)
     with config_context(threads=job.threads):
-        sample = Sample.of(labels, scores, weights, rule, name, allow_empty=True)
+        sample = Sample.of(labels, scores, weights, policy, backend)
         with sample.scope():
             yield sample
 
 
-def _backend(job: Job, n_rows: int, on_gpu: bool) -> Backend:
+def _backend(job: Job, n_rows: int, anchor: Column) -> Backend:
     # Unless told to, host chunks stay on the CPU: a machine's workers would all take its first GPU.
-    return choose(job.backend, min(n_rows, GPU_ROWS - 1), on_gpu)
+    return choose(job.backend, n_rows, anchor, work=job.metric.primitive(False), host_to_gpu=False)

@@ -17,9 +17,9 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType
 from gpuauc._inputs.host import named_dtype
 from gpuauc._inputs.read import read_numbers
-from gpuauc._sample.rule import Findings, Rule, label_key
-from gpuauc._sample.sample import check_same_rows
-from gpuauc._streaming.plain import plain_classes
+from gpuauc._validation.policy import InputPolicy, InputSummary, label_key
+from gpuauc._validation.sample import check_same_rows
+from gpuauc._validation.zero_one import zero_one_classes
 
 Kind: TypeAlias = Literal["binary", "multiclass", "multilabel"]
 
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 
 
 class Audit(NamedTuple):
-    """What batches have been found to hold: `Findings`, in tensors."""
+    """What batches have been found to hold: `InputSummary`, in tensors."""
 
     faults: Tensor
     """NaN scores, NaN labels and bad weights."""
@@ -56,12 +56,12 @@ class Audit(NamedTuple):
     def merged(self, other: Audit) -> Audit:
         return Audit(self.faults + other.faults, torch.minimum(self.extremes, other.extremes))
 
-    def findings(self) -> Findings:
+    def findings(self) -> InputSummary:
         """This waits for the device."""
         low, high, positive = self.extremes.tolist()
         labels = dict.fromkeys((low, -high)) if low <= -high else {}
         negatives = tuple(int(x) if x.is_integer() else x for x in labels)
-        return Findings(int(positive < 0), len(negatives), *self.faults.tolist(), negatives)  # type: ignore[call-arg]
+        return InputSummary(int(positive < 0), len(negatives), *self.faults.tolist(), negatives)  # type: ignore[call-arg]
 
 
 class Task(NamedTuple):
@@ -69,7 +69,7 @@ class Task(NamedTuple):
 
     kind: Kind
     n_columns: int
-    rule: Rule
+    rule: InputPolicy
 
     def read(self, preds: Tensor, target: Tensor, weights: Any, device: torch.device) -> Batch:
         """Check the shapes and types, which never takes the values."""
@@ -144,10 +144,10 @@ class Task(NamedTuple):
         )
         if not is_plain:
             return None
-        classes = plain_classes(_host_column(labels), _host_column(scores))
+        classes = zero_one_classes(_host_column(labels), _host_column(scores))
         return None if classes is None else torch.from_numpy(classes)
 
-    def check(self, found: Findings) -> None:
+    def check(self, found: InputSummary) -> None:
         if self.kind != "multiclass":
             self.rule.check(found, "target", "preds")
             return

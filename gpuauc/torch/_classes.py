@@ -7,11 +7,12 @@ from typing import Any, Literal, TypeAlias
 from torch import Tensor
 from torchmetrics import Metric
 
-from gpuauc._metrics.partial import Span
+from gpuauc._compute.columns import AveragedMetric
+from gpuauc._metrics import area, precision
+from gpuauc._metrics.metric import Metric as Definition
+from gpuauc._metrics.partial import area_up_to
 from gpuauc._pickling import public
-from gpuauc._sharding.combine import Metric as Name
 from gpuauc._streaming.bins import whole_number
-from gpuauc._streaming.goal import Goal
 from gpuauc.torch._batch import Kind
 from gpuauc.torch._metric import RankingMetric
 
@@ -31,7 +32,7 @@ class BinaryAUROC(RankingMetric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        goal = Goal("auc", Span.up_to(max_fpr))
+        goal = AveragedMetric(area_up_to(max_fpr))
         super().__init__("binary", 1, goal, thresholds, ignore_index, validate_args, **kwargs)
         self.max_fpr = max_fpr
 
@@ -47,13 +48,13 @@ class BinaryAveragePrecision(RankingMetric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        goal = Goal("average_precision")
+        goal = AveragedMetric(precision.AveragePrecision())
         super().__init__("binary", 1, goal, thresholds, ignore_index, validate_args, **kwargs)
 
 
 class _Multiclass(RankingMetric):
     plot_legend_name = "Class"
-    _name: Name
+    _definition: Definition[float]
 
     def __init__(
         self,
@@ -65,7 +66,7 @@ class _Multiclass(RankingMetric):
         **kwargs: Any,
     ) -> None:
         count = whole_number(num_classes, "num_classes", 2)
-        goal = _averaged(self._name, average, "class")
+        goal = _averaged(self._definition, average, "class")
         super().__init__(
             "multiclass", count, goal, thresholds, ignore_index, validate_args, **kwargs
         )
@@ -74,7 +75,7 @@ class _Multiclass(RankingMetric):
 
 class _Multilabel(RankingMetric):
     plot_legend_name = "Label"
-    _name: Name
+    _definition: Definition[float]
 
     def __init__(
         self,
@@ -86,7 +87,7 @@ class _Multilabel(RankingMetric):
         **kwargs: Any,
     ) -> None:
         count = whole_number(num_labels, "num_labels", 1)
-        goal = _averaged(self._name, average, "label")
+        goal = _averaged(self._definition, average, "label")
         super().__init__(
             "multilabel", count, goal, thresholds, ignore_index, validate_args, **kwargs
         )
@@ -97,28 +98,28 @@ class _Multilabel(RankingMetric):
 class MulticlassAUROC(_Multiclass):
     """The exact AUROC of each class against the rest. See `AUROC` for the arguments."""
 
-    _name = "auc"
+    _definition = area.AUC()
 
 
 @public
 class MulticlassAveragePrecision(_Multiclass):
     """The exact average precision of each class against the rest. See `AUROC` for the arguments."""
 
-    _name = "average_precision"
+    _definition = precision.AveragePrecision()
 
 
 @public
 class MultilabelAUROC(_Multilabel):
     """The exact AUROC of each label. See `AUROC` for the arguments."""
 
-    _name = "auc"
+    _definition = area.AUC()
 
 
 @public
 class MultilabelAveragePrecision(_Multilabel):
     """The exact average precision of each label. See `AUROC` for the arguments."""
 
-    _name = "average_precision"
+    _definition = precision.AveragePrecision()
 
 
 @public
@@ -227,9 +228,9 @@ def _columns(task: Kind, num_classes: int | None, num_labels: int | None) -> int
     return count
 
 
-def _averaged(name: Name, average: Average, kind: str) -> Goal:
+def _averaged(metric: Definition[float], average: Average, kind: str) -> AveragedMetric:
     if average not in ("macro", "weighted", "micro", "none", None):
         raise ValueError(
             f"average must be 'macro', 'weighted', 'micro', 'none' or None, got {average!r}."
         )
-    return Goal(name, average=None if average == "none" else average, kind=kind)
+    return AveragedMetric(metric, average=None if average == "none" else average, kind=kind)

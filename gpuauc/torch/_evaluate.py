@@ -10,15 +10,15 @@ import numpy as np
 import torch
 
 from gpuauc._backends.records import Rows
+from gpuauc._compute.columns import AveragedMetric
+from gpuauc._compute.ranks import Group, across_ranks
 from gpuauc._dispatch import choose
-from gpuauc._inputs.dtypes import BOOL, DTYPES, HostArray
+from gpuauc._inputs.dtypes import BOOL, DTYPES
 from gpuauc._inputs.read import read_numbers
-from gpuauc._sample.rule import Findings, Rule
-from gpuauc._sample.sample import Sample
 from gpuauc._streaming.bins import WIDE_BOUNDS, tied_share
 from gpuauc._streaming.exact import stream_dtype
-from gpuauc._streaming.goal import Goal
-from gpuauc._streaming.ranks import Group, across_ranks
+from gpuauc._validation.policy import InputPolicy, InputSummary
+from gpuauc._validation.sample import Sample
 from gpuauc._warnings import warn
 from gpuauc.torch._batch import Task
 from gpuauc.torch._group import TorchGroup
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     """What the ranks must know of each other before any rows move."""
 
     options: dict[str, Any]
-    found: Findings
+    found: InputSummary
     n_samples: int
     dtypes: list[str]
     is_weighted: bool
@@ -37,16 +37,16 @@ class Summary(NamedTuple):
 
 class Evaluation(NamedTuple):
     task: Task
-    goal: Goal
+    goal: AveragedMetric
     backend: str | None
     history: History
     is_final: bool
     """Whether this is `compute`, rather than the value of one batch."""
 
-    def alone(self, summarize: Callable[[], Summary]) -> float | HostArray:
+    def alone(self, summarize: Callable[[], Summary]) -> Any:
         return self._value([summarize()], None)
 
-    def together(self, summarize: Callable[[], Summary], process_group: Any) -> float | HostArray:
+    def together(self, summarize: Callable[[], Summary], process_group: Any) -> Any:
         """A collective. What `summarize` raises on one rank is raised on all."""
         device = self.history.totals.device
         on_gpu = device.type == "cuda"
@@ -55,8 +55,8 @@ class Evaluation(NamedTuple):
             group = TorchGroup(process_group, on_gpu)
             return self._value(group.agree(summarize), group)
 
-    def _value(self, summaries: list[Summary], group: Group | None) -> float | HostArray:
-        found = Findings()
+    def _value(self, summaries: list[Summary], group: Group | None) -> Any:
+        found = InputSummary()
         for rank, summary in enumerate(summaries):
             check_same_options(summary.options, summaries[0].options, f"Rank {rank}", "rank 0")
             found = found.merged(summary.found)
@@ -80,8 +80,9 @@ class Evaluation(NamedTuple):
     def _sample(self, dtype: torch.dtype, weighted: bool) -> Sample:
         scores, classes, weights = self.history.joined(dtype, weighted)
         columns = read_numbers(classes, "target"), read_numbers(scores, "preds")
-        backend = choose(self.backend, scores.numel(), columns[1].on_gpu)
-        rule = Rule(decimals=self.task.rule.decimals)
+        work = self.goal.metric.primitive(weighted) if self.goal.is_pooled else "segments"
+        backend = choose(self.backend, scores.numel(), columns[1], work=work)
+        rule = InputPolicy(decimals=self.task.rule.decimals)
         weighing = None if weights is None else read_numbers(weights, "sample_weight")
         return Sample(backend, *columns, weighing, rule)
 
@@ -90,7 +91,7 @@ class Evaluation(NamedTuple):
         classified = Rows.classified(sample.backend.asarray(rows.labels), rows.scores, rows.weights)
         return classified._replace(n_segments=1 if self.goal.is_pooled else self.task.n_columns)
 
-    def _of_bins(self, weighted: bool, group: Group | None) -> float | HostArray:
+    def _of_bins(self, weighted: bool, group: Group | None) -> Any:
         totals = self.history.totals.cpu().numpy().astype(np.float64 if weighted else np.int64)
         if group is not None:
             totals = group.sum(totals)

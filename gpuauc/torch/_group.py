@@ -10,10 +10,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from gpuauc._backends.contract import Backend
+from gpuauc._compute.ranks import Group, Item
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._inputs.read import read_numbers
-from gpuauc._streaming.ranks import Group, Item
 
 # NCCL has no 16-bit integers and no wider unsigned ones, so columns travel as their bytes.
 _BY_WIDTH = {8: torch.uint8, 16: torch.int16, 32: torch.int32, 64: torch.int64}

@@ -17,15 +17,16 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from gpuauc._backends.records import SKIPPED
+from gpuauc._compute.columns import AveragedMetric
 from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
-from gpuauc._metrics.partial import Span
+from gpuauc._metrics.partial import PartialAUC, area_up_to
+from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._pickling import check_version
-from gpuauc._sample.rule import NanPolicy, Rule
-from gpuauc._streaming.base import stream_rule
+from gpuauc._streaming.base import stream_policy
 from gpuauc._streaming.bins import MAX_BINS, whole_number
 from gpuauc._streaming.exact import stream_dtype
-from gpuauc._streaming.goal import Goal
+from gpuauc._validation.policy import InputPolicy, NanPolicy
 from gpuauc.torch._batch import Audit, Batch, Kind, Task, check_tensor, dtype_of, moved
 from gpuauc.torch._eager import eager
 from gpuauc.torch._evaluate import Evaluation, Summary, check_same_options
@@ -74,7 +75,7 @@ class RankingMetric(Metric):
         self,
         kind: Kind,
         n_columns: int,
-        goal: Goal,
+        goal: AveragedMetric,
         thresholds: Any,
         ignore_index: int | None,
         validate_args: bool,
@@ -99,9 +100,9 @@ class RankingMetric(Metric):
         if decimals is not None and thresholds is not None:
             raise ValueError("Pass decimals or thresholds, not both.")
         if kind != "multiclass":
-            rule = stream_rule(pos_label, nan_policy, decimals, ignore_index)
+            rule = stream_policy(pos_label, nan_policy, decimals, ignore_index)
         elif pos_label is None:
-            rule = Rule.of(None, nan_policy, decimals, ignore_index=ignore_index)
+            rule = InputPolicy.of(None, nan_policy, decimals, ignore_index=ignore_index)
         else:
             raise ValueError("pos_label is for binary and multilabel tasks, not for multiclass.")
         if isinstance(rule.pos_label, str | bytes):
@@ -240,8 +241,8 @@ class RankingMetric(Metric):
         self._task.check(found)
         goal = self._goal
         options = _decoded(self.layout) | {
-            "metric": goal.metric,
-            "max_fpr": goal.span and goal.span.high,
+            "metric": goal.metric.name,
+            "max_fpr": goal.metric.span.high if isinstance(goal.metric, PartialAUC) else None,
             "average": goal.average,
             "skip_undefined": goal.skip_undefined,
             "decimals": self._task.rule.decimals,
@@ -349,18 +350,21 @@ class RankingMetric(Metric):
 
     def __getstate__(self) -> dict[str, Any]:
         (kind, n_columns, rule), goal = self._task, self._goal
+        name = "average_precision" if isinstance(goal.metric, AveragePrecision) else "auc"
+        span = tuple(goal.metric.span) if isinstance(goal.metric, PartialAUC) else None
         return super().__getstate__() | {
             "version": 1,
-            "_task": (kind, n_columns, tuple(rule)),
-            "_goal": (goal.metric, goal.span and tuple(goal.span), *goal[2:]),
+            "_task": (kind, n_columns, tuple(rule[:5])),
+            "_goal": (name, span, *goal[1:]),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         check_version(state.pop("version", 1), 1, type(self).__name__)
         (kind, n_columns, rule), (name, span, *others) = state["_task"], state["_goal"]
-        state["_task"] = Task(kind, n_columns, Rule(*rule))
-        state["_goal"] = Goal(name, span and Span(*span), *others)
+        state["_task"] = Task(kind, n_columns, InputPolicy(*rule))
+        metric = area_up_to(span and span[1]) if name == "auc" else AveragePrecision()
+        state["_goal"] = AveragedMetric(metric, *others)
         super().__setstate__(state)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:

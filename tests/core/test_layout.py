@@ -22,10 +22,10 @@ LAYERS = [  # From the top. A layer may import those after it, but none beside i
     {"torch", "dask"},
     {"_streaming"},
     {"_api"},
+    {"_compute"},
     {"_stats"},
-    {"_sharding"},
     {"_metrics"},
-    {"_sample"},
+    {"_validation"},
     {"_dispatch"},
     {"_backends"},
     {"_inputs"},
@@ -54,7 +54,7 @@ def imports():
 
 def test_imports_point_downward():
     edges = {(importer[0], imported[0]) for importer, imported in imports()}
-    assert ("_api", "_sample") in edges
+    assert ("_api", "_validation") in edges
     assert [(a, b) for a, b in edges if a != b and DEPTH[a] >= DEPTH[b]] == []
 
 

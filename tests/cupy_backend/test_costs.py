@@ -82,7 +82,9 @@ def test_no_library_call_passes_the_limit(emulator, rng):
 
 
 @pytest.mark.parametrize("sort_items", [2**30, 9_000])
-@pytest.mark.parametrize("work", ["rank", "table", "segmented table", "weighted table"])
+@pytest.mark.parametrize(
+    "work", ["rank", "table", "weighted table", "segmented table", "segmented weighted table"]
+)
 @pytest.mark.parametrize("score_type", ["float32", "float64"])
 def test_bytes_per_row_is_an_upper_bound_and_not_twice_too_high(
     emulator, rng, score_type, work, sort_items
@@ -90,14 +92,17 @@ def test_bytes_per_row_is_an_upper_bound_and_not_twice_too_high(
     target, n_rows = target_of(emulator, sort_items=sort_items), 20_000
     case = draw_case(rng, n_rows, score_type, "spread", 0.03)
     case.scores[0] = np.nan  # One skipped row forces a copy of the others.
-    if work == "weighted table":
+    if "weighted" in work:
         case = case._replace(weights=np.ones(n_rows))
-    if " " in work:
+    if "segmented" in work:
         case = segmented(rng, case, 10, "columns")
     rows, backend = case.rows(target), target.backend
     with emulator.watch() as usage:
         (backend.rank_count if work == "rank" else backend.tie_table)(rows)
-    stated = backend.bytes_per_row(work.split()[-1], DTYPES[score_type], case.weights is not None)
+    kind = DTYPES[score_type], case.weights is not None
+    stated = backend.bytes_per_row(work.split()[-1], *kind)
+    if "segmented" in work:
+        stated = backend.segmented_bytes_per_row(*kind)
     assert stated / 2 < usage.peak_bytes / n_rows <= stated
 
 

@@ -12,8 +12,8 @@ from gpuauc._backends.records import RowCounts, SegmentCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64
 from gpuauc._inputs.read import read_labels
+from gpuauc._metrics.area import counted_aucs
 from gpuauc._metrics.ids import _MULTIPLIERS, number_ids
-from gpuauc._metrics.segments import counted_aucs
 from tests.curves.samples import (
     assert_close,
     both_labels,

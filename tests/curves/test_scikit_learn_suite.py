@@ -94,7 +94,7 @@ def _on_each_backend(backend):
 
 def test_the_suite_calls_our_functions_and_the_oracles_elsewhere_do_not():
     assert len(_COLLECTED) >= 40
-    assert {function.__module__ for function in _SUITE.CURVE_FUNCS} == {"gpuauc._api.curves"}
+    assert {function.__module__ for function in _SUITE.CURVE_FUNCS} == {"gpuauc"}
     for name, function in SWAPPED.items():
         assert getattr(_SUITE, name) is function
         assert getattr(sklearn.metrics, name) is not function

@@ -162,13 +162,13 @@ def test_bad_input(y, s, options, error, message):
 
 def test_the_callers_settings_reach_the_tasks(monkeypatch, rng):
     y, s = cases.make("logits", rng, 40_000)
-    seen, count_range = [], _tasks.combine.count_range
+    seen, summarize = [], _tasks.summarize
 
-    def spy(backend, rows, *rest):
+    def spy(metric, backend, rows, keys):
         seen.append((backend.name, rows.size))
-        return count_range(backend, rows, *rest)
+        return summarize(metric, backend, rows, keys)
 
-    monkeypatch.setattr(_tasks.combine, "count_range", spy)
+    monkeypatch.setattr(_tasks, "summarize", spy)
     with (
         dask.config.set(scheduler="threads"),
         gpuauc.config_context(memory_limit=50_000, backend="numba"),

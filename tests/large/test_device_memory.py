@@ -31,7 +31,7 @@ def data(rng):
 
 @pytest.mark.parametrize("on_device", [False, True])
 def test_the_limit_comes_from_free_device_memory(on_device, emulator, data, monkeypatch, caplog):
-    monkeypatch.setattr("gpuauc._sharding.budget._ALWAYS_FREE", 0)
+    monkeypatch.setattr("gpuauc._compute.budget._ALWAYS_FREE", 0)
     y, s = map(emulator.place, data[:2]) if on_device else data[:2]
     with emulator.memory_cap(ROOM), caplog.at_level(logging.INFO, "gpuauc"):
         assert gpuauc.roc_auc_score(y, s, backend="cupy") == data[2]

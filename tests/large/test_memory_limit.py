@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import gpuauc
+from gpuauc._compute import engine
 from gpuauc._dispatch import choose
-from gpuauc._sharding import route
 from tests.large import cases
 from tests.oracles import midrank_counts
 
@@ -219,7 +219,7 @@ def test_retries_end_where_nothing_can_be_allocated(monkeypatch, rng):
 
 def test_a_long_sort_is_split_into_steps_although_it_fits(monkeypatch, rng):
     y, s = cases.make("logits", rng, 100_000)
-    monkeypatch.setattr(route, "LONG_SORT_ROWS", 30_000)
+    monkeypatch.setattr(engine, "LONG_SORT_ROWS", 30_000)
     sizes = refuse_above(monkeypatch, choose("numpy", 0, False), "tie_table", 10**9)
     found = gpuauc.average_precision_score(y, s, backend="numpy")
     assert found == pytest.approx(cases.reference("average_precision_score", y, s), abs=1e-12)

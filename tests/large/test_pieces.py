@@ -8,7 +8,7 @@ import pytest
 import gpuauc
 from gpuauc._backends.numba_cpu import pairs, partition, threads
 from gpuauc._backends.numba_cpu.backend import NumbaBackend
-from gpuauc._sharding import passes
+from gpuauc._compute import passes
 from tests import targets
 from tests.large import cases
 from tests.oracles import midrank_counts

@@ -5,12 +5,14 @@ from hypothesis import strategies as st
 
 from gpuauc._backends.numpy import NumpyBackend
 from gpuauc._backends.records import Rows
+from gpuauc._compute.histograms import count_keys, count_windows, new_counters
+from gpuauc._compute.plan import plan_ranges
+from gpuauc._compute.ranges import Ranges, summarize
+from gpuauc._compute.rows import join, partition
 from gpuauc._inputs.dtypes import INT64
 from gpuauc._inputs.read import read_numbers
-from gpuauc._sharding import combine
-from gpuauc._sharding.histograms import count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import plan_ranges
-from gpuauc._sharding.rows import join, partition
+from gpuauc._metrics.area import AUC, PairCount
+from gpuauc._metrics.precision import AveragePrecision
 from tests.large import cases
 from tests.oracles import midrank_counts
 
@@ -35,13 +37,11 @@ def planned(rows, max_rows, n_workers=1):
 
 
 def counted(rows, plan):
-    ranges, totals = combine.open_ranges(plan, "auc"), combine.plan_totals(plan)
-    parts = partition(HOST, rows, [(keys.low, keys.high) for keys in ranges])
-    corrections = [
-        combine.count_range(HOST, part, keys, "auc", totals)
-        for part, keys in zip(parts, ranges, strict=True)
-    ]
-    return combine.combine_counts(plan, corrections)
+    """The wins and ties."""
+    ranges = Ranges(PairCount(), plan, rows.scores.dtype)
+    pieces = partition(HOST, rows, [(keys.low, keys.high) for keys in ranges.needed])
+    both = zip(pieces, ranges.needed, strict=True)
+    return ranges.combine([summarize(PairCount(), HOST, *each) for each in both])[2:]
 
 
 @pytest.mark.parametrize("max_rows", [1, 37, 900, 10**9])
@@ -58,7 +58,7 @@ def test_ranges_are_disjoint_hold_every_row_and_keep_to_the_size(kind, max_rows,
     assert plan.n_rows.tolist() == inside.sum(axis=1).tolist()
     assert plan.pos.tolist() == (inside & is_pos).sum(axis=1).tolist()
     assert (plan.n_rows[plan.low < plan.high] <= max_rows).all()
-    assert counted(rows, plan)[:2] == midrank_counts(is_pos, scores)[2:]
+    assert counted(rows, plan) == midrank_counts(is_pos, scores)[2:]
 
 
 @settings(max_examples=60, deadline=None)
@@ -72,7 +72,7 @@ def test_any_keys_give_the_exact_counts(pairs, max_rows, n_workers):
     scores = np.array([score for _, score in pairs], np.uint64)
     rows = as_rows(is_pos, scores)
     plan, _ = planned(rows, max_rows, n_workers)
-    assert counted(rows, plan)[:2] == midrank_counts(is_pos, scores)[2:]
+    assert counted(rows, plan) == midrank_counts(is_pos, scores)[2:]
 
 
 @pytest.mark.parametrize("n_workers", [2, 3, 8])
@@ -84,9 +84,11 @@ def test_each_worker_gets_one_range_of_about_equal_size(n_workers, rng):
 
 @pytest.mark.parametrize(("dtype", "n_passes"), [("f2", 0), ("f4", 1), ("f8", 3)])
 def test_one_key_needs_histograms_but_no_rows(dtype, n_passes, rng):
-    plan, asked = planned(as_rows(rng.random(500) < 0.5, np.full(500, 0.3, dtype)), 10)
+    rows = as_rows(rng.random(500) < 0.5, np.full(500, 0.3, dtype))
+    plan, asked = planned(rows, 10)
     assert len(asked) == n_passes
-    assert combine.open_ranges(plan, "auc") == combine.open_ranges(plan, "average_precision") == []
+    for metric in (AUC(), AveragePrecision()):
+        assert Ranges(metric, plan, rows.scores.dtype).needed == []
 
 
 def test_neighbouring_crowded_bins_are_refined_in_one_window(rng):
@@ -100,7 +102,7 @@ def test_integer_weights_count_past_64_bits(rng):
     rows = as_rows(is_pos, scores, np.full(300, 2**40))
     assert rows.weights.dtype == INT64
     _, _, wins, ties = midrank_counts(is_pos, scores)
-    assert counted(rows, planned(rows, 50)[0])[:2] == (wins * 2**80, ties * 2**80)
+    assert counted(rows, planned(rows, 50)[0]) == (wins * 2**80, ties * 2**80)
 
 
 def test_rows_that_differ_from_the_plan_are_an_error(rng):

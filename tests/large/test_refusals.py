@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._sample.rule import Rule
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding import pairwise, tables
+from gpuauc._compute import tables
+from gpuauc._metrics import pairwise
+from gpuauc._validation.policy import InputPolicy
+from gpuauc._validation.sample import Sample
 from tests.large import cases
 from tests.oracles import midrank_counts
 
@@ -72,7 +73,7 @@ def test_a_result_that_the_estimate_lets_through_is_still_refused(monkeypatch, r
 )
 def test_the_estimate_of_distinct_scores_is_low_but_not_by_much(shape, least_share, rng):
     scores = shape(rng, 500_000)
-    sample = Sample.read(np.ones(scores.size, bool), scores, None, Rule(), "numpy")
+    sample = Sample.read(np.ones(scores.size, bool), scores, None, InputPolicy(), "numpy")
     assert least_share < tables.fewest_distinct(sample, 10**8) / len(np.unique(scores)) <= 1
 
 

@@ -50,8 +50,8 @@ def test_brier_score_omits_whole_blocks(rng):
         ([0.5, 1.5], None, "y_prob has the value 1.5; pass probabilities"),
         ([-math.inf, 1], None, "y_prob has the value -inf"),
         ([0.5, math.nan], None, "y_prob has 1 NaN"),
-        ([0.5, 0.5], [0, 0], "sample_weight adds up to 0"),
-        ([0.5, 0.5], [1e308, 1e308], "sample_weight adds up to inf"),
+        ([0.5, 0.5], [0, 0], "sample_weight is 0 in every row"),
+        ([0.5, 0.5], [1e308, 1e308], "sample_weight adds up to more than float64 holds"),
         ([0.5, 0.5], [1, -1], "sample_weight has 1 negative"),
     ],
 )

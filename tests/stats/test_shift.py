@@ -62,7 +62,7 @@ def test_omit_and_decimals(place):
     [
         ([], [1], {}, r"reference has no rows\."),
         ([1], [math.nan], {}, "current has 1 NaN"),
-        ([1], [math.nan], {"nan_policy": "omit"}, "current has no rows with a value"),
+        ([1], [math.nan], {"nan_policy": "omit"}, "current has no rows without a missing value"),
         ([1], [2], {"bins": 1}, "bins must be at least 2"),
     ],
 )

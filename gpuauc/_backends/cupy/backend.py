@@ -18,6 +18,8 @@ from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCoun
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
 
+_SPARE_BYTES = 0.5  # The radix sort's own counters, the cuts of a merge, a scan's partials.
+
 
 class CupyBackend(Backend):
     name = "cupy"
@@ -69,17 +71,26 @@ class CupyBackend(Backend):
 
     def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
         key = key_dtype(dtype).itemsize
-        spare = 0.5  # The radix sort's own counters, the cuts of a merge, a scan's partials.
+        if dtype.width <= 16:
+            # Narrow keys are sorted only while they are fewer than the bins of their histogram,
+            # so they never take more than a few MiB in all.
+            return _SPARE_BYTES
         if work == "rank":
-            # Keys, and the sort's second buffer. Narrow keys need that only while they are fewer
-            # than the bins of their histogram, so they never take more than about 1 MiB in all.
-            return spare + (2 * key if dtype.width > 16 else 0)
-        # Tables are stated with segments, which take 4 bytes in each copy of a row.
+            return _SPARE_BYTES + 2 * key  # Keys, and the sort's second buffer.
+        if not weighted:
+            # Rows in order with their classes, and an entry for each.
+            return _SPARE_BYTES + (key + 1) + (key + 16)
+        # A copy of the rows that count; their keys and order; the argsort's copy of both, twice.
+        return _SPARE_BYTES + (1 + key + 8) + 3 * (key + 8)
+
+    def segmented_bytes_per_row(self, dtype: DType, weighted: bool) -> float:
+        # A segment takes 4 bytes in each copy of a row.
+        key = key_dtype(dtype).itemsize
         if not weighted and dtype.width < 64:
             # Rows in order with their classes, and an entry for each.
-            return spare + (key + 1 + 4) + (key + 16 + 4)
+            return _SPARE_BYTES + (key + 1 + 4) + (key + 16 + 4)
         # A copy of the rows that count; their keys, order and segments; an argsort of the segments.
-        return spare + (1 + dtype.width // 8 + 8 * weighted + 4) + (key + 8 + 4) + 24
+        return _SPARE_BYTES + (1 + dtype.width // 8 + 8 * weighted + 4) + (key + 8 + 4) + 24
 
     def classify(self, rows: Rows, counters: Array) -> Array:
         return passes.classify(self.gpu, rows, counters)

@@ -15,7 +15,7 @@ from gpuauc._cli.readers.labels import read_labels
 from gpuauc._cli.readers.source import Source, TextOptions, absent_rows
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.extra import require
-from gpuauc._sample.rule import NanPolicy
+from gpuauc._validation.policy import NanPolicy
 
 _UNREAD = (".xlsx", ".xls", ".ods", ".feather", ".arrow", ".pkl", ".zip", ".bz2", ".xz", ".h5")
 

@@ -3,7 +3,7 @@
 A `Sample` drops its own incomplete rows, which would put it out of step with the other columns.
 So the samples are first matched with their nulls held back, and then aligned together::
 
-    samples = match_samples(labels, [score_a, score_b], None, rule, backend)
+    samples = match_samples(labels, [score_a, score_b], None, policy, backend)
     with shared_scope(samples):
         samples, ids = align(samples, ids)
 """
@@ -18,9 +18,9 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
-from gpuauc._sample.missing import complete_rows
-from gpuauc._sample.rule import Rule
-from gpuauc._sample.sample import Sample, check_same_rows, flat
+from gpuauc._validation.missing import complete_rows
+from gpuauc._validation.policy import InputPolicy, require_rows
+from gpuauc._validation.sample import Sample, check_same_rows, flat
 
 Ids = TypeVar("Ids", Column, Column | None)
 
@@ -29,15 +29,21 @@ def match_samples(
     labels: Column,
     scores: Sequence[Column],
     weights: Column | None,
-    rule: Rule,
+    policy: InputPolicy,
     backend: str | None,
+    work: str = "table",
 ) -> list[Sample]:
     """A sample for each model, all with one backend. Nothing is loaded, and no row is dropped."""
     for column in scores:
         check_same_rows(labels, column, "score")
     leading = next((column for column in scores if column.on_gpu), scores[0])
     sample = Sample.of(
-        labels._replace(missing=None), leading._replace(missing=None), weights, rule, backend
+        labels._replace(missing=None),
+        leading._replace(missing=None),
+        weights,
+        policy,
+        backend,
+        work,
     )
     return [sample._replace(labels=labels, scores=column) for column in scores]
 
@@ -52,25 +58,23 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
 
     `ids` has an item for each score, or for each item of their first axis, such as an image.
     """
-    backend, labels, first, weights, rule = samples[0]
+    backend, labels, first, weights, policy = samples[0]
     id_columns: list[Column] = [] if ids is None else [_for_each_score(backend, ids, first)]
     columns = [labels, *(sample.scores for sample in samples), *id_columns]
     # The kernels refuse a NaN label or score by themselves, at no cost.
     if (
-        rule.nan_policy == "omit"
+        policy.nan_policy == "omit"
         or any(column.missing is not None for column in columns)
         or (ids is not None and ids.dtype.kind == "f")
     ):
         weights = weights and backend.load(weights)
         flattened = [flat(backend, column) for column in columns]
-        columns = complete_rows(backend, flattened, rule.nan_policy, weights)
+        columns = complete_rows(backend, flattened, policy.nan_policy, weights)
         weights = columns.pop() if weights else None
-        if not columns[0].size:
-            names = f"{', '.join(column.name for column in columns[:-1])} and {columns[-1].name}"
-            raise ValueError(f"{names} have no rows without a missing value.")
+        require_rows(columns[0].size, labels.size, *(column.name for column in columns))
     if ids is not None:
         ids = columns.pop()
-    return [Sample(backend, columns[0], scores, weights, rule) for scores in columns[1:]], ids
+    return [Sample(backend, columns[0], scores, weights, policy) for scores in columns[1:]], ids
 
 
 def _for_each_score(backend: Backend, ids: Column, scores: Column) -> Column:

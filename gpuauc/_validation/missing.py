@@ -9,7 +9,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, Array
-from gpuauc._sample.rule import NanPolicy, bad_weights_error, missing_values_error
+from gpuauc._validation.policy import NanPolicy, bad_weights_error, missing_values_error
 
 
 def complete_rows(

@@ -9,22 +9,24 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuauc._api.arguments import check_some_weight, is_vector
-from gpuauc._api.segmented import segmented_bytes
 from gpuauc._backends.contract import Backend
+from gpuauc._compute.budget import fits, memory_limit, require_memory, segmented_bytes
+from gpuauc._compute.engine import compute
+from gpuauc._compute.passes import survey
+from gpuauc._compute.segments import compute_segments
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, INT32, Array
 from gpuauc._inputs.read import read_labels
 from gpuauc._inputs.transfer import Origin, to_numpy
-from gpuauc._metrics.averages import Averager, Metric
+from gpuauc._metrics.averages import Averager
 from gpuauc._metrics.ids import number_ids
+from gpuauc._metrics.metric import Metric
+from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
 from gpuauc._metrics.segments import PerSegment, joined
-from gpuauc._sample.missing import bad_weights, complete_rows
-from gpuauc._sample.rule import Rule, bad_weights_error
-from gpuauc._sample.sample import Sample, check_same_rows
-from gpuauc._sharding.budget import fits, memory_limit, require_memory
-from gpuauc._sharding.passes import survey
+from gpuauc._validation.missing import bad_weights, complete_rows
+from gpuauc._validation.policy import InputPolicy, bad_weights_error, require_rows
+from gpuauc._validation.sample import Sample, anchor_of, check_same_rows, is_vector
 
 Average: TypeAlias = Literal["macro", "weighted", "micro", "samples"]
 
@@ -58,7 +60,7 @@ class Matrix(NamedTuple):
         scores: Column,
         weights: Column | None,
         labels: Any,
-        rule: Rule,
+        policy: InputPolicy,
         backend: str | None,
     ) -> Iterator[Matrix]:
         multiclass = is_multiclass(truth, scores)
@@ -66,16 +68,16 @@ class Matrix(NamedTuple):
             check_same_rows(truth, scores, "score")
         if weights is not None:
             _check_one_for_each_row(weights, scores)
-        if not scores.size:
-            raise ValueError("y_true and y_score have no rows.")
-        on_gpu = any(column.on_gpu for column in (truth, scores, weights) if column)
-        chosen = choose(backend, scores.size, on_gpu)
-        with Sample(chosen, truth, scores, weights, rule).scope():
+        require_rows(scores.size, 0, truth.name, scores.name)
+        anchor = anchor_of(truth, scores, weights)
+        chosen = choose(backend, scores.size, anchor, work="segments")
+        with chosen.scope(anchor):
             weights = weights and _row_weights(chosen, weights)
-            sample = Sample(chosen, truth, scores, weights, rule)
+            sample = Sample(chosen, truth, scores, weights, policy)
+            sample.require_weight()
             # The kernels refuse a NaN score by themselves, but would omit a cell and not its row.
             has_nulls = truth.missing is not None or scores.missing is not None
-            if has_nulls or rule.nan_policy == "omit":
+            if has_nulls or policy.nan_policy == "omit":
                 sample = _complete(sample)
             classes = None
             if multiclass:
@@ -84,69 +86,67 @@ class Matrix(NamedTuple):
                 sample = sample._replace(labels=columns)
             yield cls(sample, classes)
 
-    def complete(self) -> Sample:
-        """The sample with NaN scores refused now, for work that repeats scores."""
-        return _complete(self.sample)
-
-    def cells(self) -> Sample:
-        """The sample with a label, a score and perhaps a weight for every cell."""
-        return self._block(slice(None), slice(None))
+    def one_vs_one(self, metric: Metric[float], by_prevalence: bool) -> float:
+        # NaN scores are refused now, since the pairs of classes would repeat them.
+        backend, classes, scores, _, policy = complete = _complete(self.sample)
+        n_classes = scores.shape[1]
+        # A paired row is a label, a score and a segment, which is made twice.
+        n_bytes = 2 * scores.size * (segmented_bytes(complete) + 9 + scores.dtype.width // 8)
+        require_memory(backend, n_bytes, "multi_class='ovo'", "Use multi_class='ovr'")
+        is_pos, paired, segments = one_vs_one_rows(backend, classes, scores)
+        sample = Sample(backend, is_pos, paired, None, policy)
+        found = compute_segments(metric, sample, n_classes**2, segments)
+        return one_vs_one_mean(backend, found, n_classes, by_prevalence)
 
     def averaged(
-        self,
-        by_column: Callable[[Sample, int], PerSegment],
-        metric: Metric,
-        average: Average | None,
-        skip_undefined: bool,
-        origin: Origin,
+        self, metric: Metric[float], average: Average | None, skip_undefined: bool, origin: Origin
     ) -> float | Array:
-        """Any `average` but the pooled one, of a metric that is computed for each column."""
+        if average == "micro":
+            return compute(metric, self._block(slice(None), slice(None)))
         backend, _, scores, weights, _ = self.sample
         n_rows, n_columns = scores.shape
         if average == "samples":
-            found = self._within_memory(by_column, self._rows_as_columns, n_rows, "row")
+            found = self._within_memory(metric, self._rows_as_columns, n_rows, "row")
             averager = Averager(backend, metric, skip_undefined, "row")
             return averager.mean(found, weights and backend.asarray(weights))
         kind = "column" if self.classes is None else "class"
-        found = self._within_memory(by_column, self._columns, n_columns, "column")
+        found = self._within_memory(metric, self._columns, n_columns, "column")
         averager = Averager(backend, metric, skip_undefined, kind, self.classes)
         if average is None:
             return origin.restore(averager.each(found))
         return averager.mean(found, found.n_pos if average == "weighted" else None)
 
     def _within_memory(
-        self,
-        by_column: Callable[[Sample, int], PerSegment],
-        columns: Callable[[int, int], Sample],
-        count: int,
-        kind: str,
+        self, metric: Metric[float], columns: Callable[[int, int], Sample], count: int, kind: str
     ) -> PerSegment:
         """The metric of `count` columns: all in one call if they fit, or else as many as do."""
-        backend, _, scores, weights, rule = self.sample
+        backend, _, scores, weights, policy = self.sample
         # Beside a cell's own work: its label, score and weight, copied out of the matrix.
         copied = 8 + scores.dtype.width // 8 + 8 * (weights is not None)
         n_bytes = scores.size // count * (segmented_bytes(self.sample) + copied)
         if fits(backend, n_bytes * count):
-            return by_column(columns(0, count), count)
+            return compute_segments(metric, columns(0, count), count)
         way_out = f"Pass each {kind} in a call of its own, which works within any limit"
         require_memory(backend, n_bytes, f"One {kind} of y_score", way_out)
         limit = memory_limit(backend)
         step = max(1, int(limit // n_bytes))
         ranges = ((start, min(start + step, count)) for start in range(0, count, step))
         try:
-            return joined(backend, (by_column(columns(a, b), b - a) for a, b in ranges))
+            return joined(
+                backend, (compute_segments(metric, columns(a, b), b - a) for a, b in ranges)
+            )
         except ValueError as error:
             of_one_batch = error
-        if rule.nan_policy == "raise":
+        if policy.nan_policy == "raise":
             self._check_cells(limit)
         raise of_one_batch
 
     def _check_cells(self, budget: int) -> None:
         """Raise for bad input as the whole matrix shows it, with the count of all its NaNs."""
-        backend, truth, scores, _, rule = self.sample
+        backend, truth, scores, _, policy = self.sample
         if self.classes is not None:  # These are checked already, so any valid labels will do.
             truth = Column(np.broadcast_to(False, scores.shape), BOOL, truth.name)
-        survey(Sample(backend, truth, scores, None, rule), budget)
+        survey(Sample(backend, truth, scores, None, policy), budget)
 
     def _columns(self, start: int, stop: int) -> Sample:
         return self._block(slice(None), slice(start, stop))
@@ -157,7 +157,7 @@ class Matrix(NamedTuple):
         return block._replace(labels=truth, scores=scores, weights=None)
 
     def _block(self, rows: slice, columns: slice) -> Sample:
-        backend, truth, scores, weights, rule = self.sample
+        backend, truth, scores, weights, policy = self.sample
         xp = backend.xp
         if self.classes is None:
             truth = _sliced(backend, truth, rows, columns)
@@ -168,7 +168,7 @@ class Matrix(NamedTuple):
         if weights is not None:
             spread = xp.broadcast_to(backend.asarray(weights)[rows, None], truth.shape)
             weights = Column(spread, FLOAT64, weights.name, backend.on_gpu)
-        return Sample(backend, truth, _sliced(backend, scores, rows, columns), weights, rule)
+        return Sample(backend, truth, _sliced(backend, scores, rows, columns), weights, policy)
 
 
 def _check_one_for_each_row(column: Column, scores: Column) -> None:
@@ -186,16 +186,14 @@ def _row_weights(backend: Backend, weights: Column) -> Column:
     weights = backend.to_float64(weights)
     if count := int(backend.xp.count_nonzero(bad_weights(backend, weights))):
         raise bad_weights_error(count)
-    check_some_weight(backend, weights)
     return weights
 
 
 def _complete(sample: Sample) -> Sample:
-    backend, truth, scores, weights, rule = sample
-    truth, scores, *rest = complete_rows(backend, [truth, scores], rule.nan_policy, weights)
-    if not scores.size:
-        raise ValueError("y_true and y_score have no rows without a missing value.")
-    return Sample(backend, truth, scores, rest[0] if rest else None, rule)
+    backend, truth, scores, weights, policy = sample
+    truth, scores, *rest = complete_rows(backend, [truth, scores], policy.nan_policy, weights)
+    require_rows(scores.size, sample.size, truth.name, scores.name)
+    return Sample(backend, truth, scores, rest[0] if rest else None, policy)
 
 
 def _columns_of_classes(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.column import Column
 from gpuauc._progress import Progress
-from gpuauc._sample.sample import Sample
+from gpuauc._validation.sample import Sample
 
 
 def chunks(sample: Sample, max_rows: int, progress: Progress) -> Iterator[Rows]:

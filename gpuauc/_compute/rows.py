@@ -1,4 +1,4 @@
-"""Taking rows apart by key range, and putting the pieces together."""
+"""Taking rows apart by key range or by column, and putting the pieces together."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import Array
 
 # Selecting n spans four at a time reads each row 4 * log4(n) times instead of n times.
 FAN_OUT = 4
@@ -34,7 +35,7 @@ class RowBuffer:
         start, stop = self._size, self._size + piece.size
         if stop > self._max_rows:
             raise changed_rows_error()
-        sources = [column for column in (piece.labels, piece.scores, piece.weights) if column]
+        sources = fields(piece)
         self._columns = self._columns or [self._empty_like(source) for source in sources]
         for column, source in zip(self._columns, sources, strict=True):
             column.values[start:stop] = self._backend.asarray(source)
@@ -59,6 +60,27 @@ def join(backend: Backend, pieces: Iterable[Rows], max_rows: int) -> Rows:
     for piece in pieces:
         buffer.append(piece)
     return buffer.drain()
+
+
+def column_blocks(backend: Backend, rows: Rows, blocks: Sequence[tuple[int, int]]) -> Rows:
+    """The blocks of columns, end to end, each in row-major order."""
+    xp, shape = backend.xp, (rows.size // rows.n_segments, rows.n_segments)
+
+    def rearranged(column: Column) -> Array:
+        matrix = xp.reshape(backend.asarray(column), shape)
+        return xp.concat([xp.reshape(matrix[:, start:stop], (-1,)) for start, stop in blocks])
+
+    return with_arrays(rows, [rearranged(column) for column in fields(rows)])
+
+
+def fields(rows: Rows) -> list[Column]:
+    return [column for column in (rows.labels, rows.scores, rows.weights) if column]
+
+
+def with_arrays(like: Rows, arrays: Sequence[Array]) -> Rows:
+    columns = zip(fields(like), arrays, strict=True)
+    classes, *others = (column._replace(values=array) for column, array in columns)
+    return Rows.classified(classes.values, *others)
 
 
 def changed_rows_error() -> RuntimeError:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpuauc._report.formats import fixed, percent, rows
-from gpuauc._report.study import Study
+from gpuauc._report.models import ModelScores
 
 # Below about this many rows in a class, the normal approximation behind the intervals is poor.
 FEW_ROWS = 30
@@ -60,15 +60,15 @@ def about_model(name: str, model: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def notes(study: Study) -> list[str]:
+def notes(data: ModelScores) -> list[str]:
     found = []
-    if omitted := study.n_omitted:
+    if omitted := data.n_omitted:
         found.append(
             f"{rows(omitted)} with a missing value "
             f"{'were' if omitted > 1 else 'was'} left out of every figure."
         )
-    if study.weights is not None:
+    if data.weights is not None:
         found.append("Intervals and tests are not given, since their method takes no weights.")
-    elif study.groups is not None:
+    elif data.groups is not None:
         found.append("Intervals and tests are clustered: rows of one group may be alike.")
     return found

@@ -4,31 +4,27 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
-from gpuauc._backends.records import Bins, Counts, RowCounts, Rows
-from gpuauc._memory import format_bytes
-from gpuauc._progress import Progress
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding import combine
-from gpuauc._sharding.budget import (
+from gpuauc._backends.records import Bins, RowCounts, Rows
+from gpuauc._compute.budget import (
     MIN_ROWS,
-    Work,
-    key_dtype,
     load_bytes,
-    metric_work,
     selected_bytes,
     work_bytes,
 )
-from gpuauc._sharding.chunks import chunks
-from gpuauc._sharding.combine import Metric
-from gpuauc._sharding.histograms import Histogram, all_keys, count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import KeyRange, Plan, plan_ranges
-from gpuauc._sharding.rows import RowBuffer, changed_rows_error, partition
+from gpuauc._compute.chunks import chunks
+from gpuauc._compute.histograms import Histogram, all_keys, count_keys, count_windows, new_counters
+from gpuauc._compute.plan import KeyRange, Plan, plan_ranges
+from gpuauc._compute.ranges import Ranges, check_unchanged, summarize
+from gpuauc._compute.rows import RowBuffer, changed_rows_error, partition
+from gpuauc._memory import format_bytes
+from gpuauc._metrics.metric import Metric, Part, Result
+from gpuauc._progress import Progress
+from gpuauc._validation.sample import Sample
 
 logger = logging.getLogger("gpuauc")
-
-Result = TypeVar("Result")
 
 # Long enough to repay starting threads or a launch, and short enough to notice Ctrl-C.
 _CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 2**23, 2**25
@@ -40,7 +36,7 @@ class Survey(NamedTuple):
     """What the first pass found."""
 
     sample: Sample
-    """With the rule by which its labels turned out to be read."""
+    """With the policy by which its labels turned out to be read."""
     histogram: Histogram
     row_counts: RowCounts
 
@@ -51,26 +47,24 @@ def chunk_rows(sample: Sample, budget: int) -> int:
 
 def survey(sample: Sample, budget: int) -> Survey:
     """The first pass. It raises for bad input."""
-    backend = sample.backend
-
-    def read(sample: Sample) -> Survey:
-        counters = new_counters(backend)
-        histogram = _summed(sample, budget, lambda rows: count_keys(backend, rows, counters))
-        return Survey(
-            sample, histogram, RowCounts.from_counters(backend.to_host(counters).tolist())
-        )
-
-    return sample.checked(read)
+    backend, counters = sample.backend, new_counters(sample.backend)
+    histogram = _summed(sample, budget, lambda rows: count_keys(backend, rows, counters))
+    row_counts = RowCounts.from_counters(backend.to_host(counters).tolist())
+    revised = sample.check(row_counts)
+    return Survey(sample, histogram, row_counts) if revised is None else survey(revised, budget)
 
 
 class Shards:
-    """A surveyed sample, cut into key ranges on each of which `work` fits in the budget."""
+    """A surveyed sample, cut into key ranges on each of which the metric fits in the budget."""
 
-    def __init__(self, surveyed: Survey, work: Work, budget: int) -> None:
+    def __init__(self, surveyed: Survey, metric: Metric[Any] | None, budget: int) -> None:
         sample, _, self.row_counts = surveyed
         self._sample, self._budget = sample, budget
-        backend, dtype, weighted = sample.backend, key_dtype(sample), sample.weights is not None
-        held, scratch = selected_bytes(dtype, weighted), work_bytes(backend, work, dtype, weighted)
+        backend, dtype, weighted = sample.backend, sample.key_dtype, sample.weights is not None
+        held, scratch = (
+            selected_bytes(dtype, weighted),
+            work_bytes(metric, backend, dtype, weighted),
+        )
         # A pass may mean reading a disk or crossing a bus. Where counting a row takes many times
         # its size, one pass therefore gathers several ranges, which share that scratch space.
         self._ranges_per_pass = max(int(scratch / held), 1)
@@ -87,7 +81,7 @@ class Shards:
         # Every pass fills the same buffers, since fresh memory costs a page fault for each page.
         sizes = ([keys.n_rows for keys in ranges[i::step]] for i in range(min(step, len(ranges))))
         buffers = [RowBuffer(self._sample.backend, max(each)) for each in sizes]
-        results = []
+        results: list[Result] = []
         with Progress("counting", len(batches) * self._sample.size) as progress:
             for batch in batches:
                 self._gather(batch, buffers, progress)
@@ -106,54 +100,43 @@ class Shards:
                 buffers[i].append(piece)
 
 
-def metric_by_ranges(sample: Sample, metric: Metric, budget: int) -> float:
-    shards = Shards(survey(sample, budget), metric_work(metric, sample.weights is not None), budget)
-    totals = combine.plan_totals(shards.plan)
-    corrections = shards.map(
-        lambda rows, keys: combine.count_range(sample.backend, rows, keys, metric, totals),
-        combine.open_ranges(shards.plan, metric),
-    )
-    return combine.combine(shards.plan, corrections, metric)
-
-
-def counts_by_ranges(
-    sample: Sample, count_pairs: Callable[[Rows], Counts], work: Work, budget: int
-) -> Counts:
-    """The pairs of an unweighted sample, with those inside a range counted by `count_pairs`."""
+def by_ranges(metric: Metric[Result], sample: Sample, budget: int) -> Result:
     surveyed = survey(sample, budget)
-    if work == "rank" and (counts := _counts_by_pieces(surveyed, budget)):
-        return counts
-    shards = Shards(surveyed, work, budget)
-    corrections = shards.map(
-        lambda rows, keys: combine.pair_correction(count_pairs(rows), keys),
-        combine.open_ranges(shards.plan, "auc"),
-    )
-    return combine.combine_counts(shards.plan, corrections)._replace(row_counts=shards.row_counts)
+    if sample.weights is None and (counted := _count_pieces(metric, surveyed, budget)):
+        return counted[0].combine(counted[1])
+    shards = Shards(surveyed, metric, budget)
+    ranges = Ranges(metric, shards.plan, sample.key_dtype)
+    return ranges.combine(shards.map(partial(summarize, metric, sample.backend), ranges.needed))
 
 
-def _counts_by_pieces(surveyed: Survey, budget: int) -> Counts | None:
+def _count_pieces(
+    metric: Metric[Result], surveyed: Survey, budget: int
+) -> tuple[Ranges[Result], list[Part]] | None:
     """Where the backend counts rows as they come, none are gathered, so a pass takes far more."""
-    sample, first, row_counts = surveyed
-    backend, dtype = sample.backend, key_dtype(sample)
-    count = backend.piece_counter(dtype)
+    sample, first, _ = surveyed
+    backend, dtype = sample.backend, sample.key_dtype
+    count = metric.piece_counter(backend, dtype)
     # A piece is selected from a chunk, by way of a copy, while the piece before it still exists.
     step, room = _divide(sample, budget, 2 * load_bytes(sample) + 3 * selected_bytes(dtype, False))
-    max_rows = room / work_bytes(backend, "rank", dtype, weighted=False)
-    if count is None or first.rows.sum(axis=1).max() > max_rows:  # Ranges must be whole bins.
+    if count is None:
         return None
-    plan, shift, corrections = _plan(surveyed, budget, max_rows), all_keys(dtype).shift, []
-    ranges = combine.open_ranges(plan, "auc")
-    _log_passes(budget, len(ranges), len(ranges))
-    with Progress("counting", len(ranges) * sample.size) as progress:
-        for keys in ranges:
+    max_rows = room / work_bytes(metric, backend, dtype, weighted=False)
+    if first.rows.sum(axis=1).max() > max_rows:  # Ranges must be whole bins.
+        return None
+    ranges = Ranges(metric, _plan(surveyed, budget, max_rows), dtype)
+    shift, n_passes, parts = all_keys(dtype).shift, len(ranges.needed), []
+    _log_passes(budget, n_passes, n_passes)
+    with Progress("counting", n_passes * sample.size) as progress:
+        for keys in ranges.needed:
             sizes = first.rows[keys.low >> shift : (keys.high >> shift) + 1]
-            parts = chunks(sample, step, progress)
-            pieces = (backend.select(rows, keys.low, keys.high) for rows in parts)
+            each = chunks(sample, step, progress)
+            pieces = (backend.select(rows, keys.low, keys.high) for rows in each)
             counts = count(pieces, Bins(keys.low, shift, len(sizes)), sizes)
             if counts is None:
                 raise changed_rows_error()
-            corrections.append(combine.pair_correction(counts, keys))
-    return combine.combine_counts(plan, corrections)._replace(row_counts=row_counts)
+            parts.append(Part(counts.row_counts.n_pos, counts.row_counts.n_neg, counts[:2]))
+            check_unchanged(*parts[-1][:2], keys)
+    return ranges, parts
 
 
 def _plan(surveyed: Survey, budget: int, max_rows: float) -> Plan:
@@ -162,7 +145,7 @@ def _plan(surveyed: Survey, budget: int, max_rows: float) -> Plan:
     def refine(windows: Sequence[Bins]) -> Histogram:
         return _summed(sample, budget, lambda rows: count_windows(sample.backend, rows, windows))
 
-    return plan_ranges(surveyed.histogram, refine, key_dtype(sample), max(int(max_rows), MIN_ROWS))
+    return plan_ranges(surveyed.histogram, refine, sample.key_dtype, max(int(max_rows), MIN_ROWS))
 
 
 def _log_passes(budget: int, n_ranges: int, n_passes: int) -> None:
@@ -189,6 +172,6 @@ def _divide(sample: Sample, budget: int, row_bytes: float) -> tuple[int, float]:
 
 def _chunk_bytes(sample: Sample) -> float:
     """Two chunks exist at a time, each loaded and selected from. No pass outgrows a tie table."""
-    dtype, weighted = key_dtype(sample), sample.weights is not None
+    dtype, weighted = sample.key_dtype, sample.weights is not None
     scratch = sample.backend.bytes_per_row("table", dtype, weighted)
     return 2 * (load_bytes(sample) + selected_bytes(dtype, weighted)) + scratch

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.records import NEGATIVE, POSITIVE, Bins
+from gpuauc._backends.records import NEGATIVE, POSITIVE, Bins, Table
+from gpuauc._compute.histograms import BIN_BITS, Histogram, all_keys
 from gpuauc._inputs.dtypes import DType, HostArray
-from gpuauc._sharding.histograms import BIN_BITS, Histogram, all_keys
+from gpuauc._metrics.metric import RangeTotals
 
 # Each window costs a reading of the rows, so crowded bins this close together share one.
 _WINDOW_GAP = 16
@@ -22,11 +23,8 @@ class KeyRange(NamedTuple):
     low: int
     high: int
     n_rows: int
-    pos: float
-    neg: float
-    pos_above: float
-    neg_above: float
-    """The totals of all higher ranges. The four totals are ints, unless the weights are floats."""
+    totals: RangeTotals = RangeTotals.whole(0, 0)
+    """Only a metric reads these."""
 
 
 class Plan(NamedTuple):
@@ -47,11 +45,12 @@ class Plan(NamedTuple):
     def take(self, index: HostArray) -> Plan:
         return Plan(*(field[index] for field in self))
 
-    def ranges(self, chosen: HostArray) -> list[KeyRange]:
-        """Those where the mask is set."""
-        above = (np.concatenate(([0], np.cumsum(totals)))[:-1] for totals in (self.pos, self.neg))
-        fields = (field[chosen].tolist() for field in (*self, *above))
-        return [KeyRange(*values) for values in zip(*fields, strict=True)]
+    def ranges(self, index: HostArray) -> list[KeyRange]:
+        return list(map(KeyRange, *(field[index].tolist() for field in self[:3])))
+
+    def table(self, dtype: DType) -> Table:
+        """An entry for each range, at the score of its lowest key."""
+        return Table(dtype.values(self.low.astype(dtype.unsigned)), self.pos, self.neg)
 
 
 def plan_ranges(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -10,60 +11,61 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows, Table
+from gpuauc._compute.budget import (
+    entry_bytes,
+    fits,
+    is_small,
+    memory_limit,
+    most_entries,
+    sample_bytes,
+    too_large_error,
+    with_retries,
+)
+from gpuauc._compute.chunks import chunks
+from gpuauc._compute.histograms import BIN_BITS
+from gpuauc._compute.passes import Shards, chunk_rows, survey
+from gpuauc._compute.plan import KeyRange, Plan
+from gpuauc._compute.rows import join
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
 from gpuauc._progress import Progress
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import (
-    entry_bytes,
-    fits,
-    key_dtype,
-    memory_limit,
-    sample_bytes,
-    too_large_error,
-)
-from gpuauc._sharding.chunks import chunks
-from gpuauc._sharding.histograms import BIN_BITS
-from gpuauc._sharding.passes import Shards, chunk_rows, survey
-from gpuauc._sharding.plan import KeyRange, Plan
-from gpuauc._sharding.route import is_small, with_retries
-from gpuauc._sharding.rows import join
+from gpuauc._validation.sample import Sample
 
 _WAY_OUT = (
-    "Round the scores with decimals=, or call roc_auc_score or average_precision_score, "
-    "which work within any limit"
+    "Round the scores with decimals=, or ask for a single figure, such as an area or an operating "
+    "point, which works within any limit"
 )
 # Of n rows, 16 * sqrt(n) hold about 128 tied pairs if every score occurs twice.
 _DRAWN_PER_ROOT = 16
 
 
-def table_within_memory(sample: Sample, result_bytes: int) -> Table:
-    """The tie table, unless it cannot fit along with `result_bytes` for each of its entries."""
-    backend = sample.backend
+def compute_table(sample: Sample, result_bytes: int = 0) -> Table:
+    """The tie table, unless it cannot fit along with `result_bytes` for each of its entries.
 
-    def whole() -> Table:
-        return sample.run(backend.tie_table)
+    Like `engine.compute`, it is called within the sample's scope, and raises for bad input.
+    """
+    backend, dtype = sample.backend, sample.key_dtype
+    entry = entry_bytes(dtype)
+    # While its pieces are joined, the table exists twice.
+    by_ranges = functools.partial(_by_ranges, sample, entry + max(entry, result_bytes))
 
-    def by_ranges(budget: int) -> Table:
-        return _by_ranges(sample, point_bytes(joined=True), budget // 2)
-
-    def point_bytes(joined: bool) -> int:
-        # While its pieces are joined, the table exists twice.
-        entry = entry_bytes(key_dtype(sample))
-        return entry + max(entry * joined, result_bytes)
+    def at_once() -> Table:
+        with contextlib.suppress(MemoryError):
+            return sample.run(backend.tie_table)
+        return with_retries(backend, by_ranges, sample_bytes(sample), has_failed=True)
 
     if is_small(sample):
-        return with_retries(sample, "table", whole, by_ranges)
-    need = sample_bytes(sample, "table")
-    if fits(backend, max(need, sample.size * point_bytes(joined=False))):
-        return with_retries(sample, "table", whole, by_ranges)
+        return at_once()
+    need = sample_bytes(sample)
+    if fits(backend, max(need, most_entries(dtype, sample.size) * (entry + result_bytes))):
+        return at_once()
     limit = memory_limit(backend)
-    joined = need > limit
-    if key_dtype(sample).width > BIN_BITS:
-        n_points = with_retries(sample, "table", None, functools.partial(fewest_distinct, sample))
-        _check_size(sample, n_points, point_bytes(joined), limit)
-    table = with_retries(sample, "table", None if joined else whole, by_ranges)
-    _check_size(sample, table.scores.shape[0], point_bytes(joined), limit)
+    point_bytes = entry + max(entry * (need > limit), result_bytes)
+    if dtype.width > BIN_BITS:
+        n_points = with_retries(backend, functools.partial(fewest_distinct, sample), limit)
+        _check_size(sample, n_points, point_bytes, limit)
+    table = with_retries(backend, by_ranges, limit) if need > limit else at_once()
+    _check_size(sample, table.scores.shape[0], point_bytes, limit)
     return table
 
 
@@ -74,9 +76,9 @@ def _check_size(sample: Sample, n_points: int, point_bytes: int, limit: int) -> 
 
 
 def _by_ranges(sample: Sample, point_bytes: int, budget: int) -> Table:
-    backend, dtype = sample.backend, key_dtype(sample)
+    backend, dtype = sample.backend, sample.key_dtype
     limit = memory_limit(backend)
-    shards = Shards(survey(sample, budget), "table", budget)
+    shards = Shards(survey(sample, budget // 2), None, budget // 2)  # The rest is for the table.
     plan = shards.plan
     is_wide = plan.low < plan.high
     n_points = int(np.count_nonzero(~is_wide))
@@ -144,7 +146,7 @@ def _single_keys(backend: Backend, plan: Plan, dtype: DType) -> Table:
     """The table of ranges that are one key each."""
     totals = FLOAT64 if plan.pos.dtype == np.float64 else INT64
     return Table(
-        backend.asarray(Column(dtype.values(plan.low.astype(dtype.unsigned)), dtype.decoded)),
+        backend.asarray(Column(plan.table(dtype).scores, dtype.decoded)),
         backend.asarray(Column(plan.pos, totals)),
         backend.asarray(Column(plan.neg, totals)),
     )

@@ -1,33 +1,22 @@
-"""Comparing every pair: the limit on how many, and steps that Ctrl-C can come between."""
+"""Comparing every pair of rows, in steps that Ctrl-C can come between."""
 
 from __future__ import annotations
 
-from gpuauc import _config
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, Counts, RowCounts, Rows
+from gpuauc._backends.records import (
+    N_COUNTERS,
+    NEGATIVE,
+    POSITIVE,
+    SKIPPED,
+    Counts,
+    RowCounts,
+    Rows,
+)
 from gpuauc._progress import Progress
-from gpuauc._sample.sample import Sample
-from gpuauc._sharding.budget import memory_limit
-from gpuauc._sharding.histograms import new_counters
-from gpuauc._sharding.passes import survey
 
-DEFAULT_MAX_PAIRS = 10**12
 # About a second's work. A step also reads every row, so it takes at least some of the rarer class.
 CPU_STEP_PAIRS, GPU_STEP_PAIRS = 2**31, 2**39
 _MIN_STEP_ROWS = 64
-
-
-def check_pairs(sample: Sample) -> None:
-    """Refuse more pairs than the ``max_pairs`` setting."""
-    limit = _config.current().max_pairs or DEFAULT_MAX_PAIRS
-    if sample.size**2 // 4 <= limit:
-        return
-    row_counts = survey(sample, memory_limit(sample.backend)).row_counts
-    if (n_pairs := row_counts.n_pos * row_counts.n_neg) > limit:
-        raise ValueError(
-            f"method='pairwise' would compare {n_pairs:,} pairs, and max_pairs is {limit:,}. "
-            "method='rank' gives the same counts at once; or call set_config(max_pairs=...)."
-        )
 
 
 def count_in_steps(backend: Backend, rows: Rows) -> Counts:
@@ -35,7 +24,8 @@ def count_in_steps(backend: Backend, rows: Rows) -> Counts:
     step_pairs = GPU_STEP_PAIRS if backend.on_gpu else CPU_STEP_PAIRS
     if rows.size**2 // 4 <= step_pairs:
         return backend.pairwise_count(rows)
-    xp, counters = backend.xp, new_counters(backend)
+    xp = backend.xp
+    counters = xp.zeros(N_COUNTERS, dtype=xp.int64, device=backend.device)
     classes = backend.classify(rows, counters)
     row_counts = RowCounts.from_counters(backend.to_host(counters).tolist())
     is_rare = classes == (POSITIVE if row_counts.n_pos <= row_counts.n_neg else NEGATIVE)

@@ -9,32 +9,25 @@ of memory, and the others would then wait for it in their next collective.
 from __future__ import annotations
 
 import itertools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Rows, Table
+from gpuauc._backends.records import Rows
+from gpuauc._compute.columns import AveragedMetric
+from gpuauc._compute.histograms import Histogram, count_keys, count_windows, new_counters
+from gpuauc._compute.plan import KeyRange, plan_ranges
+from gpuauc._compute.ranges import Ranges, summarize
+from gpuauc._compute.rows import column_blocks, fields, join, partition, with_arrays
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics import segments
+from gpuauc._metrics.metric import HOST, Metric, Part
 from gpuauc._metrics.segments import PerSegment
-from gpuauc._sharding.combine import (
-    Correction,
-    combine,
-    count_range,
-    open_ranges,
-    plan_totals,
-)
-from gpuauc._sharding.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._sharding.plan import KeyRange, Plan, plan_ranges
-from gpuauc._sharding.rows import partition
-from gpuauc._streaming.arrange import column_blocks, fields, joined, with_arrays
-from gpuauc._streaming.goal import HOST, Goal
 
 Item = TypeVar("Item")
 
@@ -83,98 +76,70 @@ class Group(ABC):
         return own.pop()
 
 
-def across_ranks(goal: Goal, backend: Backend, rows: Rows, group: Group) -> float | HostArray:
-    if goal.is_pooled:
-        plan = _plan(backend, rows, group)
-        if not all(plan_totals(plan)):
-            return goal.of_totals(_undivided(plan))
-        return _by_key_range(goal, backend, rows, plan, group)
+def across_ranks(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Group) -> Any:
+    if wanted.is_pooled:
+        ranges = _ranges(wanted.metric, backend, rows, group)
+        return ranges.combine(_summarize(wanted.metric, backend, rows, ranges.needed, group))
     if rows.n_segments >= group.size:
-        parts = _by_column(goal, backend, rows, group)
+        parts = _by_column(wanted, backend, rows, group)
     else:
         takes = (
             partial(column_blocks, backend, rows, [(i, i + 1)]) for i in range(rows.n_segments)
         )
-        parts = [_one_column(goal, backend, group.guard(take), group) for take in takes]
-    return goal.averaged(segments.joined(HOST, parts))
+        parts = [_one_column(wanted, backend, group.guard(take), group) for take in takes]
+    return wanted.averaged(segments.joined(HOST, parts))
 
 
-def _plan(backend: Backend, rows: Rows, group: Group) -> Plan:
+def _ranges(metric: Metric[Item], backend: Backend, rows: Rows, group: Group) -> Ranges[Item]:
     def summed(count: Callable[[], Histogram]) -> Histogram:
         counts, weights = group.guard(lambda: count().to_host(backend))
         return Histogram(group.sum(counts), None if weights is None else group.sum(weights))
 
-    return plan_ranges(
+    plan = plan_ranges(
         summed(lambda: count_keys(backend, rows, new_counters(backend))),
         lambda windows: summed(lambda: count_windows(backend, rows, windows)),
         rows.scores.dtype,
         _NO_LIMIT,
         group.size,
     )
+    return Ranges(metric, plan, rows.scores.dtype)
 
 
-def _undivided(plan: Plan) -> HostArray:
-    """The rows as the totals of one bin."""
-    return np.array([[plan_totals(plan)[::-1]]])
-
-
-def _by_key_range(goal: Goal, backend: Backend, rows: Rows, plan: Plan, group: Group) -> float:
-    """Deal the ranges of keys to the ranks, one each at a time. Both classes have rows."""
-    totals = plan_totals(plan)
-    ranges = open_ranges(plan, goal.metric)
-    if goal.span is not None:
-        ranges = [keys for keys in ranges if keys.neg_above < goal.span.high * totals[1]]
+def _summarize(
+    metric: Metric[Any], backend: Backend, rows: Rows, ranges: list[KeyRange], group: Group
+) -> list[Part]:
+    """Deal the ranges of keys to the ranks, one each at a time."""
 
     def deal(dealt: Sequence[KeyRange]) -> tuple[Rows, list[int]]:
         pieces = list(partition(backend, rows, [(keys.low, keys.high) for keys in dealt]))
         sent = [piece.size for piece in pieces] + [0] * (group.size - len(pieces))
-        return joined(backend, pieces), sent
+        return join(backend, pieces, sum(sent)), sent
 
-    def count(mine: Rows, dealt: Sequence[KeyRange]) -> Correction:
-        if group.rank >= len(dealt):
-            return Correction()
-        if goal.span is None:
-            return count_range(backend, mine, dealt[group.rank], goal.metric, totals)
-        return _partial_area_correction(goal, backend, mine, dealt[group.rank], totals)
+    def own_part(mine: Rows, dealt: Sequence[KeyRange]) -> Part | None:
+        has_one = group.rank < len(dealt)
+        return summarize(metric, backend, mine, dealt[group.rank]) if has_one else None
 
-    corrections = []
+    parts = []
     for start in range(0, len(ranges), group.size):
         dealt = ranges[start : start + group.size]
         mine = _exchange(backend, *group.guard(partial(deal, dealt)), group)
-        corrections += group.agree(partial(count, mine, dealt))
+        parts += [part for part in group.agree(partial(own_part, mine, dealt)) if part]
         del mine
-    if goal.span is None:
-        return combine(plan, corrections, goal.metric)
-    coarse = goal.of_table(HOST, Table(plan.low, plan.pos, plan.neg))
-    return min(math.fsum([coarse, *(correction.term for correction in corrections)]), 1.0)
+    return parts
 
 
-def _partial_area_correction(
-    goal: Goal, backend: Backend, rows: Rows, keys: KeyRange, totals: tuple[float, float]
-) -> Correction:
-    """The area with this range's rows in their order, less the area with them tied."""
-    xp, table = backend.xp, backend.tie_table(rows)
-    coarse, fine = [], []
-    for above, own, total, entries in (
-        (keys.pos_above, keys.pos, totals[0], table.pos),
-        (keys.neg_above, keys.neg, totals[1], table.neg),
-    ):
-        thirds = [above, own, max(total - above - own, 0)]
-        coarse.append(xp.asarray(thirds, dtype=entries.dtype, device=backend.device))
-        fine.append(xp.concat([coarse[-1][:1], entries, coarse[-1][2:]]))
-    exact, tied = (goal.of_table(backend, Table(None, *sides)) for sides in (fine, coarse))
-    return Correction(term=exact - tied)
-
-
-def _one_column(goal: Goal, backend: Backend, rows: Rows, group: Group) -> PerSegment:
-    plan = _plan(backend, rows, group)
-    found = goal.columns_of_totals(_undivided(plan))
-    if not found.defined[0]:
+def _one_column(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Group) -> PerSegment:
+    ranges = _ranges(wanted.metric, backend, rows, group)
+    found = wanted.columns_of_totals(np.array([[ranges.class_totals[::-1]]]))
+    if not found.defined[0]:  # Its value is then that of one bin, and no warning is due yet.
         return found
-    return found._replace(values=np.array([_by_key_range(goal, backend, rows, plan, group)]))
+    value = ranges.combine(_summarize(wanted.metric, backend, rows, ranges.needed, group))
+    return found._replace(values=np.array([value]))
 
 
-def _by_column(goal: Goal, backend: Backend, rows: Rows, group: Group) -> list[PerSegment]:
+def _by_column(
+    wanted: AveragedMetric, backend: Backend, rows: Rows, group: Group
+) -> list[PerSegment]:
     """With the column as a key's highest part, ranges are blocks of columns, and need no plan."""
     n_columns = rows.n_segments
     blocks = list(itertools.pairwise(i * n_columns // group.size for i in range(group.size + 1)))
@@ -183,7 +148,7 @@ def _by_column(goal: Goal, backend: Backend, rows: Rows, group: Group) -> list[P
     arrange = partial(column_blocks, backend, rows, blocks)
     mine = _exchange(backend, group.guard(arrange), sent, group)
     mine = mine._replace(n_segments=widths[group.rank])
-    return group.agree(lambda: goal.columns_of_rows(backend, mine))
+    return group.agree(lambda: wanted.columns_of_rows(backend, mine))
 
 
 def _exchange(backend: Backend, rows: Rows, sent: list[int], group: Group) -> Rows:

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import N_COUNTERS, Bins, Rows
-from gpuauc._inputs.dtypes import FLOAT64, Array, DType
-from gpuauc._sharding.rows import FAN_OUT, partition
+from gpuauc._compute.rows import FAN_OUT, partition
+from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
 
 BIN_BITS = 16
 """A histogram of 2**16 bins takes 1 MiB, and resolves 16-bit keys in one pass."""
@@ -50,6 +50,10 @@ def all_keys(dtype: DType) -> Bins:
 
 def new_counters(backend: Backend) -> Array:
     return backend.xp.zeros(N_COUNTERS, dtype=backend.xp.int64, device=backend.device)
+
+
+def occupied_bins(totals: HostArray) -> HostArray:
+    return np.flatnonzero(np.logical_or(totals[:, 0], totals[:, 1])).astype(np.int64, copy=False)
 
 
 def count_keys(backend: Backend, rows: Rows, counters: Array) -> Histogram:

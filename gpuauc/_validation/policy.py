@@ -25,10 +25,11 @@ rest
     The same as strict, but `pos_label` may stand against any number of other classes.
 """
 
+NO_WEIGHT = "sample_weight is 0 in every row"
 MAX_DECIMALS = 22  # The highest power of ten that float64 holds exactly.
 
 
-class Findings(NamedTuple):
+class InputSummary(NamedTuple):
     """A `RowCounts` with labels in place of keys, so that it merges across label dtypes."""
 
     n_pos: int = 0
@@ -40,7 +41,7 @@ class Findings(NamedTuple):
     """The lowest and highest label of the negative rows: two, one or none."""
 
     @classmethod
-    def of(cls, row_counts: RowCounts, dtype: DType, categories: Any = None) -> Findings:
+    def of(cls, row_counts: RowCounts, dtype: DType, categories: Any = None) -> InputSummary:
         """`dtype` and `categories` are those of the label column."""
         if not row_counts.n_neg:
             return cls(*row_counts[:5])
@@ -52,20 +53,22 @@ class Findings(NamedTuple):
             found = tuple(categories[list(found)].tolist())
         return cls(*row_counts[:5], found)
 
-    def merged(self, other: Findings) -> Findings:
+    def merged(self, other: InputSummary) -> InputSummary:
         labels = _in_order({*self.negatives, *other.negatives})
         counts = (mine + theirs for mine, theirs in zip(self[:5], other[:5], strict=True))
-        return Findings(*counts, (*labels[:1], *labels[1:][-1:]))  # type: ignore[call-arg, arg-type]
+        return InputSummary(*counts, (*labels[:1], *labels[1:][-1:]))  # type: ignore[call-arg, arg-type]
 
 
-class Rule(NamedTuple):
-    """The options that every function of labels and scores takes. Build it with `Rule.of`."""
+class InputPolicy(NamedTuple):
+    """The options that every function of labels and scores takes. Build it with `of`."""
 
     pos_label: Label | None = None
     nan_policy: NanPolicy = "raise"
     decimals: int | None = None
     convention: Convention = "strict"
     ignore_index: Label | None = None
+    allow_empty: bool = False
+    """Whether a sample may have no rows, as a stream's batch or an array's chunk may."""
 
     @classmethod
     def of(
@@ -75,7 +78,7 @@ class Rule(NamedTuple):
         decimals: int | None = None,
         convention: Convention = "strict",
         ignore_index: object = None,
-    ) -> Rule:
+    ) -> InputPolicy:
         """Check the options as a caller gave them."""
         if nan_policy not in ("raise", "omit"):
             raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}.")
@@ -92,8 +95,8 @@ class Rule(NamedTuple):
     def positive(self) -> Label:
         return 1 if self.pos_label is None else self.pos_label
 
-    def revised(self, found: Findings) -> Rule | None:
-        """The rule to read the rows by again, if their labels show that 1 is not the positive."""
+    def revised(self, found: InputSummary) -> InputPolicy | None:
+        """The policy to read the rows by again, if their labels show that 1 is not the positive."""
         if self.convention != "greater" or self.pos_label is not None or _is_standard(found):
             return None
         labels = self._labels(found)
@@ -101,8 +104,8 @@ class Rule(NamedTuple):
             return None
         return self._replace(pos_label=labels[-1])
 
-    def check(self, found: Findings, labels: str = "y_true", scores: str = "y_score") -> None:
-        """Raise for what this rule does not allow. `labels` and `scores` name the arguments."""
+    def check(self, found: InputSummary, labels: str = "y_true", scores: str = "y_score") -> None:
+        """Raise for what this policy does not allow. `labels` and `scores` name the arguments."""
         if self.nan_policy == "raise":
             if found.nan_labels:
                 raise missing_values_error(labels, found.nan_labels)
@@ -137,7 +140,7 @@ class Rule(NamedTuple):
             "only bool, {0, 1} and {-1, 1} need none."
         )
 
-    def _labels(self, found: Findings) -> list[Any]:
+    def _labels(self, found: InputSummary) -> list[Any]:
         return _in_order({*found.negatives, *([self.positive] if found.n_pos else [])})
 
 
@@ -149,6 +152,19 @@ def label_key(labels: Column, label: Label | None) -> int | None:
         index = np.flatnonzero(labels.categories.astype(object) == label)
         return _key(labels.dtype, int(index[0])) if index.size else None
     return None if isinstance(label, str | bytes) else _key(labels.dtype, label)
+
+
+def require_rows(n_kept: int, n_given: int, *names: str) -> None:
+    """Refuse the arguments with these names if they have no rows, or none that was kept."""
+    if not n_kept:
+        subject = (
+            f"{', '.join(names[:-1])} and {names[-1]} have" if names[1:] else f"{names[0]} has"
+        )
+        raise ValueError(f"{subject} no rows{' without a missing value' * bool(n_given)}.")
+
+
+def no_weight_error() -> ValueError:
+    return ValueError(f"{NO_WEIGHT}, which leaves no rows.")
 
 
 def missing_values_error(name: str, count: int) -> ValueError:
@@ -184,7 +200,7 @@ def _label(value: Any, name: str) -> Label | None:
     return value
 
 
-def _is_standard(found: Findings) -> bool:
+def _is_standard(found: InputSummary) -> bool:
     return found.negatives in ((), (0,), (-1,))
 
 

@@ -1,4 +1,4 @@
-"""A short way through the usual host batch, on which a backend's set-up outlasts its kernel."""
+"""A quick check of the usual small host batch, where calling a backend costs more than the work."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import HostArray
 
 
-def plain_classes(labels: Column, scores: Column) -> HostArray | None:
+def zero_one_classes(labels: Column, scores: Column) -> HostArray | None:
     """The uint8 classes, if every label is 0 or 1 and no score is NaN; otherwise None.
 
     The columns are NumPy's, in native byte order, and not empty.

@@ -1,0 +1,75 @@
+"""A metric within each of a sample's segments, from a single call of the backend.
+
+Each function is called within the sample's scope, and raises for bad input.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeAlias
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import MAX_SEGMENTS, Rows
+from gpuauc._compute.budget import require_memory, segmented_bytes
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import INT64, Array
+from gpuauc._metrics.area import AUC
+from gpuauc._metrics.averages import Averager
+from gpuauc._metrics.ids import Numbered
+from gpuauc._metrics.metric import Metric
+from gpuauc._metrics.segments import PerSegment
+from gpuauc._validation.sample import Result, Sample
+
+Weighting: TypeAlias = Literal["size", "uniform", "positives", "pairs"]
+
+_ID_BYTES = 12  # A row's id as it is loaded, and its segment.
+_GROUP_BYTES = 96  # A group's counts and results, and the terms of the mean.
+
+
+def compute_segments(
+    metric: Metric[float], sample: Sample, n_segments: int, segments: Column | None = None
+) -> PerSegment:
+    """Without `segments`, they are the columns of a matrix."""
+    primitive = partial(metric.tabulate_segments, sample.backend)
+    found = run_segmented(sample, primitive, n_segments, segments)
+    return metric.of_segments(sample.backend, found)
+
+
+def run_segmented(
+    sample: Sample, primitive: Callable[[Rows], Result], n_segments: int, segments: Column | None
+) -> Result:
+    if n_segments > MAX_SEGMENTS:
+        raise ValueError(f"A call takes {MAX_SEGMENTS:,} separate curves, not {n_segments:,}.")
+    return sample.run(
+        lambda rows: primitive(rows._replace(segments=segments, n_segments=n_segments))
+    )
+
+
+def compute_groups(
+    sample: Sample, groups: Numbered, weighting: Weighting = "size"
+) -> tuple[float, PerSegment]:
+    """The mean AUC of the groups that have both classes, and each group's."""
+    require_room_for_groups(sample, groups.n_segments)
+    found = compute_segments(AUC(), sample, groups.n_segments, groups.segments)
+    averager = Averager(sample.backend, AUC(), skip_undefined=True, kind="group")
+    return averager.mean(found, _group_weights(sample.backend, found, weighting)), found
+
+
+def require_room_for_groups(sample: Sample, n_groups: int) -> None:
+    """Refuse an AUC by group that cannot fit. The ids are sorted first, and then the scores."""
+    numbering = sample.backend.bytes_per_row("table", INT64, weighted=False)
+    ranking = segmented_bytes(sample, by_table=sample.weights is not None)
+    n_bytes = sample.size * (_ID_BYTES + max(numbering, ranking)) + n_groups * _GROUP_BYTES
+    require_memory(sample.backend, n_bytes, "grouped_auc", "Pass some of the groups at a time")
+
+
+def _group_weights(backend: Backend, found: PerSegment, weighting: Weighting) -> Array | None:
+    xp = backend.xp
+    if weighting == "pairs":
+        n_pos, n_neg = (xp.astype(side, xp.float64) for side in (found.n_pos, found.n_neg))
+        # Weights are scaled before they are multiplied, so that no scale of them overflows.
+        return n_pos / (float(xp.max(n_pos)) or 1.0) * n_neg
+    if weighting == "size":
+        return found.n_pos + found.n_neg
+    return found.n_pos if weighting == "positives" else None
