@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
 from gpuauc._inputs.read import read_numbers
@@ -24,6 +25,7 @@ _MAPS: dict[str, type[Isotonic | Platt]] = {"isotonic": Isotonic, "platt": Platt
 _FIT_ENTRY_BYTES = 64
 
 
+@shared_parameters
 def brier_score(
     y_true: Any,
     y_prob: Any,
@@ -38,10 +40,10 @@ def brier_score(
 
     Parameters
     ----------
-    y_true, sample_weight, pos_label, nan_policy, decimals, backend
-        As in `tie_table`.
+    {y_true}
     y_prob : array_like
         The probability of the positive class, within [0, 1].
+    {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
     --------
@@ -124,6 +126,7 @@ class Calibrator:
             return Origin.of(y_score).restore(xp.reshape(probabilities, column.shape))
 
 
+@shared_parameters
 def calibrate(
     y_true: Any,
     y_score: Any,
@@ -141,11 +144,11 @@ def calibrate(
 
     Parameters
     ----------
-    y_true, y_score, sample_weight, pos_label, nan_policy, decimals, backend
-        As in `tie_table`.
+    {y_true, y_score}
     method : {"isotonic", "platt"}
         ``"isotonic"`` is the best fit that never falls: straight between its knots, and level
         beyond them. ``"platt"`` is a sigmoid [1]_, and needs finite scores.
+    {sample_weight, pos_label, nan_policy, decimals, backend}
 
     References
     ----------

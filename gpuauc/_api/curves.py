@@ -9,6 +9,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
@@ -25,6 +26,7 @@ from gpuauc._validation.sample import Sample, is_vector, read_columns
 _POINT_BYTES = 56  # A DET curve, which takes the most, holds six 64-bit arrays and some masks.
 
 
+@shared_parameters
 def roc_curve(
     y_true: Any,
     y_score: Any,
@@ -40,16 +42,8 @@ def roc_curve(
 
     Parameters
     ----------
-    y_true, y_score : array_like
-        A label and a real score for each row.
-    pos_label : number or str, optional
-        The positive label, against all others. Labels that are bool, {0, 1} or {-1, 1} need none.
-    sample_weight : array_like, optional
-        A finite weight of at least 0 for each row. Zero drops the row.
-    drop_intermediate : bool
-        Leave out the points between two equal steps, which change neither the line nor its area.
-    nan_policy, decimals, backend
-        As in `pair_counts`.
+    {y_true, curve.y_score, curve.pos_label, sample_weight, roc.drop_intermediate}
+    {nan_policy, decimals, backend}
 
     Returns
     -------
@@ -77,6 +71,7 @@ def roc_curve(
     return fpr, tpr, thresholds
 
 
+@shared_parameters
 def precision_recall_curve(
     y_true: Any,
     y_score: Any,
@@ -92,10 +87,8 @@ def precision_recall_curve(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, sample_weight, nan_policy, decimals, backend
-        As in `roc_curve`.
-    drop_intermediate : bool
-        Leave out the points whose recall is that of both their neighbours.
+    {y_true, curve.y_score, curve.pos_label, sample_weight, drop_intermediate}
+    {nan_policy, decimals, backend}
 
     Returns
     -------
@@ -121,6 +114,7 @@ def precision_recall_curve(
     return precision, recall, thresholds
 
 
+@shared_parameters
 def det_curve(
     y_true: Any,
     y_score: Any,
@@ -134,10 +128,12 @@ def det_curve(
 ) -> tuple[Array, Array, Array]:
     """The detection error tradeoff: false positive against false negative rates.
 
+    Both classes must be present.
+
     Parameters
     ----------
-    y_true, y_score, pos_label, sample_weight, drop_intermediate, nan_policy, decimals, backend
-        As in `precision_recall_curve`. Both classes must be present.
+    {y_true, curve.y_score, curve.pos_label, sample_weight, drop_intermediate}
+    {nan_policy, decimals, backend}
 
     Returns
     -------
@@ -161,6 +157,7 @@ def det_curve(
     return fpr, fnr, thresholds
 
 
+@shared_parameters
 def confusion_matrix_at_thresholds(
     y_true: Any,
     y_score: Any,
@@ -175,8 +172,8 @@ def confusion_matrix_at_thresholds(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, sample_weight, nan_policy, decimals, backend
-        As in `roc_curve`.
+    {y_true, curve.y_score, curve.pos_label, sample_weight}
+    {nan_policy, decimals, backend}
 
     Returns
     -------
@@ -202,6 +199,7 @@ def confusion_matrix_at_thresholds(
     return tns, fps, fns, tps, thresholds
 
 
+@shared_parameters
 def auc(x: Any, y: Any, *, backend: str | None = None) -> float:
     """The area under any curve, by the trapezoidal rule in float64.
 
@@ -209,8 +207,7 @@ def auc(x: Any, y: Any, *, backend: str | None = None) -> float:
     ----------
     x, y : array_like
         At least two points. `x` never falls, or never rises.
-    backend : str, optional
-        As in `pair_counts`.
+    {backend}
 
     Examples
     --------

@@ -7,6 +7,7 @@ from typing import Any
 
 from gpuauc._compute.budget import require_memory, segmented_bytes
 from gpuauc._compute.segments import run_segmented
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.read import read_labels
 from gpuauc._inputs.transfer import Origin
@@ -49,6 +50,7 @@ class MeanROC:
     auc_std: float
 
 
+@shared_parameters
 def mean_roc(
     y_true: Any,
     y_score: Any,
@@ -66,14 +68,14 @@ def mean_roc(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, nan_policy, decimals, backend
-        As in `pair_counts`.
+    {y_true, y_score}
     folds : array_like of int or str
         Each row's fold, in any order.
     fpr : array_like, optional
         The grid, rising within [0, 1]. By default it has every FPR at which some fold's curve
         bends, so that the area under the mean curve is the mean AUC. The cost grows as folds
         times grid points, so on millions of rows a short grid is much quicker.
+    {pos_label, nan_policy, decimals, backend}
 
     Examples
     --------

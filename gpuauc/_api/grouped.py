@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from gpuauc._compute.segments import Weighting, compute_groups, require_room_for_groups
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.read import read_labels
 from gpuauc._inputs.transfer import Origin
@@ -44,6 +45,7 @@ class GroupedAUC:
     n_neg: Array
 
 
+@shared_parameters
 def grouped_auc(
     y_true: Any,
     y_score: Any,
@@ -60,13 +62,14 @@ def grouped_auc(
 
     Parameters
     ----------
-    y_true, y_score, sample_weight, pos_label, nan_policy, decimals, backend
-        As in `tie_table`. `nan_policy` covers missing ids too.
+    {y_true, y_score}
     groups : array_like
         An integer or text id for each score, in any order. For scores of several dimensions, such
         as a batch of images, it may instead have an id for each item of the first axis.
+        `nan_policy` covers missing ids too.
     weighting : {"size", "uniform", "positives", "pairs"}
         A group's weight in the mean: ``n_pos + n_neg``, 1, ``n_pos`` or ``n_pos * n_neg``.
+    {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
     --------

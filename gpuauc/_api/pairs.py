@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuauc._compute.engine import check_pairs, compute
+from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.area import METHODS, Method, PairCount, auc_of_counts, undefined
 from gpuauc._pickling import public_result
 from gpuauc._validation.options import check_choice
@@ -55,6 +56,7 @@ class PairCounts:
         return (2 * self.wins + self.ties - pairs) / pairs
 
 
+@shared_parameters
 def pair_counts(
     y_true: Any,
     y_score: Any,
@@ -69,19 +71,11 @@ def pair_counts(
 
     Parameters
     ----------
-    y_true, y_score : array_like
-        Labels and real scores of one shape. Several dimensions are pooled.
+    {y_true, y_score}
     method : {"auto", "rank", "pairwise", "trapezoid"}
         ``"rank"``, which ``"auto"`` means here, orders the scores. ``"pairwise"`` compares every
         pair, in tiles. ``"trapezoid"`` builds the tie table. All give the same integers.
-    pos_label : number or str, optional
-        The positive label. Labels that are bool, {0, 1} or {-1, 1} need none.
-    nan_policy : {"raise", "omit"}
-        Whether a row with a NaN, null or masked label or score is an error or is dropped.
-    decimals : int, optional
-        Round the scores first, as `numpy.round` does in float64.
-    backend : str, optional
-        One of `available_backends`, or ``"auto"``. By default, as `set_config` says.
+    {pos_label, nan_policy, decimals, backend}
 
     Examples
     --------

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from gpuauc._compute.engine import check_pairs, compute
 from gpuauc._compute.matrix import Average, Matrix, is_multiclass
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import METHODS, Method
@@ -21,6 +22,7 @@ _MULTI_CLASS = get_args(MultiClass)
 _AVERAGE_PRECISION = AveragePrecision()
 
 
+@shared_parameters
 def roc_auc_score(
     y_true: Any,
     y_score: Any,
@@ -46,27 +48,19 @@ def roc_auc_score(
     y_true : array_like
         Binary labels, of which the greater is positive unless `pos_label` says otherwise; one
         class for each row; or a 0/1 matrix in the shape of `y_score` (multilabel).
-    y_score : array_like
-        Real scores, ranked as given: one for each row, or a column for each class or label.
-        More than two dimensions are pooled by ``average="micro"``.
-    average : {"macro", "weighted", "micro", "samples"} or None
-        How columns are combined: their mean, their mean weighted by positives, the area of all
-        cells pooled, or the mean of each row's area across its labels. None gives every column's.
-    sample_weight : array_like, optional
-        A finite weight of at least 0 for each row. Zero drops the row.
+    {matrix.y_score, average, sample_weight}
     max_fpr : float, optional
         Give the McClish-standardised area up to this FPR instead. Not for multiclass.
     multi_class : {"raise", "ovr", "ovo"}
         Each class against the rest, or against each other class (Hand and Till, 2001).
-    labels : array_like, optional
-        The class of each column, rising. Needed if a class is absent from `y_true`.
-    skip_undefined : bool
-        Leave the classes with no positives or no negatives out of an average.
+    {labels, skip_undefined}
     method : {"auto", "rank", "pairwise", "trapezoid"}
-        As in `pair_counts`. Weights and `max_fpr` need ``"trapezoid"``, and ``"pairwise"`` takes
-        only one column. ``"auto"`` serves every call.
-    pos_label, nan_policy, decimals, backend
-        As in `pair_counts`.
+        Order the scores, compare every pair, or build the tie table: all give the same number.
+        Weights and `max_fpr` need ``"trapezoid"``, and ``"pairwise"`` takes only one column.
+        ``"auto"`` serves every call.
+    pos_label : number or str, optional
+        The positive one of two labels. By default, the greater.
+    {nan_policy, decimals, backend}
 
     Returns
     -------
@@ -114,6 +108,7 @@ def roc_auc_score(
         return matrix.averaged(metric, average, skip_undefined, Origin.of(y_score))
 
 
+@shared_parameters
 def average_precision_score(
     y_true: Any,
     y_score: Any,
@@ -133,12 +128,13 @@ def average_precision_score(
 
     Parameters
     ----------
-    y_true, y_score, average, sample_weight, labels, skip_undefined
-        As in `roc_auc_score`. Several classes are each set against the rest.
+    y_true : array_like
+        Binary labels; one class for each row, each of which is set against the rest; or a 0/1
+        matrix in the shape of `y_score` (multilabel).
+    {matrix.y_score, average}
     pos_label : number or str
         The positive one of two labels. With several columns it must be 1.
-    nan_policy, decimals, backend
-        As in `pair_counts`.
+    {sample_weight, labels, skip_undefined, nan_policy, decimals, backend}
 
     Examples
     --------

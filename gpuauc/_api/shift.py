@@ -7,6 +7,7 @@ from typing import Any
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, common_dtype
 from gpuauc._inputs.read import read_numbers
@@ -20,6 +21,7 @@ from gpuauc._validation.sample import Sample, flat
 _POLYLINE_BYTES = 16
 
 
+@shared_parameters
 def score_shift(
     reference: Any,
     current: Any,
@@ -40,8 +42,7 @@ def score_shift(
         For PSI and KL. Each bin ends at a quantile of `reference`, which it includes. A tie is
         never split, and one larger than a bin has a bin to itself. Where only one sample has no
         row in a bin, it is given half a row.
-    nan_policy, decimals, backend
-        As in `pair_counts`.
+    {nan_policy, decimals, backend}
 
     Examples
     --------

@@ -12,6 +12,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
 from gpuauc._inputs.read import read_numbers
@@ -101,6 +102,7 @@ class TieTable:
         """The area under the ROC curve: exact for counts, however many pairs there are."""
         return self._read(AUC())
 
+    @shared_parameters
     def partial_auc(
         self,
         *,
@@ -108,29 +110,47 @@ class TieTable:
         tpr: tuple[float, float] | None = None,
         standardize: bool = False,
     ) -> float:
-        """The area over one range of FPR or TPR. See `gpuauc.partial_auc`."""
+        """The area of the ROC curve over one range, with the curve interpolated at its ends.
+
+        Parameters
+        ----------
+        {fpr, tpr, standardize}
+        """
         return self._read(area_over(fpr, tpr, standardize))
 
     def average_precision(self) -> float:
         """The mean, over the positives, of the precision at their score."""
         return self._read(AveragePrecision())
 
+    @shared_parameters
     def roc_curve(self, *, drop_intermediate: bool = True) -> tuple[Array, Array, Array]:
-        """``fpr, tpr, thresholds``. See `gpuauc.roc_curve`."""
+        """``fpr, tpr, thresholds``, at infinity and then at each distinct score, falling.
+
+        Parameters
+        ----------
+        {roc.drop_intermediate}
+        """
         with self._scope():
             points = roc_points(self._backend, self._table, self._dtype, drop_intermediate)
             fpr, tpr, thresholds = map(self._origin.restore, points)
         return fpr, tpr, thresholds
 
+    @shared_parameters
     def precision_recall_curve(
         self, *, drop_intermediate: bool = False
     ) -> tuple[Array, Array, Array]:
-        """``precision, recall, thresholds``. See `gpuauc.precision_recall_curve`."""
+        """``precision, recall, thresholds``, at each distinct score, rising.
+
+        Parameters
+        ----------
+        {drop_intermediate}
+        """
         with self._scope():
             points = precision_recall_points(self._backend, self._table, drop_intermediate)
             precision, recall, thresholds = map(self._origin.restore, points)
         return precision, recall, thresholds
 
+    @shared_parameters
     def operating_point(
         self,
         *,
@@ -140,7 +160,12 @@ class TieTable:
         costs: tuple[float, float] | None = None,
         maximize: Objective | None = None,
     ) -> OperatingPoint:
-        """The best threshold by one rule. See `gpuauc.operating_point`."""
+        """The best threshold by one rule. A limit is always met, and nothing is interpolated.
+
+        Parameters
+        ----------
+        {max_fpr, min_tpr, min_precision, costs, maximize}
+        """
         metric = threshold_rule(
             max_fpr=max_fpr,
             min_tpr=min_tpr,
@@ -170,6 +195,7 @@ class TieTable:
         """
         return self._read(EqualErrorRate())
 
+    @shared_parameters
     def auc_interval(
         self,
         *,
@@ -178,7 +204,15 @@ class TieTable:
         n_resamples: int = 2000,
         rng: Any = None,
     ) -> Interval:
-        """The AUC with a confidence interval. See `gpuauc.auc_interval`. Not for weights."""
+        """The AUC with a confidence interval, within [0, 1]. Not for weights.
+
+        Parameters
+        ----------
+        method : {"delong", "bootstrap"}
+            The normal interval with DeLong's variance, or the percentile interval of a bootstrap
+            that resamples each class to its own size.
+        {confidence_level, n_resamples, rng}
+        """
         level, resampling = interval_options(method, confidence_level, n_resamples, rng)
         with self._scope():
             table = self._counts("auc_interval")
@@ -186,6 +220,7 @@ class TieTable:
                 return bootstrap_auc(self._backend, table, resampling)
             return normal_interval(*DeLong().of_table(self._backend, table)[:2], level)
 
+    @shared_parameters
     def bootstrap(
         self,
         statistic: Callable[[TieTable], float],
@@ -203,8 +238,7 @@ class TieTable:
         statistic : callable
             Takes a `TieTable` and returns one number, as ``TieTable.average_precision`` does. If
             it is NaN or infinite on some resample, the interval is NaN, with a warning.
-        confidence_level, n_resamples, rng
-            As in `gpuauc.auc_interval`.
+        {confidence_level, n_resamples, rng}
 
         Examples
         --------
@@ -232,6 +266,7 @@ class TieTable:
         with self._scope():
             return bootstrap_statistic(self._backend, self._counts("bootstrap"), of_table, options)
 
+    @shared_parameters
     def roc_band(
         self,
         *,
@@ -249,8 +284,7 @@ class TieTable:
         ----------
         fpr : array_like, optional
             The grid, rising within [0, 1]. By default 0, 0.01, ..., 1.
-        confidence_level, n_resamples, rng
-            As in `gpuauc.auc_interval`.
+        {confidence_level, n_resamples, rng}
 
         Examples
         --------
@@ -330,6 +364,7 @@ class TieTable:
         return restored
 
 
+@shared_parameters
 def tie_table(
     y_true: Any,
     y_score: Any,
@@ -344,10 +379,8 @@ def tie_table(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, nan_policy, decimals, backend
-        As in `pair_counts`.
-    sample_weight : array_like, optional
-        A finite weight of at least 0 for each row, summed in float64. Zero drops the row.
+    {y_true, y_score}
+    {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
     --------

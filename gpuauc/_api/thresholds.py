@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from gpuauc._compute.engine import compute
+from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample
 
 
+@shared_parameters
 def partial_auc(
     y_true: Any,
     y_score: Any,
@@ -30,15 +32,9 @@ def partial_auc(
 
     Parameters
     ----------
-    y_true, y_score, sample_weight, pos_label, nan_policy, decimals, backend
-        As in `tie_table`.
-    fpr : (low, high), optional
-        Integrate TPR over this range of FPR.
-    tpr : (low, high), optional
-        Or integrate specificity, 1 - FPR, over this range of TPR.
-    standardize : bool
-        Rescale so that chance gives 0.5 and a perfect model 1 (McClish, 1989). A curve below the
-        diagonal gives less than 0.5, and can give less than 0.
+    {y_true, y_score}
+    {fpr, tpr, standardize}
+    {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
     --------
@@ -53,6 +49,7 @@ def partial_auc(
         return compute(metric, sample)
 
 
+@shared_parameters
 def operating_point(
     y_true: Any,
     y_score: Any,
@@ -72,19 +69,9 @@ def operating_point(
 
     Parameters
     ----------
-    y_true, y_score, sample_weight, pos_label, nan_policy, decimals, backend
-        As in `tie_table`.
-    max_fpr : float, optional
-        The highest TPR with at most this FPR, at the lowest FPR that gives it.
-    min_tpr : float, optional
-        The lowest FPR with at least this TPR, at the highest TPR that it allows.
-    min_precision : float, optional
-        The highest TPR with at least this precision, at the lowest FPR that gives it.
-    costs : (per false positive, per false negative), optional
-        The lowest total cost.
-    maximize : {"youden", "f1"}, optional
-        The highest TPR - FPR, or the highest F1. Here and for `costs`, the highest of equally
-        good thresholds wins.
+    {y_true, y_score}
+    {max_fpr, min_tpr, min_precision, costs, maximize}
+    {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Raises
     ------

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from gpuauc._compute.budget import require_room_to_place
 from gpuauc._compute.engine import compute
 from gpuauc._compute.tables import compute_table
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.ids import number_ids
@@ -32,6 +33,7 @@ from gpuauc._validation.sample import Sample, read_columns
 _BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
 
 
+@shared_parameters
 def auc_interval(
     y_true: Any,
     y_score: Any,
@@ -53,19 +55,13 @@ def auc_interval(
 
     Parameters
     ----------
-    y_true, y_score, pos_label, nan_policy, decimals, backend
-        As in `pair_counts`.
+    {y_true, y_score}
     method : {"delong", "bootstrap"}
         The normal interval with DeLong's variance [1]_, or the percentile interval of a bootstrap
-        that resamples each class to its own size. Only the second needs the memory of a tie table.
-    confidence_level : float
-    clusters : array_like of int or str, optional
-        Which rows belong together, such as a user's rows or an image's pixels: an id for each
-        label, or for each item of the labels' first axis. The variance is then Obuchowski's [2]_,
-        which takes only the clusters to be independent. Not for ``"bootstrap"``.
-    n_resamples : int
-    rng : int or numpy.random.Generator, optional
-        For ``"bootstrap"``. A seed gives the same resamples on every backend.
+        that resamples each class to its own size. The bootstrap needs the memory of the tie table,
+        and takes no `clusters` [2]_.
+    {confidence_level, clusters, n_resamples, rng}
+    {pos_label, nan_policy, decimals, backend}
 
     References
     ----------
@@ -94,6 +90,7 @@ def auc_interval(
         return bootstrap_auc(sample.backend, table, resampling)
 
 
+@shared_parameters
 def compare_auc(
     y_true: Any,
     score_a: Any,
@@ -112,22 +109,21 @@ def compare_auc(
 
     Models that rank the rows alike give a p-value of 1. If a class has fewer than two rows (or
     clusters), all but the difference is NaN, with a warning. The paired test holds 9 bytes a row
-    for each model, beside the memory of a sort.
+    for each model, beside the memory of a sort. Only it takes `clusters`, and
+    ``nan_policy="omit"`` there drops a row from both models.
 
     Parameters
     ----------
-    y_true, pos_label, nan_policy, decimals, backend
-        As in `pair_counts`. In the paired test, ``"omit"`` drops a row from both models.
+    {y_true}
     score_a, score_b : array_like
         Two models' scores for the same rows. Their dtypes may differ.
     y_true_b : array_like, optional
         The labels of `score_b`, if it scores other, independent rows. The test is then unpaired:
         Student's t, with Welch's degrees of freedom.
-    clusters : array_like of int or str, optional
-        As in `auc_interval`, for the paired test.
-    confidence_level : float
+    {clusters, confidence_level}
     alternative : {"two-sided", "greater", "less"}
         ``"greater"`` asks whether the AUC of `score_a` is the greater.
+    {pos_label, nan_policy, decimals, backend}
 
     Examples
     --------

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from gpuauc._docstrings import shared_parameters
 from gpuauc._files import atomic_write
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_labels, read_numbers
@@ -84,6 +85,7 @@ class Report:
         return render_fragment(self._contents)
 
 
+@shared_parameters
 def evaluate(
     y_true: Any,
     y_scores: Any,
@@ -115,8 +117,7 @@ def evaluate(
         tests clustered. There are then no bands.
     max_fpr : float
         The limit of the operating point and of the partial AUC, in (0, 1].
-    pos_label, decimals, backend
-        As in `pair_counts`.
+    {pos_label, decimals, backend}
     nan_policy : {"raise", "omit"}
         With ``"omit"``, a row that lacks its label, its group or any model's score is left out for
         every model, and counted in the report.

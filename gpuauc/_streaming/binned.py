@@ -6,6 +6,7 @@ from abc import abstractmethod
 from typing import Any, Self
 
 from gpuauc._backends.records import Rows
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
@@ -65,19 +66,14 @@ class BoundedStream(Stream):
 
 
 @public
+@shared_parameters
 class BinnedAccumulator(BoundedStream):
     """Guaranteed bounds on the AUC of rows that arrive in batches, in constant memory.
 
     Parameters
     ----------
-    bins : int, optional
-        How many equal bins divide `range`, which it needs: by default 65,536. A bin takes 16 bytes.
-    range : (float, float), optional
-        Scores below ``low``, and scores from ``high`` on, go to two more bins. With no range, bins
-        follow the bits of the score as a float32: 1,024 for each power of two, in 8 MiB. That
-        suits logits and small probabilities, but not scores crowded near 1.
-    pos_label, nan_policy, decimals, ignore_index, backend
-        As in `Accumulator`.
+    {bins, range}
+    {pos_label, nan_policy, decimals, ignore_index, backend}
 
     Examples
     --------

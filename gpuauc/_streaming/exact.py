@@ -11,6 +11,7 @@ from gpuauc._backends.records import Bins, Rows, Table
 from gpuauc._compute.budget import entry_bytes, require_memory
 from gpuauc._compute.engine import compute
 from gpuauc._compute.tables import compute_table
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
 from gpuauc._metrics.area import AUC
@@ -26,6 +27,7 @@ _Key: TypeAlias = tuple[str, bool]
 
 
 @public
+@shared_parameters
 class Accumulator(Stream):
     """The exact AUC of rows that arrive in batches.
 
@@ -37,10 +39,7 @@ class Accumulator(Stream):
 
     Parameters
     ----------
-    pos_label, nan_policy, decimals, backend
-        As in `pair_counts`.
-    ignore_index : number or str, optional
-        Rows with this label are left out.
+    {pos_label, nan_policy, decimals, ignore_index, backend}
 
     Examples
     --------

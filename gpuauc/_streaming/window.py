@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
+from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, HostArray
 from gpuauc._pickling import public
@@ -19,6 +20,7 @@ from gpuauc._validation.sample import Sample
 
 
 @public
+@shared_parameters
 class WindowAccumulator(BoundedStream):
     """Guaranteed bounds on the AUC of the last `window` rows, for live monitoring.
 
@@ -29,8 +31,8 @@ class WindowAccumulator(BoundedStream):
     ----------
     window : int
         How many of the latest rows count. An ignored or omitted row still takes its place.
-    bins, range, pos_label, nan_policy, decimals, ignore_index, backend
-        As in `BinnedAccumulator`.
+    {bins, range}
+    {pos_label, nan_policy, decimals, ignore_index, backend}
 
     Examples
     --------

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuauc._metrics.partial import area_up_to
+from gpuauc._docstrings import shared_parameters
+from gpuauc._metrics.partial import area_over, area_up_to
 from gpuauc._metrics.precision import AveragePrecision
+from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
+from gpuauc._stats.delong import DeLong
+from gpuauc._stats.inference import Interval, check_confidence_level, normal_interval
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc.dask._job import compute
 
 
 @public
+@shared_parameters
 def roc_auc_score(
     y_true: Any,
     y_score: Any,
@@ -25,22 +30,16 @@ def roc_auc_score(
 ) -> float:
     """The exact binary ROC-AUC of Dask collections, computed now on the current scheduler.
 
-    Without weights it equals `gpuauc.roc_auc_score` of the same rows, bit for bit. The inputs are
-    computed at least twice, so persist those that are costly.
+    Without weights it equals `gpuauc.roc_auc_score` of the same rows, bit for bit.
 
     Parameters
     ----------
-    y_true, y_score : dask.array.Array or dask.dataframe.Series
-        One column each, matched by position. Chunks may be NumPy, CuPy or pandas, and their sizes
-        unknown or unequal.
-    sample_weight : dask.array.Array or dask.dataframe.Series, optional
-        A finite weight of at least 0 for each row.
+    {dask.y_true, dask.sample_weight}
     max_fpr : float, optional
         Give the McClish-standardised area up to this FPR instead.
-    pos_label, nan_policy, decimals
-        As in `gpuauc.roc_auc_score`.
-    backend : str, optional
-        The workers' backend. By default each chunk is worked on where it is, CPU or GPU.
+    pos_label : number or str, optional
+        The positive one of two labels. By default, the greater.
+    {nan_policy, decimals, dask.backend}
 
     Examples
     --------
@@ -54,6 +53,7 @@ def roc_auc_score(
 
 
 @public
+@shared_parameters
 def average_precision_score(
     y_true: Any,
     y_score: Any,
@@ -64,7 +64,12 @@ def average_precision_score(
     decimals: int | None = None,
     backend: str | None = None,
 ) -> float:
-    """The binary average precision of Dask collections. The arguments are `roc_auc_score`'s.
+    """The binary average precision of Dask collections.
+
+    Parameters
+    ----------
+    {dask.y_true, dask.sample_weight}
+    {pos_label, nan_policy, decimals, dask.backend}
 
     Examples
     --------
@@ -75,3 +80,85 @@ def average_precision_score(
     """
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     return compute(AveragePrecision(), y_true, y_score, sample_weight, policy, backend)
+
+
+@public
+@shared_parameters
+def partial_auc(
+    y_true: Any,
+    y_score: Any,
+    *,
+    fpr: tuple[float, float] | None = None,
+    tpr: tuple[float, float] | None = None,
+    standardize: bool = False,
+    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> float:
+    """The area of the ROC curve of Dask collections over one range of FPR or TPR.
+
+    Parameters
+    ----------
+    {dask.y_true, fpr, tpr, standardize, dask.sample_weight}
+    {pos_label, nan_policy, decimals, dask.backend}
+    """
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    return compute(
+        area_over(fpr, tpr, standardize), y_true, y_score, sample_weight, policy, backend
+    )
+
+
+@public
+@shared_parameters
+def operating_point(
+    y_true: Any,
+    y_score: Any,
+    *,
+    max_fpr: float | None = None,
+    min_tpr: float | None = None,
+    min_precision: float | None = None,
+    costs: tuple[float, float] | None = None,
+    maximize: Objective | None = None,
+    sample_weight: Any = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> OperatingPoint:
+    """The best threshold for Dask collections, by one rule. Only the rows near it are exchanged.
+
+    Parameters
+    ----------
+    {dask.y_true, max_fpr, min_tpr, min_precision, costs, maximize, dask.sample_weight}
+    {pos_label, nan_policy, decimals, dask.backend}
+    """
+    limits = {"max_fpr": max_fpr, "min_tpr": min_tpr, "min_precision": min_precision}
+    metric = threshold_rule(**limits, costs=costs, maximize=maximize)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    return compute(metric, y_true, y_score, sample_weight, policy, backend)
+
+
+@public
+@shared_parameters
+def auc_interval(
+    y_true: Any,
+    y_score: Any,
+    *,
+    confidence_level: float = 0.95,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> Interval:
+    """The AUC of Dask collections, with DeLong's confidence interval.
+
+    Parameters
+    ----------
+    {dask.y_true, confidence_level}
+    {pos_label, nan_policy, decimals, dask.backend}
+    """
+    level = check_confidence_level(confidence_level)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    return normal_interval(*compute(DeLong(), y_true, y_score, None, policy, backend)[:2], level)

@@ -1,6 +1,7 @@
 """Imports point downward, the public names are as documented, and the wheel is whole."""
 
 import ast
+import inspect
 import re
 import shutil
 import subprocess
@@ -30,7 +31,7 @@ LAYERS = [  # From the top. A layer may import those after it, but none beside i
     {"_backends"},
     {"_inputs"},
     {"_progress", "_memory", "_files", "_forks", "_warnings", "_version"},
-    {"_config", "_old_names", "_pickling"},
+    {"_config", "_docstrings", "_old_names", "_pickling"},
     {"_backend_table"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -95,6 +96,27 @@ def test_every_public_name_is_documented(module):
 def test_the_lazy_names_are_listed():
     assert set(gpuauc.__all__) <= set(dir(gpuauc))
     assert not hasattr(gpuauc, "roc_auc")
+
+
+def with_parameters():
+    """The public functions, classes and methods whose docstrings list parameters."""
+    for module in (gpuauc, gpuauc.dask):
+        for name in module.__all__:
+            named = getattr(module, name)
+            methods = vars(named).items() if inspect.isclass(named) else ()
+            for each in (named, *(method for key, method in methods if key[0] != "_")):
+                if callable(each) and "Parameters\n" in (each.__doc__ or ""):
+                    yield pytest.param(each, id=f"{module.__name__}.{each.__qualname__}")
+
+
+@pytest.mark.parametrize("named", list(with_parameters()))
+def test_help_describes_each_parameter_in_full(named):
+    section = inspect.getdoc(named).split("Parameters\n----------\n")[1].split("\n\n")[0]
+    entries = re.findall(r"^(\S.*?) : ", section, re.MULTILINE)
+    assert sorted(", ".join(entries).split(", ")) == sorted(
+        inspect.signature(named).parameters.keys() - {"self"}
+    )
+    assert "As in `" not in section
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

@@ -179,6 +179,26 @@ def test_the_callers_settings_reach_the_tasks(monkeypatch, rng):
     assert max(size for _, size in seen) <= 50_000 / 7
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("roc_auc_score", {"max_fpr": 0.2}),
+        ("partial_auc", {"tpr": (0.5, 0.9), "standardize": True}),
+        ("operating_point", {"min_tpr": 0.9}),
+        ("operating_point", {"costs": (1, 2)}),
+        ("auc_interval", {"confidence_level": 0.8}),
+    ],
+)
+def test_the_other_metrics_take_the_arguments_of_their_namesakes(name, options, rng):
+    y, s = cases.make("logits", rng, N)
+    found = getattr(gpuauc.dask, name)(da.from_array(y, 2500), da.from_array(s, 2500), **options)
+    expected = getattr(gpuauc, name)(y, s, **options)
+    assert type(found) is type(expected)
+    assert getattr(found, "__dict__", found) == pytest.approx(
+        getattr(expected, "__dict__", expected), rel=1e-12
+    )
+
+
 def test_progress(frame, monkeypatch, capsys):
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     rows = dd.from_pandas(frame, 3)

@@ -1,0 +1,103 @@
+"""The descriptions of parameters that several public functions share, each written once."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from typing import TypeVar
+
+Named = TypeVar("Named")
+
+_SHARED = """\
+y_true : array_like
+    A label for each row, of two classes.
+y_score : array_like
+    A real score for each label, ranked as given. Several dimensions are pooled.
+sample_weight : array_like, optional
+    A finite weight of at least 0 for each row, summed in float64. Zero drops the row.
+pos_label : number or str, optional
+    The positive label. Labels that are bool, {0, 1} or {-1, 1} need none.
+nan_policy : {"raise", "omit"}
+    Whether a row with a NaN, null or masked label or score is an error or is dropped.
+decimals : int, optional
+    Round the scores first, as `numpy.round` does in float64.
+ignore_index : number or str, optional
+    Rows with this label are left out.
+backend : str, optional
+    One of `gpuauc.available_backends`, or ``"auto"``. By default, as `gpuauc.set_config` says.
+curve.y_score : array_like
+    A real score for each row, ranked as given.
+curve.pos_label : number or str, optional
+    The positive label, against all others. Labels that are bool, {0, 1} or {-1, 1} need none.
+matrix.y_score : array_like
+    Real scores, ranked as given: one for each row, or a column for each class or label.
+    More than two dimensions are pooled by ``average="micro"``.
+average : {"macro", "weighted", "micro", "samples"} or None
+    How columns are combined: their mean, their mean weighted by positives, the value of all
+    cells pooled, or the mean of each row's value across its labels. None gives every column's.
+labels : array_like, optional
+    The class of each column, rising. Needed if a class is absent from `y_true`.
+skip_undefined : bool
+    Leave the classes with no positives or no negatives out of an average.
+fpr : (low, high), optional
+    Integrate TPR over this range of FPR.
+tpr : (low, high), optional
+    Or integrate specificity, 1 - FPR, over this range of TPR.
+standardize : bool
+    Rescale so that chance gives 0.5 and a perfect model 1 (McClish, 1989). A curve below the
+    diagonal gives less than 0.5, and can give less than 0.
+max_fpr : float, optional
+    The highest TPR with at most this FPR, at the lowest FPR that gives it.
+min_tpr : float, optional
+    The lowest FPR with at least this TPR, at the highest TPR that it allows.
+min_precision : float, optional
+    The highest TPR with at least this precision, at the lowest FPR that gives it.
+costs : (per false positive, per false negative), optional
+    The lowest total cost.
+maximize : {"youden", "f1"}, optional
+    The highest TPR - FPR, or the highest F1. Here and for `costs`, the highest of equally good
+    thresholds wins.
+roc.drop_intermediate : bool
+    Leave out the points between two equal steps, which change neither the line nor its area.
+drop_intermediate : bool
+    Leave out the points whose recall is that of both their neighbours.
+confidence_level : float
+    The share of such intervals that should hold the true value, within (0, 1).
+n_resamples : int
+    How many times a bootstrap resamples the rows.
+rng : int or numpy.random.Generator, optional
+    The bootstrap's randomness. A seed gives the same resamples on every backend.
+clusters : array_like of int or str, optional
+    Which rows belong together, such as a user's rows or an image's pixels: an id for each label,
+    or for each item of the labels' first axis. The variance is then Obuchowski's (1997), which
+    takes only the clusters to be independent.
+bins : int, optional
+    How many equal bins divide `range`, which it needs: by default 65,536. A bin takes 16 bytes.
+range : (float, float), optional
+    Scores below ``low``, and scores from ``high`` on, go to two more bins. With no range, bins
+    follow the bits of the score as a float32: 1,024 for each power of two, in 8 MiB. That suits
+    logits and small probabilities, but not scores crowded near 1.
+dask.y_true, y_score : dask.array.Array or dask.dataframe.Series
+    One column each, matched by position. Chunks may be NumPy, CuPy or pandas, and their sizes
+    unknown or unequal. They are computed at least twice, so persist those that are costly.
+dask.sample_weight : dask.array.Array or dask.dataframe.Series, optional
+    A finite weight of at least 0 for each row.
+dask.backend : str, optional
+    The workers' backend. By default each chunk is worked on where it is, CPU or GPU.
+"""
+# A prefix such as ``curve.`` tells two descriptions of one parameter apart, and is not shown.
+_ENTRIES = {
+    prefix + name: name + rest
+    for prefix, name, rest in re.findall(r"^(\w+\.|)(\w+)(.*\n(?: .*\n)+)", _SHARED, re.MULTILINE)
+}
+_LIST = re.compile(r"^( *)\{([a-z_., ]+)\}\n", re.MULTILINE)
+
+
+def shared_parameters(named: Named) -> Named:
+    """Replace each line such as ``{pos_label, backend}`` in its docstring with their entries."""
+
+    def entries(line: re.Match[str]) -> str:
+        return textwrap.indent("".join(_ENTRIES[name] for name in line[2].split(", ")), line[1])
+
+    named.__doc__ = named.__doc__ and _LIST.sub(entries, named.__doc__)
+    return named
