@@ -12,13 +12,18 @@ from typing import Any
 
 from bench import environment, suites, tables
 from bench.harness import Bench
+from gpuauc._backends import probe
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
 
 def run(names: list[str], *, gpu: bool = False, quick: bool = False) -> Bench:
     bench = Bench(quick=quick, on_gpu=gpu)
-    if gpu:
+    if gpu and isinstance(probe("cupy"), str) and environment.torch_has_gpu():
+        import torch
+
+        bench.synchronize = torch.cuda.synchronize
+    elif gpu:
         import cupy
 
         bench.synchronize = cupy.cuda.runtime.deviceSynchronize

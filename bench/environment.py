@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from gpuauc._backends import probe
@@ -23,12 +24,18 @@ def describe(gpu: bool) -> dict[str, str]:
     found = {"cpu": f"{_cpu()}, {thread_count()} threads"}
     if gpu:
         backend = probe("cupy")
+        if isinstance(backend, str) and torch_has_gpu():
+            backend = probe("torch")
         found["gpu"] = backend if isinstance(backend, str) else "; ".join(backend.devices())
     found |= {"commit": _commit(), "Python": platform.python_version()}
     for package in f"{_PACKAGES} {_GPU_PACKAGES * gpu}".split():
         for installed in importlib.metadata.distributions(name=package):
             found[package] = installed.version
     return found
+
+
+def torch_has_gpu() -> bool:
+    return not isinstance(probe("torch"), str) and sys.modules["torch"].cuda.is_available()
 
 
 def _cpu() -> str:

@@ -57,4 +57,6 @@ BACKENDS: dict[str, Entry] = {  # Fastest first.
     ),
     "numba": Entry("gpuauc._backends.numba_cpu", False, "pip install numba"),
     "numpy": Entry("gpuauc._backends.numpy", False, "pip install numpy"),
+    # It follows the data to any GPU, but on the host it is the slowest.
+    "torch": Entry("gpuauc._backends.torch", False, 'pip install "torch>=2.4"'),
 }

@@ -5,6 +5,7 @@ Where the mock device cannot run, and ``CI`` is not ``true``, the default leaves
 
 =================  ==========================================================================
 numpy, numba       as users get them
+torch, torch-gpu   the torch backend on CPU tensors, or on a GPU
 strict             NumPy's primitives behind array-api-strict's non-default device, so that code
                    above the backends may use only the array API, and may not mix devices
 cupy-mock          the CuPy backend on the real CuPy and NVRTC, and a mock device. Another of its
@@ -32,7 +33,7 @@ from gpuauc._dispatch import selfcheck
 from tests.mock_device.requirements import why_not
 
 IN_CI = os.environ.get("CI") == "true"
-_USUAL = "numpy,numba,strict"
+_USUAL = "numpy,numba,torch,strict"
 _MOCKED = ",cupy-mock,cupy-emulated" if IN_CI or why_not() is None else ""
 
 DECLARED = os.environ.get("GPUAUC_TEST_BACKENDS", _USUAL + _MOCKED).split(",")
@@ -77,6 +78,13 @@ def set_up(declared, monkeypatch):
         from tests.numba_cuda_backend import target
 
         return target.set_up(monkeypatch)
+    if declared in ("torch", "torch-gpu"):
+        import torch
+
+        backend = _load("torch").for_data(on_gpu=declared == "torch-gpu")
+        return Target(
+            "torch", backend, lambda x: torch.tensor(np.array(x), device=backend.device), 150_000
+        )
     backend = _load(declared)
     if declared == "cupy":
         return Target(declared, backend, backend.xp.asarray)

@@ -20,6 +20,8 @@ logger = logging.getLogger("gpuauc")
 COMPILED_ROWS = 10_000
 # Below this, the CPU is done in less time than it takes to open a CUDA context.
 GPU_ROWS = 2**25
+# In order. torch has no kernel of ours and keeps its results on the GPU, unlike numba-cuda.
+_FOR_TENSORS = {"NVIDIA": ("cupy", "torch", "numba-cuda"), "AMD": ("torch",)}
 
 _importing_process = os.getpid()
 
@@ -61,19 +63,21 @@ def choose(
     if name == "auto":
         backend, reason = _automatic(n_rows, anchor, on_gpu, host_to_gpu)
     else:
-        backend, reason = _named(name, source, anchor), f"it is named by {source}"
+        backend, reason = _named(name, source, anchor, on_gpu), f"it is named by {source}"
     logger.debug("Backend %s takes %d rows: %s.", backend.name, n_rows, reason)
     return backend
 
 
-def _named(name: str, source: str, anchor: Column | None = None) -> Backend:
+def _named(name: str, source: str, anchor: Column | None = None, on_gpu: bool = False) -> Backend:
     _config.check_backend_name(name, source)
     backend = probe(name)
     if isinstance(backend, str):
         entry = BACKENDS[name]
         needs = "It needs an NVIDIA GPU and" if entry.uses_gpu else "It needs"
         raise RuntimeError(f"Backend {name!r} is unavailable ({backend}). {needs}: {entry.install}")
-    ready = _ready(backend, anchor, is_named=True)
+    if BACKENDS[name].uses_gpu and _maker_of_tensor(anchor) == "AMD":
+        raise TypeError(f'Backend {name!r} cannot read tensors on ROCm; use backend="torch".')
+    ready = _ready(backend.for_data(on_gpu), anchor, is_named=True)
     assert ready is not None  # It would have raised.
     return ready
 
@@ -81,7 +85,14 @@ def _named(name: str, source: str, anchor: Column | None = None) -> Backend:
 def _automatic(
     n_rows: int, anchor: Column | None, on_gpu: bool, host_to_gpu: bool
 ) -> tuple[Backend, str]:
-    if on_gpu:
+    if maker := _maker_of_tensor(anchor):
+        for name in _FOR_TENSORS[maker]:
+            found = probe(name)
+            if isinstance(found, Backend) and (
+                backend := _ready(found.for_data(on_gpu), anchor, is_named=False)
+            ):
+                return backend, f"the data is a tensor on an {maker} GPU"
+    elif on_gpu:
         if backend := _first_ready(anchor, uses_gpu=True):
             return backend, "the data is on a GPU"
         name, entry = next(iter(BACKENDS.items()))
@@ -96,6 +107,14 @@ def _automatic(
     if is_large and (backend := _first_ready(anchor, uses_gpu=True)):
         return backend, "the host data is large enough to repay a copy to the GPU"
     return next(_available(uses_gpu=False)), "it is the fastest CPU backend present"
+
+
+def _maker_of_tensor(anchor: Column | None) -> str | None:
+    """Who made the GPU that holds a torch tensor. None for other data."""
+    torch = sys.modules.get("torch")
+    if not (torch and anchor and anchor.on_gpu and isinstance(anchor.values, torch.Tensor)):
+        return None
+    return "AMD" if torch.version.hip else "NVIDIA"
 
 
 def _available(*, uses_gpu: bool) -> Iterator[Backend]:

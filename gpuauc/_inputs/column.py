@@ -12,10 +12,10 @@ class Column(NamedTuple):
     """An array with what its own library cannot be relied on to say about it.
 
     As read from a caller, `values` has any shape and strides. It is then a NumPy array (of
-    either byte order) on the host, or the caller's own array on a CUDA device: CuPy, torch
-    (detached), or anything with DLPack or ``__cuda_array_interface__``. Its items always have the
-    width of `dtype`, but only `dtype` says what they mean: bfloat16 may arrive as 16-bit integers.
-    Nothing ever writes to it.
+    either byte order) on the host, or the caller's own array on a GPU: a torch tensor (detached)
+    on CUDA or ROCm, or a CUDA array with DLPack or ``__cuda_array_interface__``. Its items always
+    have the width of `dtype`, but only `dtype` says what they mean: bfloat16 may arrive as 16-bit
+    integers. Nothing ever writes to it.
     """
 
     values: Array

@@ -74,10 +74,10 @@ def _from_torch(torch: Any, tensor: Any, name: str) -> Column:
     tensor = tensor.detach().resolve_neg()
     if dtype.name == "bfloat16":
         tensor = tensor.view(torch.int16)
-    if tensor.is_cuda and torch.version.hip is None:
+    if tensor.is_cuda:  # ROCm's GPUs too.
         return Column(tensor, dtype, name, on_gpu=True)
     if not tensor.is_cpu:
-        warn_of_host_copy(f"{name} is on {tensor.device}, which is not a CUDA device")
+        warn_of_host_copy(f"{name} is on {tensor.device}, which no backend runs on")
     return Column(tensor.cpu().numpy().view(dtype.storage), dtype, name)
 
 

@@ -110,7 +110,7 @@ class Origin(NamedTuple):
         if array_api_compat.array_namespace(array) is self.xp:
             return array
         # JAX computes only on memory aligned to 16 bytes, which a view need not be.
-        copy = _reversed(array) or array_api_compat.is_jax_namespace(self.xp)
+        copy = has_negative_stride(array) or array_api_compat.is_jax_namespace(self.xp)
         array = array_api_compat.array_namespace(array).asarray(array, copy=copy or None)
         restored = self.xp.from_dlpack(array)
         if array_api_compat.is_torch_namespace(self.xp):
@@ -119,6 +119,6 @@ class Origin(NamedTuple):
         return array_api_compat.to_device(restored, self.device)
 
 
-def _reversed(array: Array) -> bool:
-    """Whether it has a negative stride, on which torch's DLPack import aborts."""
+def has_negative_stride(array: Array) -> bool:
+    """torch has no such arrays, and its DLPack import aborts on one."""
     return any(stride < 0 for stride in getattr(array, "strides", ()))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.records import MAX_SEGMENTS, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT32, INT64, Array
@@ -33,14 +34,12 @@ def number_ids(backend: Backend, column: Column) -> Numbered:
     """Number the ids of a column of any shape, which has no missing value (see `complete_rows`)."""
     xp = backend.xp
     loaded = _whole_numbers(backend, column) if column.dtype.kind == "f" else backend.load(column)
-    values = backend.asarray(loaded)
-    classes = xp.zeros(values.shape[0], dtype=xp.uint8, device=backend.device)
+    classes = xp.zeros(loaded.size, dtype=xp.uint8, device=backend.device)
     distinct = xp.flip(backend.tie_table(Rows.classified(classes, loaded)).scores)
     if distinct.shape[0] > MAX_SEGMENTS:
         raise ValueError(f"{column.name} has more than {MAX_SEGMENTS:,} distinct values.")
-    if column.dtype.name == "bool":
-        values = xp.astype(values, xp.uint8)
-    places = _places(backend, xp.astype(distinct, values.dtype), values)
+    keys = keys_of(backend, Column(distinct, loaded.dtype, on_gpu=backend.on_gpu))
+    places = _places(backend, keys, keys_of(backend, loaded))
     if column.categories is not None:
         distinct = column.categories[backend.to_host(distinct)]
     return Numbered(Column(places, INT32, column.name, backend.on_gpu), distinct)

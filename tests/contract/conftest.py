@@ -25,6 +25,18 @@ def _in_scope(target):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _deterministic_torch(target):
+    """This mode forbids more, and fills new tensors with NaN. Other suites use the usual one."""
+    if target.name != "torch":
+        yield
+        return
+    from tests.torch_backend.modes import deterministic
+
+    with deterministic():
+        yield
+
+
 @pytest.fixture
 def size(target):
     """Rows enough to cross several of any backend's tiles, and no multiple of one."""

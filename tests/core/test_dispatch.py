@@ -34,7 +34,7 @@ def chosen(requested=None, n_rows=10, on_gpu=False):
 
 def test_host_data_goes_by_size():
     assert [chosen(n_rows=n) for n in (1_000, 10**6, 10**9)] == ["numpy", "numba", "numba"]
-    assert gpuauc.available_backends() == ["numba", "numpy"]
+    assert gpuauc.available_backends() == ["numba", "numpy", "torch"]
 
 
 @pytest.mark.usefixtures("_gpu")

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import environment
 from gpuauc._backends import probe
 from gpuauc._files import atomic_write
-from tests.gpu_check.plan import plan
+from tests.gpu_check.plan import plan, plan_without_cupy
 from tests.gpu_check.steps import run_step
 
 SECONDS = 460
@@ -63,10 +63,16 @@ def main():
     parser.add_argument("--json", type=Path, default="gpu-check.json", help="where results go")
     parser.add_argument("--seconds", type=float, default=SECONDS, help="the time for all steps")
     args = parser.parse_args()
-    if isinstance(reason := probe("cupy"), str):
-        sys.exit(f"gpu-check needs an NVIDIA GPU and CuPy, and CuPy cannot run here: {reason}")
-    numba_cuda = probe("numba-cuda")
-    groups = plan(f"it cannot load: {numba_cuda}" if isinstance(numba_cuda, str) else None)
+    if not isinstance(reason := probe("cupy"), str):
+        numba_cuda = probe("numba-cuda")
+        groups = plan(f"it cannot load: {numba_cuda}" if isinstance(numba_cuda, str) else None)
+    elif environment.torch_has_gpu():
+        groups = plan_without_cupy(f"it cannot load: {reason}")
+    else:
+        sys.exit(
+            "gpu-check needs an NVIDIA GPU and CuPy, or a GPU that torch can use. "
+            f"torch finds none, and CuPy cannot run here: {reason}"
+        )
     groups = stretched(groups, args.seconds)
     sys.exit(0 if check(groups, environment.describe(gpu=True), args.seconds, args.json) else 1)
 

@@ -12,6 +12,7 @@ _CUPY_TESTS = ("tests/contract", "tests/cupy_backend/test_paths.py")
 _PYTEST_WITHOUT_POOL = (
     "import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(pytest.main(sys.argv[1:]))"
 )
+_TORCH_TESTS = "tests/torch_backend/hardware_torch.py"
 _MAIN_SUITE = "cupy_auc"
 _FILLING_THE_GPU = ("tests/cupy_backend/", "tests/numba_cuda_backend/")
 
@@ -27,6 +28,7 @@ def plan(no_numba_cuda):
         Step(
             "contract on numba-cuda", (*pytest, "tests/contract"), 120, "numba-cuda", no_numba_cuda
         ),
+        _torch_contract(pytest),
         *map(_sanitizer, ("memcheck", "racecheck", "synccheck")),
     ]
     # CuPy compiles each of its own functions, for each dtype and layout, in about a second. So on a
@@ -37,16 +39,29 @@ def plan(no_numba_cuda):
         "tests that fill the GPU", (*pytest, "--continue-on-collection-errors", *filling), 180
     )
     main, *others = (
-        [
-            Step(
-                f"benchmark {name}",
-                (sys.executable, "-m", "bench", name, "--gpu", "--json={json}"),
-                120,
-            )
-        ]
-        for name in sorted(gpu_suites(), key=lambda name: name != _MAIN_SUITE)
+        [_benchmark(name)] for name in sorted(gpu_suites(), key=lambda name: name != _MAIN_SUITE)
     )
     return [contracts, main, layers, [alone], *others]
+
+
+def plan_without_cupy(reason):
+    """The torch backend alone, as on ROCm."""
+    pytest = (sys.executable, "-m", "pytest", *_PYTEST)
+    tests = [
+        Step("everything on cupy", skipped=reason),
+        _torch_contract(pytest),
+        Step(_TORCH_TESTS, (*pytest, _TORCH_TESTS), 180, "torch-gpu"),
+    ]
+    return [tests, [_benchmark("torch_auc")]]
+
+
+def _torch_contract(pytest):
+    return Step("contract on torch", (*pytest, "tests/contract"), 120, "torch-gpu")
+
+
+def _benchmark(name):
+    command = (sys.executable, "-m", "bench", name, "--gpu", "--json={json}")
+    return Step(f"benchmark {name}", command, 120)
 
 
 def hardware_tests():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.gpu_check.__main__ import SECONDS, check, stretched
-from tests.gpu_check.plan import gpu_suites, hardware_tests, plan
+from tests.gpu_check.plan import gpu_suites, hardware_tests, plan, plan_without_cupy
 from tests.gpu_check.steps import ROOT, Step, run_step
 
 # What the tests of the CPU backends use, and a GPU host may lack.
@@ -109,6 +109,14 @@ def test_the_plan_covers_everything(tmp_path, monkeypatch):
     together = plan(None)[0]
     assert not any(step.skipped for step in together)
     assert together[-1].command[0] == str(program)
+
+
+def test_torch_is_checked_with_cupy_and_without():
+    for groups in (plan(None), plan_without_cupy("it is absent")):
+        steps = {step.name: step for group in groups for step in group}
+        assert steps["contract on torch"].backends == "torch-gpu"
+        assert {"tests/torch_backend/hardware_torch.py", "benchmark torch_auc"} <= set(steps)
+    assert steps["everything on cupy"].skipped == "it is absent"
 
 
 def test_everything_is_collected_with_only_the_packages_of_a_gpu_host():

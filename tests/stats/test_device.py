@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 import gpuauc
@@ -13,7 +15,7 @@ def test_only_summaries_are_fetched(target, place, rng, monkeypatch, work):
     fetched, to_host = [], target.backend.to_host
 
     def counting(array):
-        fetched.append(array.size)
+        fetched.append(math.prod(array.shape))
         return to_host(array)
 
     monkeypatch.setattr(target.backend, "to_host", counting)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gpuauc import _config
 from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.defaults.passes import blocks, counted_classes
 from gpuauc._backends.records import (
@@ -24,14 +25,18 @@ if TYPE_CHECKING:
 # The pairs compared at once: about one core's L2 cache of bytes, or enough to repay a launch.
 _HOST_TILE, _GPU_TILE = 2**21, 2**26
 _TILE_WIDTH = 2**12
+_LIMIT_PER_PAIR = 128  # A pair may take 9 bytes to count, so a tile takes under a tenth of a limit.
 _LIMB_BITS = 32
 
 
 def pairwise_count(backend: Backend, rows: Rows) -> Counts:
     xp = backend.xp
     pos, neg, row_counts = _sides(backend, rows)
+    tile = _GPU_TILE if backend.on_gpu else _HOST_TILE
+    if limit := _config.current().memory_limit:
+        tile = min(tile, limit // _LIMIT_PER_PAIR)
     width = max(min(row_counts.n_neg, _TILE_WIDTH), 1)
-    height = (_GPU_TILE if backend.on_gpu else _HOST_TILE) // width
+    height = max(tile // width, 1)
     wins = ties = 0
     for i in range(0, row_counts.n_pos, height):
         down = pos[i : min(i + height, row_counts.n_pos), None]

@@ -41,12 +41,12 @@ def counted_classes(backend: Backend, rows: Rows) -> tuple[Array, RowCounts]:
 
 def select(backend: Backend, rows: Rows, low: int, high: int) -> Rows:
     xp = backend.xp
-    classes, _ = counted_classes(backend, rows)
-    is_chosen = classes != SKIPPED
+    classes = xp.empty(rows.size, dtype=xp.uint8, device=backend.device)
     for block in blocks(backend, rows.size):
-        scores = rows.scores.part(block.start, block.stop)
-        is_chosen[block] &= _within(keys_of(backend, scores), scores, low, high)
-    (chosen,) = xp.nonzero(is_chosen)
+        part = _part(rows, block)
+        inside = _within(keys_of(backend, part.scores), part.scores, low, high)
+        classes[block] = xp.where(inside, _classify_block(backend, part, None), SKIPPED)
+    (chosen,) = xp.nonzero(classes != SKIPPED)
 
     def take(column: Column) -> Column:
         taken = column_of(backend, xp.take(bits_of(backend, column), chosen), column.dtype)
@@ -117,8 +117,8 @@ def _within(keys: Array, scores: Column, low: int, high: int) -> Array:
     return (keys >= low - top) & (keys <= min(high, scores.dtype.max_key) - top)
 
 
-def _classify_block(backend: Backend, rows: Rows, counters: Array) -> Array:
-    """The steps that `Rows` lists."""
+def _classify_block(backend: Backend, rows: Rows, counters: Array | None) -> Array:
+    """The steps that `Rows` lists. With no `counters`, nothing is counted."""
     xp, top = backend.xp, rows.labels.dtype.top
     labels = keys_of(backend, rows.labels)
     weights = rows.weights and backend.asarray(rows.weights)
@@ -141,11 +141,12 @@ def _classify_block(backend: Backend, rows: Rows, counters: Array) -> Array:
     is_pos = xp.zeros_like(valid)
     if rows.positive is not None:
         is_pos = valid & (labels == rows.positive - top)
-    is_neg = valid ^ is_pos
-    for field, mask in {"n_pos": is_pos, "n_neg": is_neg, **faults}.items():
-        at = RowCounts._fields.index(field)
-        counters[at : at + 1] += xp.count_nonzero(mask)
-    _widen_label_range(backend, counters, labels, top, is_neg)
+    if counters is not None:
+        is_neg = valid ^ is_pos
+        for field, mask in {"n_pos": is_pos, "n_neg": is_neg, **faults}.items():
+            at = RowCounts._fields.index(field)
+            counters[at : at + 1] += xp.count_nonzero(mask)
+        _widen_label_range(backend, counters, labels, top, is_neg)
 
     if weights is not None:
         valid = valid & (weights != 0)
