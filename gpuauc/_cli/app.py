@@ -2,19 +2,33 @@
 
 # Typer reads these annotations as it runs, so they are not postponed.
 
+import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
+from gpuauc._cli.options import Options
 from gpuauc._report.formats import printable
 from gpuauc._report.report import DEFAULT_MAX_FPR
 from gpuauc._version import __version__
 
+
+class _Subcommands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A flag that is unknown, absent or ill-formed gets one line, as any bad input does."""
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:
+            _refuse(" ".join(error.format_message().split()))
+
+
 app = typer.Typer(
+    cls=_Subcommands,
     help="Exact ROC-AUC, with intervals and tests, from a file of predictions.",
     add_completion=False,
     no_args_is_help=True,
@@ -23,56 +37,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Files = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="FILE",
-        help="CSV or TSV (gzipped too), Parquet, JSON Lines, globs of them, or one .npz. "
-        "With no FILE, each COL is the path of a .npy file.",
-        show_default=False,
-    ),
-]
-LabelColumn = Annotated[str, typer.Option("--label", metavar="COL", help="The true labels.")]
-ScoreColumns = Annotated[
-    list[str],
-    typer.Option(
-        "--score",
-        metavar="COL",
-        help="A model's scores, higher for positives. Repeat it to test others against the first.",
-    ),
-]
-Positive = Annotated[
-    str | None,
-    typer.Option(
-        metavar="VALUE", help="The positive label, unless they are 0/1, -1/1, true/false or yes/no."
-    ),
-]
-Weight = Annotated[
-    str | None, typer.Option(metavar="COL", help="Row weights. There are then no intervals.")
-]
-Group = Annotated[
-    str | None,
-    typer.Option(
-        metavar="COL", help="Each row's user, patient or image: grouped AUC, clustered intervals."
-    ),
-]
 MAX_FPR = typer.Option(metavar="X", help="The FPR limit of the operating point and partial AUC.")
-NanPolicy = Annotated[
-    Literal["raise", "omit"],
-    typer.Option(help="Whether a row with a missing value is an error, or left out and counted."),
-]
-BackendName = Annotated[
-    str | None, typer.Option(metavar="NAME", help="One that `gpuauc info` lists, or auto.")
-]
-AsJSON = Annotated[bool, typer.Option("--json", help="Print strict JSON instead of a table.")]
-DecimalMark = Annotated[Literal[".", ","], typer.Option(help="The decimal mark in text.")]
-Skip = Annotated[
-    int | None,
-    typer.Option(metavar="N", min=0, help="The lines above the header, if it cannot be found."),
-]
-Encoding = Annotated[
-    str, typer.Option(metavar="NAME", help="Of CSV and TSV: utf-8, utf-16 or latin-1.")
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -91,57 +56,52 @@ def _options(
     pass
 
 
+def _with_options(command: Callable[..., str | None]) -> Callable[..., None]:
+    """Offer each of the `Options` as a flag, and turn the outcome into the exit status.
+
+    The command takes them as its first argument, and returns why a gate failed, if one did.
+    """
+    shared = inspect.signature(Options).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    def run(**flags: Any) -> None:
+        options = Options(**{name: flags.pop(name) for name in shared})
+        with _refusals():
+            failure = command(options, **flags)
+        if failure is not None:
+            sys.stdout.flush()  # A log of both streams has the verdict last.
+            print(f"failed: {printable(failure)}", file=sys.stderr)
+            raise typer.Exit(1)
+
+    files, label, scores, *others = shared.values()
+    parameters = [files, label, scores, *own, *others]
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
 @app.command()
-def score(
-    files: Files = None,
-    *,
-    label: LabelColumn,
-    scores: ScoreColumns,
-    positive: Positive = None,
-    weight: Weight = None,
-    group: Group = None,
-    max_fpr: Annotated[float | None, MAX_FPR] = None,
-    nan_policy: NanPolicy = "raise",
-    backend: BackendName = None,
-    as_json: AsJSON = False,
-    decimal: DecimalMark = ".",
-    skip: Skip = None,
-    encoding: Encoding = "utf-8",
-) -> None:
+@_with_options
+def score(options: Options, *, max_fpr: Annotated[float | None, MAX_FPR] = None) -> str | None:
     """Print each model's AUC, interval and paired test."""
     from gpuauc._cli import jobs
 
-    text = jobs.TextOptions(decimal, skip, encoding)
-    request = jobs.Request(files or [], label, scores, positive, weight, group, nan_policy, text)
-    with _refusals():
-        jobs.score(request, max_fpr, backend, as_json)
+    return jobs.score(options, max_fpr)
 
 
 @app.command()
+@_with_options
 def report(
-    files: Files = None,
+    options: Options,
     *,
-    label: LabelColumn,
-    scores: ScoreColumns,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write; made if need be.")],
-    positive: Positive = None,
-    weight: Weight = None,
-    group: Group = None,
     max_fpr: Annotated[float, MAX_FPR] = DEFAULT_MAX_FPR,
-    nan_policy: NanPolicy = "raise",
-    backend: BackendName = None,
-    as_json: AsJSON = False,
-    decimal: DecimalMark = ".",
-    skip: Skip = None,
-    encoding: Encoding = "utf-8",
-) -> None:
+) -> str | None:
     """Write report.html, report.json and the plots as PNG."""
     from gpuauc._cli import jobs
 
-    text = jobs.TextOptions(decimal, skip, encoding)
-    request = jobs.Request(files or [], label, scores, positive, weight, group, nan_policy, text)
-    with _refusals():
-        jobs.report(request, out, max_fpr, backend, as_json)
+    return jobs.report(options, out, max_fpr)
 
 
 @app.command()
@@ -163,5 +123,9 @@ def _refusals() -> Iterator[None]:
         message = str(error) or type(error).__name__
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
-        print(f"error: {printable(message)}", file=sys.stderr)
-        raise typer.Exit(2) from error
+        _refuse(message)
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    raise typer.Exit(2)

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from gpuauc._cli.gates import Gates
+from gpuauc._cli.memory import share_memory
+from gpuauc._cli.options import Options
 from gpuauc._cli.readers.predictions import Request, read_predictions
-from gpuauc._cli.readers.source import TextOptions
-from gpuauc._config import check_backend_name
+from gpuauc._cli.readers.source import FileOptions
+from gpuauc._cli.readers.store import releasing_pages
+from gpuauc._config import check_backend_name, config_context
 from gpuauc._files import atomic_write
 from gpuauc._report import strict_json
 from gpuauc._report.contents import Contents
@@ -18,26 +24,29 @@ from gpuauc._report.summary import Fields, summarize
 from gpuauc._validation.options import check_max_fpr
 from gpuauc._validation.policy import InputPolicy
 
-__all__ = ["Request", "TextOptions", "report", "score"]
-
 # One run pays for loading a compiler, which takes as long as NumPy does over this many scores.
 _FEW_SCORES = 2_000_000
+_RECORDED = ("label", "positive", "weight", "group", "join", "on")
 
 
-def score(request: Request, max_fpr: float | None, backend: str | None, as_json: bool) -> None:
-    study, _ = _load(request, max_fpr, backend)
-    _show(strict_json.plain(summarize(study, max_fpr)), as_json)
+def score(options: Options, max_fpr: float | None) -> str | None:
+    """Print the figures, and return why a gate failed, if one did."""
+    with _loaded(options, max_fpr) as (study, _):
+        summary = strict_json.plain(summarize(study, max_fpr))
+    _show(summary, options.as_json)
+    return _gates(options).failure(summary)
 
 
-def report(request: Request, out: Path, max_fpr: float, backend: str | None, as_json: bool) -> None:
+def report(options: Options, out: Path, max_fpr: float) -> str | None:
+    """As `score`. The report is written whether or not the gates pass."""
     require("gpuauc report", "jinja2", "matplotlib")
     from gpuauc._report.page import render_page
     from gpuauc._report.plots import PLOTS, plots_of, render
 
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out {out} is a file; name a directory.")
-    study, source = _load(request, max_fpr, backend)
-    contents = Contents.of(study, max_fpr, source)
+    with _loaded(options, max_fpr) as (study, source):
+        contents = Contents.of(study, max_fpr, source)
     # Everything is made before anything is written, so a failure leaves an older report whole.
     files = {f"{plot.name}.png": render(plot, contents, "png") for plot in plots_of(contents)}
     files["report.json"] = contents.json().encode()
@@ -53,30 +62,55 @@ def report(request: Request, out: Path, max_fpr: float, backend: str | None, as_
     for name, content in files.items():
         with atomic_write(out / name) as file:
             file.write(content)
-    _show(contents.summary, as_json)
-    if not as_json:
+    _show(contents.summary, options.as_json)
+    if not options.as_json:
         print(printable(f"Wrote {out / 'report.html'}, with report.json and the plots beside it."))
+    return _gates(options).failure(contents.summary)
 
 
-def _load(
-    request: Request, max_fpr: float | None, backend: str | None
-) -> tuple[ModelScores, Fields]:
+@contextmanager
+def _loaded(options: Options, max_fpr: float | None) -> Iterator[tuple[ModelScores, Fields]]:
     """The rows, and the record of where they came from. Options are checked before any reading."""
     if max_fpr is not None:
         check_max_fpr(max_fpr, "--max-fpr")
-    if backend is not None:
+    if (backend := options.backend) is not None:
         check_backend_name(backend, "--backend")
-    paths, labels, scores, weights, groups, doubts = read_predictions(request)
-    if (
-        not (backend or os.environ.get("GPUAUC_BACKEND"))
-        and len(labels) * len(scores) <= _FEW_SCORES
-    ):
-        backend = "numpy"
-    study = ModelScores.read(
-        labels, scores, weights, groups, InputPolicy.of(None, request.nan_policy), backend
+    _gates(options).check(len(options.scores))
+    memory = share_memory(options.memory_limit)
+    limit = {} if memory.computing is None else {"memory_limit": memory.computing}
+    with releasing_pages(), config_context(**limit):
+        read = read_predictions(_request(options, memory.reading))
+        if (
+            not (backend or os.environ.get("GPUAUC_BACKEND"))
+            and len(read.labels) * len(read.scores) <= _FEW_SCORES
+        ):
+            backend = "numpy"
+        rule = InputPolicy.of(None, "raise")
+        study = ModelScores.read(read.labels, read.scores, read.weights, read.groups, rule, backend)
+        source = {name: getattr(options, name) for name in _RECORDED}
+        study = study._replace(n_omitted=read.n_omitted, doubts=read.doubts)
+        yield study, {"files": read.paths, **source}
+
+
+def _request(options: Options, memory: int | None) -> Request:
+    written = {name: getattr(options, name) for name in FileOptions._fields}
+    return Request(
+        options.files or (),
+        options.label,
+        options.scores,
+        options.positive,
+        options.weight,
+        options.group,
+        options.nan_policy,
+        FileOptions(**written)._replace(missing=options.missing or ()),
+        options.join,
+        options.on or (),
+        memory=memory,
     )
-    options = {name: getattr(request, name) for name in ("label", "positive", "weight", "group")}
-    return study._replace(doubts=doubts), {"files": paths, **options}
+
+
+def _gates(options: Options) -> Gates:
+    return Gates(options.min_auc, options.no_worse_by)
 
 
 def _show(summary: Fields, as_json: bool) -> None:

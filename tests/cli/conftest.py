@@ -9,8 +9,11 @@ from gpuauc._cli.app import app
 class Command:
     """Runs ``gpuauc`` in this process, in an empty folder."""
 
+    stdin = None
+
     def run(self, *arguments):
-        return CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+        words = [str(argument) for argument in arguments]
+        return CliRunner().invoke(app, words, input=self.stdin, catch_exceptions=False)
 
     def text(self, *arguments):
         result = self.run(*arguments)

@@ -89,6 +89,10 @@ def test_weight_gives_null_intervals_and_a_note(command, frame):
         (("--max-fpr", "5"), "--max-fpr must be in (0, 1], got 5.0"),
         (("--max-fpr", "nan"), "--max-fpr must be in (0, 1]"),
         (("--backend", "tpu"), "--backend must be one of 'auto'"),
+        (("--max-fpr", "low"), "Invalid value for '--max-fpr'"),
+        (("--lable", "y"), "No such option: --lable"),
+        (("--memory-limit", "lots"), "--memory-limit must be a size"),
+        (("--memory-limit", "2"), "--memory-limit must be at least 512MiB"),
         (("--score", "score"), "--score 'score' is given twice"),
     ],
 )

@@ -74,7 +74,7 @@ def test_parquet_numbers_keep_their_dtype_and_order(command, rng):
     pq.write_table(pa.table({"y": labels, "p": scores}), "p.parquet", row_group_size=10_000)
     read = read_predictions(Request(["p.parquet"], "y", ["p"], group="y"))
     np.testing.assert_array_equal(read.scores["p"], scores, strict=True)
-    np.testing.assert_array_equal(read.is_positive, labels == 1)
+    np.testing.assert_array_equal(read.labels, labels == 1)
 
 
 def test_large_integer_ids_stay_apart(command):
@@ -113,16 +113,22 @@ def test_json_integers_are_not_narrowed(command):
         (json_lines([0, 1], [1, [2, 3]]), "p.jsonl", "'[2,3]' in row 2"),
         (json_lines([0, 1], [1, 2]) + '{"Label": 1', "p.jsonl", "Malformed JSON"),
         ('{"a": 1, "b": 2}\n', "p.jsonl", "its columns are 'a', 'b'"),
-        ('{"label": [0, 1], "score": [1, 2]}\n', "p.json", "save an object for each row"),
-        ('{"label": {"0": 1}, "score": {"0": 2}}\n', "p.json", "save an object for each row"),
+        ('{"label": [0, 1], "score": [1]}\n', "p.json", "save an object for each row"),
+        ('{"label": {"0": 1}, "score": {"1": 2}}\n', "p.json", "save an object for each row"),
+        ('{"columns": ["label"], "data": [[1]]}', "p.json", "Save an object for each row"),
+        (json_lines([0, 1], [1, 2]), "p.txt", "pass --format json"),
+        (b"PAR1\x15\x04\x15\xa0\x00", "p.bin", "is a Parquet file that is cut off"),
+        (b"ARROW1\0\0\xff\xff", "p.feather", "is an Arrow or Feather file"),
+        (b"\x80\x05\x95\0", "p.csv", "is a Python pickle"),
+        (b"PK\x03\x04\0\xff", "p.csv.zip", "is a zip archive; unpack it"),
         ("[1, 2]\n", "p.json", "has no column 'label'"),
         ("", "p.jsonl", "p.jsonl is empty"),
         (CLEAN, "p.parquet", "p.parquet cannot be read"),
         (CLEAN, "p.npz", "p.npz cannot be read"),
-        (CLEAN, "p.xlsx", "save CSV or Parquet"),
+        (CLEAN, "p.xlsx", "pass --format csv"),
         (CLEAN, "p.npy", "give it as --label or --score"),
     ],
-    ids=lambda value: "" if "\n" in value else value,
+    ids=lambda value: "" if isinstance(value, bytes) or "\n" in value else value,
 )
 def test_refusals_name_the_cause(command, content, name, message):
     assert message in command.refusal(save(content, name), *COLUMNS)
@@ -166,12 +172,10 @@ def test_a_path_is_only_a_path(command):
 def test_what_is_not_a_file_is_refused(command):
     assert "There is no local file *.csv" in command.refusal("*.csv", *COLUMNS)
     assert "is a directory" in command.refusal(".", *COLUMNS)
-    os.mkfifo("pipe")
-    assert "can be read only once" in command.refusal("pipe", *COLUMNS)
 
 
 def test_duckdb_fetches_no_extension():
-    with sql.connect() as database:
+    with sql.connect(2**30) as database:
         for setting in ("autoinstall_known_extensions", "autoload_known_extensions"):
             assert sql.one_row(database, f"SELECT current_setting('{setting}')") == (False,)
     with pytest.raises(duckdb.ConnectionException):

@@ -1,8 +1,14 @@
 """What labels, numbers and empty cells mean."""
 
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
 import pytest
 
-from tests.cli.samples import CLEAN, COLUMNS, LABELS, SCORES, assert_clean, csv_of, save
+from gpuauc._cli.readers.predictions import Request, read_predictions
+from tests.cli.samples import AUC, CLEAN, COLUMNS, LABELS, SCORES, assert_clean, csv_of, save
 from tests.oracles import exact_auc
 
 
@@ -132,3 +138,106 @@ def test_a_missing_group_is_a_missing_value(command):
     assert "'user' has 1 NaN or missing" in command.refusal(file, *COLUMNS, "--group", "user")
     summary = command.score(file, *COLUMNS, "--group", "user", "--nan-policy", "omit")
     assert summary["counts"]["n_omitted"] == 1
+
+
+def test_spaces_that_cannot_be_seen_make_no_group(command):
+    ids = ["North Road", "North\xa0Road", "North\xa0 Road\u202f", "\u200bNorth Road", "North  Road"]
+    file = save("label,score,user\n" + "".join(f"{i % 2},{i},{id}\n" for i, id in enumerate(ids)))
+    summary = command.score(file, *COLUMNS, "--group", "user")
+    assert summary["models"]["score"]["grouped_auc"]["n_groups"] == 2
+    assert "look alike, such as 'North  Road', 'North Road'" in " ".join(summary["warnings"])
+
+
+def test_three_classes_are_listed_with_their_counts(command):
+    file = csv_of("aaabbbbccc", SCORES)
+    refusal = command.refusal(file, *COLUMNS, "--positive", "c")
+    assert "'a' (3 rows), 'b' (4 rows), 'c' (3 rows)" in refusal
+    assert "totals" not in refusal
+
+
+def written(cells):
+    return save("label;score\n" + "".join(f"{i % 2};{c}\n" for i, c in enumerate(cells)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "readings"),
+    [
+        (["1,209", "453"], {"--decimal ,": [1.209, 453], "--thousands ,": [1209, 453]}),
+        (["1,209", "0,453"], {"--decimal ,": [1.209, 0.453]}),
+        (["1,209", "4,53"], {"--decimal ,": [1.209, 4.53]}),
+        (["1,209", "453.5", "-12,34,567"], {"--thousands ,": [1209, 453.5, -1234567]}),
+        (["1.209,5", "453"], {"--decimal , --thousands .": [1209.5, 453]}),
+        (["1\u202f209,5", "453"], {"--decimal , --thousands ' '": [1209.5, 453]}),
+        (["1'209.5", "453"], {shlex.join(["--thousands", "'"]): [1209.5, 453]}),
+        (["12,5 %", "9%"], {"--decimal ,": [12.5, 9]}),
+        (["1,209", "4,53", "0.5"], {}),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_each_reading_of_the_marks_that_is_advised_is_right(command, cells, readings):
+    refusal = command.refusal(written(cells), *COLUMNS)
+    advised = dict(re.findall(r"(--.+?) if it means ([\d.]*\d)", refusal))
+    assert {flags: float(value) for flags, value in advised.items()} == {
+        flags: values[0] for flags, values in readings.items()
+    }
+    for flags, values in readings.items():
+        summary = command.score("p.csv", *COLUMNS, *shlex.split(flags))
+        assert summary["models"]["score"]["auc"] == exact_auc(np.arange(len(cells)) % 2, values)
+
+
+def test_a_point_under_a_decimal_comma_has_two_readings(command):
+    refusal = command.refusal(written(["1.209", "453"]), *COLUMNS, "--decimal", ",")
+    assert "--decimal . if it means 1.209, or --thousands . if it means 1209" in refusal
+
+
+def test_thousands_marks_out_of_place_are_refused(command):
+    assert "'0,453' in row 2" in command.refusal(written([1, "0,453"]), *COLUMNS, "--thousands=,")
+
+
+def test_percentages_are_fractions(command):
+    file = written(["40.3%", "0", "NA", "-7 %"])
+    read = read_predictions(Request([file], "label", ["score"], nan_policy="omit"))
+    assert read.scores["score"].tolist() == [0.403, 0, -0.07]
+    assert "a percent sign, or none" in command.refusal(written(["40%", "41"]), *COLUMNS)
+
+
+@pytest.mark.parametrize("mark", ["?", "-", "no data"])
+def test_the_advice_on_a_missing_mark_settles_it(command, mark):
+    file = save(CLEAN + f"1,x,{mark}\n")
+    flags = shlex.split(command.refusal(file, *COLUMNS).partition("pass ")[2].rstrip("."))
+    summary = command.score(file, *COLUMNS, *flags)
+    assert (summary["models"]["score"]["auc"], summary["counts"]["n_omitted"]) == (AUC, 1)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])
+def test_missing_marks_apply_to_every_column_and_format(command, suffix):
+    frame = pd.DataFrame(
+        {
+            "label": [*LABELS, 9, 1, 1],
+            "score": np.array([*SCORES, 0, -99.9, 0], "f8" if suffix == "csv" else "f4"),
+            "user": [*"aabbccddee", "a", "a", "?"],
+        }
+    )
+    if suffix == "npz":
+        np.savez("p.npz", label=frame.label, score=frame.score, user=list(frame.user))
+    else:
+        getattr(frame, f"to_{suffix}")(f"p.{suffix}")
+    marks = [f"--missing={mark}" for mark in ("9.0", "-99.9", "?", "0.6")]
+    summary = command.score(f"p.{suffix}", *COLUMNS, "--group=user", "--nan-policy=omit", *marks)
+    assert (summary["models"]["score"]["auc"], summary["counts"]["n_omitted"]) == (AUC, 3)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_classes_and_categories(command, suffix):
+    columns = {"y": ["cat", "Dog", "CAT", "eel", None], "p": range(5), "day": [30, 4, 30, 4, 4]}
+    frame = pd.DataFrame(columns | {"site": ["b", None, "a", "b", "a"]})
+    getattr(frame, f"to_{suffix}")(f"p.{suffix}")
+    request = Request([f"p.{suffix}"], "y", ["p"], nan_policy="omit", texts=["site", "day"])
+    read = read_predictions(request._replace(classes=["eel", "cat", "dog"]))
+    assert read.labels.tolist() == [1, 2, 1, 0]
+    assert {
+        name: [None if code is None else names[code] for code in codes.tolist()]
+        for name, (codes, names) in read.texts.items()
+    } == {"site": ["b", None, "a", "b"], "day": ["30", "4", "30", "4"]}
+    with pytest.raises(ValueError, match="the label 'eel' in row 4"):
+        read_predictions(request._replace(classes=["cat", "dog"]))

@@ -1,200 +1,156 @@
 """CSV and its relatives.
 
-DuckDB's sniffer is not used: from a sample it would guess types that narrow later rows, and skip
-lines that it took for comments. We know which columns are wanted, so the header is the first line
-that has them all, and the separator is the one that splits it so.
+Python unpacks and decodes the file, and DuckDB splits its rows. In between, the rows are copied a
+piece at a time into the one form that DuckDB is asked to read: UTF-8, LF, and doubled quotes.
 """
 
 from __future__ import annotations
 
 import csv
-import os
+import itertools
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from typing import IO
 
-import duckdb
+import numpy as np
 
-from gpuauc._cli.readers.source import TextOptions, find_column, matches, quoted
-from gpuauc._cli.readers.sql import Database, literal, one_row, text_file_arguments
-
-_SEPARATORS = ",\t;| "
-_AS_TOLD = "auto_detect = false, header = false"
-_WHOLE_LINES = "DELIMITER '\x1f', QUOTE '', ESCAPE ''"
-_MIXED_LINE_ENDS = "state machine reached an invalid state"
-_ONE_COLUMN_HINT = (
-    " If the header is further down, pass --skip N. If the columns are lined up with spaces, or "
-    "the rows have names that the header does not count, save the file as CSV."
+from gpuauc._cli.readers.cells import Selection, text_item
+from gpuauc._cli.readers.files import (
+    UNDECODED,
+    File,
+    not_encoded,
+    not_text,
+    open_text,
+    temporary_copy,
 )
-_HEAD_LINES = 200
+from gpuauc._cli.readers.header import (
+    COMMENT,
+    DIALECTS,
+    HEAD_LINES,
+    Dialect,
+    Layout,
+    find_layout,
+    looks_like_data,
+)
+from gpuauc._cli.readers.items import Item, split_item
+from gpuauc._cli.readers.source import FileOptions, find_column, quoted
+from gpuauc._cli.readers.sql import Database, file_literal, literal
+
+_BLOCK_CHARACTERS = 2**20
+_PIECE_BLOCKS = 256
 _MAX_REJECTS = 100_000
-_BLANK = " \t\r\n\x1a" + _SEPARATORS  # Ctrl-Z ends a DOS file.
-_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
-class _Header(NamedTuple):
-    separator: str
-    above: list[list[str]]
-    names: list[str]
+class Delimited:
+    """A `Table` of delimited text."""
 
-
-def insert_delimited(
-    database: Database, path: str, names: Sequence[str], options: TextOptions
-) -> None:
-    """Append the file's cells in the named columns, as text, to the table ``cells``."""
-    file = f"{text_file_arguments(path)}, encoding = {literal(options.encoding)}"
-    with _explained(path, options):
+    def __init__(
+        self,
+        file: File,
+        names: Sequence[str],
+        options: FileOptions,
+        dialects: Sequence[Dialect] = DIALECTS,
+    ) -> None:
+        self.file, self._options = file, options
+        with open_text(file, options.encoding) as text:
+            self._head = list(itertools.islice(_lines(text), HEAD_LINES + (options.skip or 0)))
         try:
-            _insert(database, file, path, names, options)
-        except duckdb.InvalidInputException as error:
-            if _MIXED_LINE_ENDS not in str(error):
-                raise
-            # Only DuckDB's lax mode takes LF and CRLF together, and it would also take bad rows.
-            with tempfile.TemporaryDirectory(prefix="gpuauc-") as folder:
-                copy = os.path.join(folder, "lines.csv")
-                database.execute(
-                    f"COPY ({_lines(file)}) TO {literal(copy)} (HEADER false, {_WHOLE_LINES})"
-                )
-                _insert(database, text_file_arguments(copy), path, names, options)
+            self._layout = find_layout(self._head, file.name, names, options, dialects)
+        except csv.Error as error:
+            self._check_is_text()
+            raise ValueError(f"{file.name} is not delimited text: {error}.") from error
+        self.header, self.doubts = self._layout.names, self._layout.doubts
 
+    def has(self, name: str) -> bool:
+        return split_item(name, self.header, fields=False) is not None
 
-def _insert(
-    database: Database, file: str, path: str, names: Sequence[str], options: TextOptions
-) -> None:
-    header = _find_header(database, file, path, names, options.skip)
-    hint = "" if len(header.names) > 1 else _ONE_COLUMN_HINT
-    wanted = [f"f{find_column(name, header.names, path, hint)}" for name in names]
-    if options.skip is None:
-        _check_title(path, header, names)
-    fields = [f"f{index}" for index in range(len(header.names))]
-    types = ", ".join(f"{field}: 'VARCHAR'" for field in fields)
-    file += f", {_AS_TOLD}, columns = {{{types}}}, delim = {literal(header.separator)}"
-    file += """, quote = '"', escape = '"'"""
-    _check_position(database, file, path, header, names)
-    (start,) = one_row(database, "SELECT count(*) FROM cells")
-    insert = (
-        f"INSERT INTO cells SELECT {', '.join(wanted)} FROM read_csv({file}, "
-        f"skip = {len(header.above) + 1}, store_rejects = true, rejects_limit = {_MAX_REJECTS})"
-    )
-    database.execute(insert)
-    _check_rejects(database, path, header, options)
-    # Only a row with nothing in any column is a blank line. Few files need that second look.
-    ours = " AND ".join(f"coalesce(c{index}, '') < '!'" for index in range(len(names)))
-    if one_row(database, f"SELECT count(*) FROM cells WHERE rowid >= {start} AND {ours}")[0]:
-        database.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells LIMIT {start}")
-        database.execute(f"{insert} WHERE trim(concat({', '.join(fields)})) <> ''")
-        _check_rejects(database, path, header, options)
+    def select(self, name: str) -> Selection:
+        if not self.has(name):
+            self._check_is_text()
+        item = split_item(name, self.header, fields=False) or Item(name)
+        index = find_column(item.column, self.header, self.file.name, self._hint())
+        return text_item(f"f{index}", item)
 
-
-def _lines(file: str) -> str:
-    return (
-        f"FROM read_csv({file}, {_AS_TOLD}, columns = {{line: 'VARCHAR'}}, delim = '\x1f', "
-        "quote = '', escape = '', strict_mode = false)"
-    )
-
-
-def _find_header(
-    database: Database, file: str, path: str, names: Sequence[str], skip: int | None
-) -> _Header:
-    """The first line with all the names; failing that, the likeliest header, for the message."""
-    query = f"{_lines(file)} LIMIT {_HEAD_LINES + (skip or 0)}"
-    lines = [(line or "") + "\n" for (line,) in database.execute(query).fetchall()]
-    candidates = []
-    for separator in _SEPARATORS:
-        records = list(csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "))
-        filled = [i for i in range(skip or 0, len(records)) if "".join(records[i]).strip(_BLANK)]
-        for index in filled if skip is None else filled[:1]:
-            cells = records[index]
-            # Prose has spaces too, and a title may well mention the columns.
-            if separator == " " and not _is_table(records[index : index + 3]):
-                continue
-            found = sum(bool(matches(name, cells)) for name in names)
-            width = 0 if found or separator == " " else sum(map(bool, cells))
-            candidates.append(((found, width, -index), _Header(separator, records[:index], cells)))
-    if not candidates:
-        raise ValueError(f"{path} is empty" + (f" after --skip {skip}." if skip else "."))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
-
-
-def _is_table(records: list[list[str]]) -> bool:
-    return len(records) > 1 and len(set(map(len, records))) == 1
-
-
-def _check_title(path: str, header: _Header, names: Sequence[str]) -> None:
-    """Refuse to skip what may be data, as in a file that was sorted along with its header."""
-    wanted = [matches(name, header.names)[0] for name in names]
-    for number, cells in enumerate(header.above, 1):
-        if len(cells) == len(header.names) and (
-            all(cells[index].strip() for index in wanted)
-            and any(_NUMBER.fullmatch(cells[index]) for index in wanted[1:])
-        ):
-            raise ValueError(
-                f"{path}: line {number} looks like data, but the header is on line "
-                f"{len(header.above) + 1}; move the header to the top, or pass "
-                f"--skip {len(header.above)} to leave out what is above it."
-            )
-
-
-def _check_position(
-    database: Database, file: str, path: str, header: _Header, names: Sequence[str]
-) -> None:
-    """DuckDB must count the lines above the header as we did, or it would skip data."""
-    query = f"FROM read_csv({file}, skip = {len(header.above)}, ignore_errors = true) LIMIT 1"
-    cells = [cell or "" for row in database.execute(query).fetchall() for cell in row]
-    if not all(matches(name, cells) for name in names):
-        raise ValueError(
-            f"{path} has a stray quote or line ending in or above its header; "
-            "remove the lines above the header, and quote whole names only."
+    def insert(self, database: Database, table: str, expressions: str) -> None:
+        layout = self._layout
+        types = ", ".join(f"f{index}: 'VARCHAR'" for index in range(len(layout.names)))
+        quote = literal(layout.dialect.quote)
+        arguments = (
+            f"auto_detect = false, header = false, columns = {{{types}}}, new_line = '\\n', "
+            f"delim = {literal(layout.dialect.separator)}, quote = {quote}, escape = {quote}, "
+            f"hive_partitioning = false, store_rejects = true, rejects_limit = {_MAX_REJECTS}"
         )
+        with open_text(self.file, self._options.encoding) as text:
+            blocks = _blocks(text, layout)
+            lines_before = layout.n_lines
+            for first in blocks:
+                line_counts: list[int] = []
+                with temporary_copy(_piece(first, blocks, line_counts)) as path:
+                    rows = f"read_csv({file_literal(path)}, {arguments})"
+                    database.execute(f"INSERT INTO {table} SELECT {expressions} FROM {rows}")
+                    self._check_rejects(database, lines_before)
+                lines_before += sum(line_counts)
+
+    def _check_is_text(self) -> None:
+        if UNDECODED.search("".join(self._head)):
+            raise not_text(self.file, self._options.encoding)
+
+    def _hint(self) -> str:
+        """What else may be wrong when a column is not found."""
+        if self._options.no_header:
+            return ""
+        if "".join(self._head[:2]).lstrip("[ \n").startswith("{"):
+            return " If it is JSON, pass --format json."
+        if any("\n" in name for name in self.header):
+            return " If a quote in or above the header is not closed, remove it."
+        if looks_like_data(self.header):
+            return " If those are data, pass --no-header, and give columns by number, from 1."
+        return " If the header is further down, pass --skip N." * (len(self.header) < 2)
+
+    def _check_rejects(self, database: Database, lines_before: int) -> None:
+        """Raise for the first line that DuckDB set aside."""
+        query = "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line LIMIT 1"
+        for line, kind, text in database.execute(query).fetchall():
+            width, separator = len(self.header), self._layout.dialect.separator
+            others = f"the {'first row' if self._options.no_header else 'header'}'s {width}"
+            problem = {
+                "MISSING COLUMNS": f"has fewer cells than {others}; complete or remove it",
+                "TOO MANY COLUMNS": (
+                    f"has more cells than {others}; quote any cell that holds a {separator!r}"
+                ),
+                "UNQUOTED VALUE": 'has a stray quote; close it, or write "" for one within a cell',
+                "INVALID ENCODING": not_encoded(self._options.encoding),
+            }.get(kind, f"cannot be read ({kind.lower()})")
+            place = f"{self.file.name}: line {lines_before + line:,}"
+            raise ValueError(f"{place}, {quoted(text.strip())}, {problem}.")
 
 
-def _check_rejects(database: Database, path: str, header: _Header, options: TextOptions) -> None:
-    """Raise for any line that DuckDB set aside, unless it is blank."""
-    (count,) = one_row(database, "SELECT count(*) FROM reject_errors")
-    rejected = database.execute(
-        f"SELECT line, error_type, csv_line FROM reject_errors WHERE {count >= _MAX_REJECTS} "
-        f"OR trim(csv_line, {literal(_BLANK)}) <> '' ORDER BY line LIMIT 1"
-    ).fetchall()
-    database.execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
-    if not rejected:
-        return
-    line, kind, text = rejected[0]
-    width = len(header.names)
-    problem = {
-        "MISSING COLUMNS": f"has fewer cells than the header's {width}; complete or remove it",
-        "TOO MANY COLUMNS": (
-            f"has more cells than the header's {width}; "
-            f"quote any cell that holds a {header.separator!r}"
-        ),
-        "UNQUOTED VALUE": 'has a stray quote; close it, or write "" for one within a cell',
-        "INVALID ENCODING": _not_encoded(options),
-    }.get(kind, f"cannot be read ({kind.lower()})")
-    raise ValueError(f"{path}: line {line:,}, {quoted(text.strip())}, {problem}.")
+def _lines(text: IO[str]) -> Iterator[str]:
+    """The lines, without a byte-order mark."""
+    yield text.readline().lstrip("\ufeff")
+    yield from iter(text.readline, "")
 
 
-def _not_encoded(options: TextOptions) -> str:
-    return (
-        f"is not {options.encoding} text; "
-        "pass --encoding with utf-8, utf-16 or latin-1, or save the file as UTF-8"
-    )
+def _blocks(text: IO[str], layout: Layout) -> Iterator[bytes]:
+    """The rows in the standard form. A line that is no row is emptied, and so still counts."""
+    no_row = rf'(?:""|[ \t\x1a,;|{re.escape(layout.dialect.separator)}])+'
+    no_rows = re.compile(rf"\n(?:{no_row}{f'|{COMMENT}.*' * layout.has_comments})(?=\n)")
+    block = next(itertools.islice(_lines(text), layout.n_lines, None), "")
+    backslashes = False
+    while block := block + text.read(_BLOCK_CHARACTERS) + text.readline():
+        backslashes = backslashes or layout.dialect.has_backslash_escapes(block)
+        block = layout.dialect.standard(block, backslashes).removesuffix("\n")
+        yield no_rows.sub("\n", f"\n{block}\n")[1:].encode(errors="surrogateescape")
+        block = ""
 
 
-@contextmanager
-def _explained(path: str, options: TextOptions) -> Iterator[None]:
-    """Put our flags in the place of DuckDB's advice."""
-    try:
-        yield
-    except csv.Error as error:
-        raise ValueError(f"{path} is not delimited text: {error}.") from error
-    except duckdb.InvalidInputException as error:
-        message = str(error)
-        if "does not support the encoding" in message:
-            raise ValueError(
-                f"--encoding must be utf-8, utf-16 or latin-1, got {options.encoding!r}; "
-                f"otherwise save {path} as UTF-8."
-            ) from error
-        if re.search(r"is not \S+ encoded", message):
-            raise ValueError(f"{path} {_not_encoded(options)}.") from error
-        raise
+def _piece(first: bytes, rest: Iterator[bytes], line_counts: list[int]) -> Iterator[bytes]:
+    """Enough blocks to keep DuckDB's threads busy, up to an end that is not within quotes."""
+    n_quotes = 0
+    for block in itertools.chain([first], rest):
+        yield block
+        characters = np.frombuffer(block, np.uint8)
+        line_counts.append(int(np.count_nonzero(characters == ord("\n"))))
+        n_quotes += int(np.count_nonzero(characters == ord('"')))
+        if len(line_counts) >= _PIECE_BLOCKS and n_quotes % 2 == 0:
+            return

@@ -1,64 +1,38 @@
-"""Which rows are positive, however the labels are spelled."""
+"""Which class or slice each row is in, however its label is spelled."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuauc._cli.readers.source import MISSING, Source, absent_rows, caseless, quoted
+from gpuauc._cli.readers.source import MISSING, Source, absent_rows, caseless, listed, quoted
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._report.formats import rows as count_of_rows
 
 _STANDARD = ((0, 1), (-1, 1), ("false", "true"), ("no", "yes"))
 _MAX_LISTED = 6
-
-
-class Labels(NamedTuple):
-    is_positive: HostArray
-    absent: HostArray
 
 
 @dataclass
 class _Class:
     spelling: str
     first_row: int
-    rows: HostArray
+    n_rows: int = 0
+    keys: list[Any] = field(default_factory=list)
+    """One for each way in which it is spelled."""
 
 
-def read_labels(source: Source, name: str, positive: str | None, decimal: str) -> Labels:
+def read_labels(source: Source, name: str, positive: str | None, decimal: str) -> HostArray:
+    """Whether each row is positive. A row with no label is masked."""
     keys = source.keys(name)
-    absent = absent_rows(keys)
-    keys, unseen = np.ma.getdata(keys), ~absent
-    classes: dict[object, _Class] = {}
-    # One pass for each spelling. Labels have few, and a column that has many is soon refused.
-    while unseen.any() and len(classes) < _MAX_LISTED:
-        row = int(unseen.argmax())
-        rows = unseen & (keys == keys[row])
-        unseen ^= rows
-        spelling = source.cell(name, row).strip()
-        meaning = _meaning(spelling, decimal)
-        if meaning in MISSING:
-            absent |= rows
-        elif meaning in classes:
-            classes[meaning].rows |= rows
-        else:
-            classes[meaning] = _Class(spelling, row, rows)
-
-    found = ", ".join(quoted(label.spelling) for label in classes.values())
-    if unseen.any():
-        raise ValueError(
-            f"Column {name!r} has more than two labels: {found} and others; "
-            "--label must name a column of two classes."
-        )
+    classes, absent = _census(source, name, keys, decimal)
     if len(classes) > 2:
-        odd = min(reversed(classes.values()), key=lambda label: int(np.count_nonzero(label.rows)))
-        raise ValueError(
-            f"Column {name!r} has more than two labels: {found}. "
-            f"{quoted(odd.spelling)} is in {source.place(name, odd.first_row)}; "
-            "remove any totals row, and keep two classes."
-        )
+        raise _too_many_labels(source, name, list(classes.values()))
+    found = ", ".join(quoted(label.spelling) for label in classes.values())
     chosen: object
     if positive is None:
         chosen = next((pair[1] for pair in _STANDARD if set(classes) <= set(pair)), None)
@@ -68,7 +42,104 @@ def read_labels(source: Source, name: str, positive: str | None, decimal: str) -
             )
     elif (chosen := _meaning(positive.strip(), decimal)) not in classes and classes:
         raise ValueError(f"--positive {positive!r} is not in column {name!r}, which has {found}.")
-    return Labels(classes[chosen].rows if chosen in classes else np.zeros_like(absent), absent)
+    positives = classes[chosen].keys if chosen in classes else []
+
+    def classify(block: HostArray) -> HostArray:
+        mask = absent_rows(block) | _among(block, absent)
+        return np.ma.masked_array(_among(block, positives), mask)
+
+    return source.store.map(classify, keys)
+
+
+def read_classes(source: Source, name: str, classes: Sequence[str], decimal: str) -> HostArray:
+    """The place of each row's label among `classes`. A row with no label is masked."""
+    places = {_meaning(label.strip(), decimal): place for place, label in enumerate(classes)}
+    if len(places) < len(classes):
+        raise ValueError(f"The classes {listed(classes)} name one label twice.")
+    codes, texts = read_texts(source, name)
+    table = np.full(len(texts) + 1, -1, np.min_scalar_type(-len(classes)))
+    for code, text in enumerate(texts):
+        if (meaning := _meaning(text, decimal)) in places:
+            table[code] = places[meaning]
+        elif meaning not in MISSING:
+            row = int(np.ma.filled(codes == code, False).argmax())
+            raise ValueError(
+                f"Column {name!r} has the label {quoted(text)} in {source.place(name, row)}, "
+                f"which is not one of the classes {listed(classes)}."
+            )
+    return source.store.map(
+        lambda block: np.ma.masked_less(table[np.ma.filled(block, -1)], 0), codes
+    )
+
+
+def read_texts(source: Source, name: str) -> tuple[HostArray, list[str]]:
+    """The column's distinct cells in order, and each row's place among them, or a mask."""
+    keys, texts = source.keys(name), source.texts(name)
+    blocks = (keys[rows] for rows in source.store.blocks(len(keys)))
+    distinct = np.unique(np.concat([np.unique(np.ma.getdata(b)[~absent_rows(b)]) for b in blocks]))
+
+    def places(block: HostArray) -> HostArray:
+        found = np.searchsorted(distinct, np.ma.getdata(block))
+        return np.ma.masked_array(
+            found.astype(np.min_scalar_type(-len(texts) - 1)), absent_rows(block)
+        )
+
+    return source.store.map(places, keys), texts
+
+
+def _census(
+    source: Source, name: str, keys: HostArray, decimal: str
+) -> tuple[dict[object, _Class], list[Any]]:
+    """The classes by their meaning, and the keys that spell a missing label."""
+    classes: dict[object, _Class] = {}
+    absent = _Class("", 0)
+    known: dict[Any, _Class] = {}
+    for rows in source.store.blocks(len(keys)):
+        block, unseen = np.ma.getdata(keys[rows]), ~absent_rows(keys[rows])
+        # One pass for each spelling. Labels have few, and a column that has many is soon refused.
+        while unseen.any():
+            index = int(unseen.argmax())
+            if (key := block[index]) not in known:
+                if len(classes) == _MAX_LISTED:
+                    raise ValueError(
+                        f"Column {name!r} has more than two labels: "
+                        f"{listed([label.spelling for label in classes.values()])} and others; "
+                        "--label must name a column of two classes."
+                    )
+                row = rows.start + index
+                spelling = source.cell(name, row).strip()
+                meaning = _meaning(spelling, decimal)
+                is_absent = meaning in MISSING
+                known[key] = (
+                    absent if is_absent else classes.setdefault(meaning, _Class(spelling, row))
+                )
+                known[key].keys.append(key)
+            same = unseen & (block == key)
+            unseen ^= same
+            known[key].n_rows += int(np.count_nonzero(same))
+    return classes, absent.keys
+
+
+def _among(block: HostArray, keys: list[Any]) -> HostArray:
+    found = np.zeros(block.shape, bool)
+    for key in keys:
+        found |= np.ma.getdata(block) == key
+    return found
+
+
+def _too_many_labels(source: Source, name: str, classes: list[_Class]) -> ValueError:
+    found = ", ".join(
+        f"{quoted(label.spelling)} ({count_of_rows(label.n_rows)})" for label in classes
+    )
+    _, second, *others = sorted(classes, key=lambda label: -label.n_rows)
+    remedy = "--label must name a column of two classes"
+    if second.n_rows > 1 and all(label.n_rows == 1 for label in others):
+        odd = others[-1]
+        remedy = (
+            f"{quoted(odd.spelling)} is in {source.place(name, odd.first_row)}; "
+            "remove any totals row or repeated header, and keep two classes"
+        )
+    return ValueError(f"Column {name!r} has more than two labels: {found}. {remedy}.")
 
 
 def _meaning(spelling: str, decimal: str) -> object:

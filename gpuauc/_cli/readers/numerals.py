@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import shlex
 from decimal import Decimal
 
 import numpy as np
 
-from gpuauc._cli.readers.source import MISSING, Source, quoted
-from gpuauc._cli.readers.sql import Database, fetch_array, literal, one_row
+from gpuauc._cli.readers.cells import Cells
+from gpuauc._cli.readers.items import advice_for_cell
+from gpuauc._cli.readers.source import MISSING, THOUSANDS, FileOptions, Source, quoted
+from gpuauc._cli.readers.sql import literal, literals
 from gpuauc._inputs.dtypes import HostArray
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -16,71 +20,135 @@ _SAFE_DIGITS = 15  # Decimals this short never share a float64, within its norma
 
 
 def parse_numbers(
-    database: Database, column: str, decimal: str, source: Source, name: str
+    cells: Cells, column: str, options: FileOptions, source: Source, name: str
 ) -> HostArray:
-    """A text column of ``cells`` as float64, or as integers where those are too large for it.
+    """A text column as float64, or as integers where those are too large for it.
 
     Missing cells are NaN or masked. `source` and `name` describe a cell that is refused.
     """
-    # Swapping the marks makes a point under --decimal , an error: it may group thousands.
-    text = column if decimal == "." else f"translate({column}, ',.', '.,')"
-    tidied = f"replace(trim({text}), '\N{MINUS SIGN}', '-')"
-    absent = f"{column} IS NULL OR lower(trim({column})) IN ({', '.join(map(literal, MISSING))})"
+    text = _plain(column, options)
     number = f"TRY_CAST({text} AS DOUBLE)"
-    values = fetch_array(database, number)
+    values = cells.fetch(number, name)
     if np.ma.is_masked(values):  # The full rule takes four times as long, and few files need it.
-        number = f"CASE WHEN {absent} THEN 'nan'::DOUBLE ELSE TRY_CAST({tidied} AS DOUBLE) END"
-        values = fetch_array(database, number)
+        text = _tidied(column, options)
+        if cells.aggregate(f"bool_or(contains({column}, '%'))")[0]:
+            text = _without_percent(cells, column, text, source, name)
+        absent = f"{column} IS NULL OR lower(trim({column})) IN ({literals(MISSING)})"
+        number = f"CASE WHEN {absent} THEN 'nan'::DOUBLE ELSE TRY_CAST({text} AS DOUBLE) END"
+        values = cells.fetch(number, name)
     if np.ma.is_masked(values):
-        row = int(np.ma.getmaskarray(values).argmax())
+        _, row = cells.store.find(np.ma.getmaskarray, values)
         cell = source.cell(name, row)
+        remedy = advice_for_cell(name, cell) or _remedy(cells, column, cell, options)
         raise ValueError(
             f"Column {name!r} has {quoted(cell)} in {source.place(name, row)}, "
-            f"which is not a number; {_remedy(cell, decimal)}."
+            f"which is not a number; {remedy}."
         )
-    if (np.abs(values) >= _EXACT_IN_FLOAT64).any():
-        integers = _parse_integers(database, f"CASE WHEN NOT isnan({number}) THEN {tidied} END")
+    text = f"trim({text})"
+    if cells.store.find(lambda block: np.abs(block) >= _EXACT_IN_FLOAT64, values)[0]:
+        integers = _parse_integers(cells, f"CASE WHEN NOT isnan({number}) THEN {text} END", name)
         if integers is not None:
             return integers
-    _check_no_new_ties(database, values, column, number, tidied, name)
+    _check_no_new_ties(cells, values, column, number, text, name)
     return values
 
 
-def _remedy(cell: str, decimal: str) -> str:
-    if decimal == "." and re.fullmatch(r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*", cell):
-        return "pass --decimal , if that comma is a decimal mark"
-    if decimal == "," and re.fullmatch(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*", cell):
-        return "leave out --decimal , if that point is a decimal mark"
-    if re.match(r"\W*[1-9]|\W*0[.,]", cell):
-        return "write plain numbers, such as -1234.5, with no units or separators"
-    return "mend it, or empty it and pass --nan-policy omit"
+def _plain(text: str, options: FileOptions) -> str:
+    """The text with a decimal point, and no marks between thousands."""
+    if options.thousands:
+        mark = f"[{THOUSANDS[options.thousands]}]"
+        # Only marks in their right places are taken out. India groups by two above a thousand.
+        whole = rf"[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}"
+        grouped = rf"\s*[-+]?{whole}([{options.decimal}]\d*)?\s*%?\s*"
+        text = (
+            f"CASE WHEN regexp_full_match({text}, {literal(grouped)}) "
+            f"THEN regexp_replace({text}, {literal(mark)}, '', 'g') ELSE {text} END"
+        )
+    # Swapping the marks makes a point under --decimal , an error: it may group thousands.
+    return text if options.decimal == "." else f"translate({text}, ',.', '.,')"
 
 
-def _parse_integers(database: Database, text: str) -> HostArray | None:
+def _tidied(column: str, options: FileOptions) -> str:
+    return _plain(f"replace(trim({column}), '\N{MINUS SIGN}', '-')", options)
+
+
+def _without_percent(cells: Cells, column: str, text: str, source: Source, name: str) -> str:
+    """Percentages as fractions. A bare 40 among them could be either, and is refused."""
+    fraction = f"trim(left({text}, -1)) || 'e-2'"
+    signed = f"ends_with({text}, '%') AND TRY_CAST({fraction} AS DOUBLE) IS NOT NULL"
+    bare = f"TRY_CAST({text} AS DOUBLE) NOT IN (0, 'nan'::DOUBLE)"
+    if all(cells.aggregate(f"bool_or({signed}), bool_or({bare})")):
+        rows = [
+            int(cells.fetch(f"coalesce({test}, false)", name).argmax()) for test in (signed, bare)
+        ]
+        first, second = (f"{quoted(source.cell(name, r))} in {source.place(name, r)}" for r in rows)
+        raise ValueError(
+            f"Column {name!r} has {first}, but {second}; "
+            "write all its numbers with a percent sign, or none."
+        )
+    return f"CASE WHEN ends_with({text}, '%') THEN {fraction} ELSE {text} END"
+
+
+def _remedy(cells: Cells, column: str, cell: str, options: FileOptions) -> str:
+    """Every reading of the marks that suits the whole column, since a wrong one ranks wrongly."""
+    readings: dict[str, str] = {}  # The flags that give each value of the cell.
+    marks = [mark for mark in THOUSANDS if any(written in cell for written in THOUSANDS[mark])]
+    for thousands, decimal in itertools.product([None, *marks], ".,"):
+        if thousands == decimal:
+            continue
+        reading = options._replace(decimal=decimal, thousands=thousands)
+        this, each = (
+            f"TRY_CAST(rtrim({_tidied(text, reading)}, '%') AS DOUBLE)"
+            for text in (literal(cell), column)
+        )
+        has_digits = f"regexp_matches({column}, '[0-9]')"
+        value, suits = cells.aggregate(f"{this}, bool_and({each} IS NOT NULL OR NOT {has_digits})")
+        if value is not None and suits and reading != options:
+            flags = [f"--decimal {decimal}"] * (decimal != options.decimal)
+            flags += [f"--thousands {shlex.quote(thousands)}"] if thousands else []
+            readings.setdefault(
+                f"{value:.15g}" + "%" * ("%" in cell), " ".join(flags) or "no --thousands"
+            )
+    if readings:
+        return "pass " + ", or ".join(f"{flags} if it means {v}" for v, flags in readings.items())
+    if re.search(r"\d", cell) and not cell.startswith("#"):  # As #DIV/0! does.
+        return "write the column's numbers in one way, such as -1234.5, with no units"
+    return (
+        f"if it means no value, pass --missing={shlex.quote(cell.strip()[:80])} --nan-policy omit"
+    )
+
+
+def _parse_integers(cells: Cells, text: str, name: str) -> HostArray | None:
     """The column as int64 or uint64, if one of them holds it. A cast alone would round."""
     for kind in ("BIGINT", "UBIGINT"):
-        fits = f"regexp_full_match(t, '[-+]?[0-9]+') AND TRY_CAST(t AS {kind}) IS NOT NULL"
-        query = f"SELECT bool_and({fits}) FROM (SELECT {text} AS t FROM cells) WHERE t IS NOT NULL"
-        if one_row(database, query)[0]:
-            return fetch_array(database, f"({text})::{kind}")
+        fits = f"regexp_full_match({text}, '[-+]?[0-9]+') AND TRY_CAST({text} AS {kind}) NOTNULL"
+        if cells.aggregate(f"bool_and({fits}) FILTER (({text}) IS NOT NULL)")[0]:
+            return cells.fetch(f"({text})::{kind}", name)
     return None
 
 
 def _check_no_new_ties(
-    database: Database, values: HostArray, column: str, number: str, tidied: str, name: str
+    cells: Cells, values: HostArray, column: str, number: str, text: str, name: str
 ) -> None:
     """Refuse different numbers that became one float64. Rounding can do no other harm to ranks."""
-    if (one_row(database, f"SELECT max(strlen({column})) FROM cells")[0] or 0) <= _SAFE_DIGITS:
-        values = values[np.isinf(values) | (np.abs(values) < np.finfo(np.float64).smallest_normal)]
-    ordered = np.sort(values)
-    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    if not repeated.size:
-        return
-    database.register("repeated", {"x": repeated})
-    spellings = database.execute(
-        f"SELECT x, list(DISTINCT t ORDER BY t) AS texts FROM "
-        f"(SELECT {number} AS x, {tidied} AS t FROM cells) SEMI JOIN repeated USING (x) "
-        "GROUP BY x HAVING len(texts) > 1 ORDER BY x"
+    rows = f"(SELECT {number} AS x, {text} AS t FROM {cells.relation})"
+    is_short = (cells.aggregate(f"max(strlen({column}))")[0] or 0) <= _SAFE_DIGITS
+    tiny = float(np.finfo(np.float64).smallest_normal)
+    if cells.store.on_disk:  # DuckDB groups within its memory limit, as NumPy could not sort.
+        suspects = f"isinf(x) OR abs(x) < '{tiny}'::DOUBLE" if is_short else "NOT isnan(x)"
+        distinct_rows = f"(SELECT DISTINCT x, t FROM {rows} WHERE {suspects})"
+        repeated = f"(SELECT x FROM {distinct_rows} GROUP BY x HAVING count(*) > 1)"
+    else:
+        ordered = np.sort(
+            values[np.isinf(values) | (np.abs(values) < tiny)] if is_short else values
+        )
+        twice = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+        if not twice.size:
+            return
+        cells.database.register(repeated := "repeated", {"x": twice})
+    spellings = cells.database.execute(
+        f"SELECT x, list(DISTINCT t ORDER BY t) AS texts FROM {rows} SEMI JOIN {repeated} "
+        "USING (x) GROUP BY x HAVING len(texts) > 1 ORDER BY x"
     ).fetchall()
     for value, texts in spellings:
         distinct = {Decimal(text): text for text in texts}
@@ -88,7 +156,7 @@ def _check_no_new_ties(
             first, second, *_ = distinct.values()
             raise ValueError(
                 f"Column {name!r} has {quoted(first)} and {quoted(second)}, which differ but "
-                "would tie as 64-bit numbers; round the column, or store its ranks or logarithms."
+                "would tie as 64-bit numbers; store the scores' ranks, or their logits, instead."
             )
 
 

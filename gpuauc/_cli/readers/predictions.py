@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import glob
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import functools
+import operator
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._cli.readers.arrays import Arrays
-from gpuauc._cli.readers.labels import read_labels
-from gpuauc._cli.readers.source import Source, TextOptions, absent_rows
+from gpuauc._cli.readers.labels import read_classes, read_labels, read_texts
+from gpuauc._cli.readers.opening import Opener
+from gpuauc._cli.readers.source import FileOptions, Source, absent_rows
 from gpuauc._inputs.dtypes import HostArray
-from gpuauc._report.extra import require
+from gpuauc._memory import available_host_memory
 from gpuauc._validation.policy import NanPolicy
-
-_UNREAD = (".xlsx", ".xls", ".ods", ".feather", ".arrow", ".pkl", ".zip", ".bz2", ".xz", ".h5")
 
 
 class Request(NamedTuple):
@@ -30,80 +28,91 @@ class Request(NamedTuple):
     weight: str | None = None
     group: str | None = None
     nan_policy: NanPolicy = "raise"
-    text: TextOptions = TextOptions()
+    options: FileOptions = FileOptions()
+    join: str | None = None
+    on: Sequence[str] = ()
+    classes: Sequence[str] = ()
+    """The labels, if each row is to be given its place among them, and not its being positive."""
+    texts: Sequence[str] = ()
+    """Further columns, to be read as categories."""
+    memory: int | None = None
+    """The bytes that reading may take. By default, half of what is free."""
+
+
+class Categories(NamedTuple):
+    codes: HostArray
+    """Each row's place among the names; masked where its cell is empty."""
+    names: list[str]
 
 
 class Predictions(NamedTuple):
-    """Columns of one length, in which a missing value is masked or NaN."""
+    """Columns of one length. Only the categories may lack a value."""
 
     paths: list[str]
-    is_positive: HostArray
+    labels: HostArray
     scores: dict[str, HostArray]
     weights: HostArray | None
     groups: HostArray | None
+    texts: dict[str, Categories]
+    n_omitted: int
     doubts: list[str]
 
 
 def read_predictions(request: Request) -> Predictions:
-    _, label, scores, positive, weight, group, nan_policy, text = request
+    label, scores, weight, group = request.label, request.scores, request.weight, request.group
     if repeated := [name for name in scores if scores.count(name) > 1]:
         raise ValueError(f"--score {repeated[0]!r} is given twice.")
-    names = list(dict.fromkeys(n for n in (label, *scores, weight, group) if n is not None))
-    paths = _expand(request.files)
-    with _open(paths, names, text) as source:
-        paths = paths or names
-        if not len(source):
-            raise ValueError(f"{paths[0]} has no rows.")
-        is_positive, absent = read_labels(source, label, positive, text.decimal)
-        labels = np.ma.masked_array(is_positive, absent) if absent.any() else is_positive
-        models = {name: source.numbers(name) for name in scores}
-        groups = None if group is None else _read_groups(source, group)
-        weights = None if weight is None else _read_weights(source, weight)
-        needed = [(label, labels), *models.items()]
-        if group is not None and groups is not None:
-            needed.append((group, groups))
-        _check_missing(source, needed, nan_policy)
-        doubts = [] if group is None else source.doubts(group)
-    return Predictions(paths, labels, models, weights, groups, doubts)
-
-
-def _expand(patterns: Sequence[str]) -> list[str]:
-    """The files, each once. A name that exists is never taken as a pattern."""
-    paths: dict[str, str] = {}
-    for pattern in patterns:
-        if os.path.exists(pattern):
-            found = [pattern]
+    if (request.join is None) == bool(request.on):
+        raise ValueError("--join OTHER and --on KEY go together; pass both.")
+    request.options.check()
+    named = (label, *scores, weight, group, *request.texts)
+    names = list(dict.fromkeys(name for name in named if name is not None))
+    memory = request.memory or available_host_memory() // 2
+    with ExitStack() as cleanup:
+        opener = Opener(names, request.options, memory, cleanup)
+        if request.join is None:
+            source = of_labels = opener.pooled(request.files)
         else:
-            found = sorted(glob.glob(os.path.expanduser(pattern), recursive=True))
-        if not found:
-            raise ValueError(f"There is no local file {pattern}.")
-        for path in found:
-            if os.path.isdir(path):
-                example = os.path.join(path, "*.parquet")
-                raise ValueError(f"{path} is a directory; name its files, as in '{example}'.")
-            if not os.path.isfile(path):
-                raise ValueError(f"{path} can be read only once; save it to a file first.")
-            if path.lower().endswith(_UNREAD):
-                raise ValueError(f"{path} is in a format that is not read; save CSV or Parquet.")
-            paths.setdefault(os.path.realpath(path), path)
-    return list(paths.values())
+            on = list(dict.fromkeys(request.on))
+            source = joined = opener.joined(request.files, request.join, on, label, scores)
+            of_labels = joined.preferring_second()
+        return _read(source, of_labels, request, [file.name for file in opener.files] or names)
 
 
-@contextmanager
-def _open(paths: list[str], names: list[str], text: TextOptions) -> Iterator[Source]:
-    if any(path.lower().endswith(".npy") for path in paths):
-        raise ValueError("A .npy file is one column; give it as --label or --score, with no FILE.")
-    if not paths or any(path.lower().endswith(".npz") for path in paths):
-        if len(paths) > 1:
-            raise ValueError("A .npz file is read alone; join the arrays into one file first.")
-        yield Arrays(paths[0] if paths else None, names)
-        return
-    require("Reading this file", "duckdb")
-    from gpuauc._cli.readers.sql import connect, reading
-    from gpuauc._cli.readers.tables import Tables
+def _read(source: Source, of_labels: Source, request: Request, paths: list[str]) -> Predictions:
+    label, group, decimal = request.label, request.group, request.options.decimal
+    if not len(source):
+        raise ValueError(f"{paths[0]} has no rows.")
+    if request.classes:
+        labels = read_classes(of_labels, label, request.classes, decimal)
+    else:
+        labels = read_labels(of_labels, label, request.positive, decimal)
+    models = {name: source.numbers(name) for name in request.scores}
+    weights = None if request.weight is None else _read_weights(source, request.weight)
+    needed = [(of_labels, label, labels), *((source, *model) for model in models.items())]
+    groups, doubts = None, source.doubts()
+    if group is not None:
+        groups = _read_groups(source, group)
+        needed.append((source, group, groups))
+    for name in dict.fromkeys(name for name in (group, *request.texts) if name is not None):
+        doubts += source.doubts(name)
+    texts = {name: Categories(*read_texts(source, name)) for name in request.texts}
+    complete = _complete_rows(needed, request.nan_policy)
 
-    with connect() as database, reading(paths[0] if len(paths) == 1 else "One of the files"):
-        yield Tables(database, paths, names, text)
+    def kept(column: HostArray) -> HostArray:
+        return column if complete is None else source.store.map(operator.getitem, column, complete)
+
+    labels = kept(labels)
+    return Predictions(
+        paths,
+        labels,
+        {name: kept(scores) for name, scores in models.items()},
+        None if weights is None else kept(weights),
+        None if groups is None else kept(groups),
+        {name: Categories(kept(codes), names) for name, (codes, names) in texts.items()},
+        len(source) - len(labels),
+        doubts,
+    )
 
 
 def _read_groups(source: Source, name: str) -> HostArray:
@@ -112,38 +121,50 @@ def _read_groups(source: Source, name: str) -> HostArray:
     if keys.dtype.kind != "f":
         return keys
     numbered = np.unique(np.ma.getdata(keys), return_inverse=True)[1]
-    groups: HostArray = np.ma.masked_array(numbered, absent_rows(keys))
+    absent = absent_rows(keys)
+    groups: HostArray = np.ma.masked_array(numbered, absent) if absent.any() else numbered
     return groups
 
 
 def _read_weights(source: Source, name: str) -> HostArray:
+    def is_bad(block: HostArray) -> HostArray:
+        values = np.ma.getdata(block)
+        bad: HostArray = absent_rows(block) | (values < 0) | np.isinf(values)
+        return bad
+
     weights = source.numbers(name)
-    values = np.ma.getdata(weights)
-    absent = absent_rows(weights)
-    bad = absent | (values < 0) | np.isinf(values)
-    if bad.any():
-        row = int(bad.argmax())
+    count, row = source.store.find(is_bad, weights)
+    if count:
+        is_absent = absent_rows(weights[row : row + 1])[0]
         raise ValueError(
-            f"Column {name!r} has {'no weight' if absent[row] else f'the weight {values[row]}'} "
+            f"Column {name!r} has {'no weight' if is_absent else f'the weight {weights[row]}'} "
             f"in {source.place(name, row)}; weights must be finite and at least 0."
         )
-    return values
+    return weights
 
 
-def _check_missing(
-    source: Source, columns: list[tuple[str, HostArray]], nan_policy: NanPolicy
-) -> None:
-    incomplete = np.zeros(len(source), bool)
-    for name, values in columns:
-        absent = absent_rows(values)
-        if not (count := int(np.count_nonzero(absent))):
-            continue
-        if nan_policy == "raise":
+def _complete_rows(
+    columns: list[tuple[Source, str, HostArray]], nan_policy: NanPolicy
+) -> HostArray | None:
+    """Which rows have a value in every column; None if all do."""
+    lacking = []
+    for source, name, values in columns:
+        count, row = source.store.find(absent_rows, values)
+        if count == len(source):
+            raise ValueError(f"No row is left to score: column {name!r} has no value in any.")
+        if count and nan_policy == "raise":
             raise ValueError(
                 f"Column {name!r} has {count:,} NaN or missing value{'s' * (count > 1)}, "
-                f"the first in {source.place(name, int(absent.argmax()))}; "
+                f"the first in {source.place(name, row)}; "
                 "pass --nan-policy omit to leave out those rows."
             )
-        incomplete |= absent
-        if incomplete.all():
-            raise ValueError(f"No row is left once those with no value in {name!r} are omitted.")
+        if count:
+            lacking.append(values)
+    if not lacking:
+        return None
+    complete = source.store.map(
+        lambda *blocks: ~functools.reduce(operator.or_, map(absent_rows, blocks)), *lacking
+    )
+    if not complete.any():
+        raise ValueError("No row is left once those with a missing value are omitted.")
+    return complete

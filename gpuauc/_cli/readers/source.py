@@ -5,30 +5,77 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 """What R, spreadsheets, pandas and databases write for no value, in lower case."""
 
+THOUSANDS = {
+    ",": ",",
+    ".": ".",
+    " ": " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}",
+    "'": "'\N{RIGHT SINGLE QUOTATION MARK}",
+    "_": "_",
+}
+"""Each value of ``--thousands``, with the characters that programs write for it."""
+
 _LISTED = 40
-_SPACING = re.compile(r"^#|[\s_]+")  # numpy.savetxt starts its header with #.
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_SPACING = re.compile(r"^#|[\s_\u200b\ufeff]+")  # numpy.savetxt starts its header with #.
 
 
-class TextOptions(NamedTuple):
-    """How delimited text is written."""
+class FileOptions(NamedTuple):
+    """How the files are written. Each field is the flag of its name."""
 
     decimal: str = "."
+    thousands: str | None = None
+    missing: Sequence[str] = ()
+    """Cells that mean no value, besides those of `MISSING`."""
     skip: int | None = None
     """The lines above the header; None to look for it."""
+    no_header: bool = False
     encoding: str = "utf-8"
+    format: str | None = None
+    sheet: str | None = None
+
+    def check(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except (LookupError, UnicodeError):
+            raise ValueError(
+                f"--encoding {self.encoding!r} is not a text encoding that Python knows; "
+                "examples are utf-8, utf-16, cp1252 and shift_jis."
+            ) from None
+        if self.thousands not in (None, *THOUSANDS):
+            raise ValueError(
+                f"--thousands must be one of {listed(list(THOUSANDS))}, got {self.thousands!r}."
+            )
+        if self.thousands == self.decimal:
+            other = "," if self.decimal == "." else "."
+            raise ValueError(
+                f"{self.decimal!r} is the decimal mark, so it cannot group thousands; "
+                f"with --thousands {self.thousands} pass --decimal {other} too."
+            )
+
+    def missing_numbers(self) -> list[Decimal]:
+        """The `missing` that are numbers, such as -999, which match however they are stored."""
+        texts = (text.strip().replace(self.decimal, ".") for text in self.missing)
+        return [Decimal(text) for text in texts if _PLAIN_NUMBER.fullmatch(text)]
 
 
 class Source(Protocol):
     """Columns of one length, by the names that the user gave. Empty cells are masked."""
+
+    store: Store
+    """Where the arrays are kept."""
+    names: Sequence[str]
+    """The wanted columns that it has."""
 
     def __len__(self) -> int: ...
 
@@ -38,8 +85,11 @@ class Source(Protocol):
     def keys(self, name: str) -> HostArray:
         """Numbers that are equal where the cells are."""
 
-    def doubts(self, name: str) -> list[str]:
-        """Warnings about ids that `keys` keeps apart, but which the user may not mean to."""
+    def texts(self, name: str) -> list[str]:
+        """The text of each distinct key that is not missing, in the keys' rising order."""
+
+    def doubts(self, name: str | None = None) -> list[str]:
+        """Warnings about a column's ids, or with no name about how the files were read."""
 
     def cell(self, name: str, row: int) -> str:
         """One cell as text."""

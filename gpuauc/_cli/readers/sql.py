@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -16,20 +17,28 @@ from gpuauc._inputs.dtypes import HostArray
 
 Database: TypeAlias = duckdb.DuckDBPyConnection
 
+_LEAST_MEMORY = 2**26  # For each thread. With less, DuckDB cannot hold a CSV's buffers.
+
 
 @contextmanager
-def connect() -> Iterator[Database]:
+def connect(memory: int) -> Iterator[Database]:
+    """A database that moves its tables to disk when they outgrow `memory` bytes."""
     with tempfile.TemporaryDirectory(prefix="gpuauc-") as spill:
+        threads = min(thread_count(), max(memory // _LEAST_MEMORY, 1))
         config: dict[str, Any] = {
             # Every remote file system is an extension.
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "temp_directory": spill,
-            "threads": thread_count(),
+            "threads": threads,
+            "memory_limit": f"{max(memory, 4 * _LEAST_MEMORY)} bytes",
+            # The copies of text files reuse one name, and no file is worth keeping in memory.
+            "enable_external_file_cache": False,
         }
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")  # It writes to standard output.
+            database.execute("SET parquet_metadata_cache = true")
             yield database
 
 
@@ -38,8 +47,14 @@ def reading(path: str) -> Iterator[None]:
     """Turn DuckDB's page of advice about a file into its first line."""
     try:
         yield
+    except duckdb.OutOfMemoryException as error:
+        raise MemoryError(
+            f"{path} cannot be read in the memory and temporary disk space that there is; "
+            "raise any --memory-limit, or set TMPDIR to a folder with more room."
+        ) from error
     except duckdb.Error as error:
         cause = str(error).splitlines()[0].partition("Error: ")[2].strip(" .")
+        cause = re.sub(r' in file ".*?",?', "", cause)  # It may be a temporary copy.
         raise ValueError(f"{path} cannot be read: {cause}.") from error
 
 
@@ -48,16 +63,19 @@ def one_row(database: Database, query: str) -> tuple[Any, ...]:
     return row
 
 
-def fetch_array(database: Database, expression: str) -> HostArray:
+def fetch_array(database: Database, expression: str, relation: str) -> HostArray:
     """The expression's value in each row, in order, with nulls masked."""
-    values: HostArray = database.sql(f"SELECT {expression} AS value FROM cells").fetchnumpy()[
-        "value"
-    ]
+    result = database.sql(f"SELECT {expression} AS value FROM {relation}")
+    values: HostArray = result.fetchnumpy()["value"]
     return values
 
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return ", ".join(map(literal, texts))
 
 
 def identifier(name: str) -> str:
@@ -69,6 +87,12 @@ def file_literal(path: str) -> str:
     return literal(glob.escape(os.path.abspath(path)))
 
 
-def text_file_arguments(path: str) -> str:
-    compression = "gzip" if path.lower().endswith(".gz") else "auto_detect"
-    return f"{file_literal(path)}, compression = '{compression}', hive_partitioning = false"
+def id_text(column: str) -> str:
+    """An id without what cannot be seen: surrounding spaces, or the way an accent is encoded.
+
+    Text pasted from a page or a document brings no-break and zero-width spaces with it.
+    """
+    visible = rf"regexp_replace({column}, '[\x{{200B}}\x{{2060}}\x{{FEFF}}]', '', 'g')"
+    spaced = rf"regexp_replace({visible}, '\p{{Zs}}*[^\P{{Zs}} ]\p{{Zs}}*', ' ', 'g')"
+    is_ascii = f"strlen({column}) = length({column})"
+    return f"CASE WHEN {is_ascii} THEN trim({column}) ELSE nfc_normalize(trim({spaced})) END"

@@ -1,80 +1,127 @@
-"""Delimited, Parquet and JSON Lines files as one DuckDB relation, ``cells``.
+"""Delimited, Parquet, JSON and Excel files as one `Source`.
 
-It has the wanted columns as c0, c1 and so on, in the order of the files and of their rows. A column
-holds numbers if all the files store it in one numeric type, and otherwise text.
+A column holds numbers if all the files store it in one numeric type, and otherwise text.
 """
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 
-from gpuauc._cli.readers.delimited import insert_delimited
+from gpuauc._cli.readers.cells import TEXT, Cells, Selection, Table
+from gpuauc._cli.readers.delimited import Delimited
+from gpuauc._cli.readers.files import File
+from gpuauc._cli.readers.json_rows import JsonRows
 from gpuauc._cli.readers.numerals import parse_numbers
-from gpuauc._cli.readers.source import MISSING, TextOptions, find_column, listed
-from gpuauc._cli.readers.sql import (
-    Database,
-    fetch_array,
-    file_literal,
-    identifier,
-    literal,
-    one_row,
-    reading,
-    text_file_arguments,
-)
+from gpuauc._cli.readers.parquet import Parquet, read_parquet
+from gpuauc._cli.readers.source import MISSING, FileOptions, listed, matches
+from gpuauc._cli.readers.sql import Database, id_text, literal, literals, one_row, reading
+from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._progress import Progress
+from gpuauc._report.extra import require
 
-_PARQUET = (".parquet", ".parq", ".pq")
-_JSON = (".jsonl", ".ndjson", ".json")
-_KEY_RECORDS = 1000
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
-_NUMPY_TYPES = {"BOOLEAN", "FLOAT", "DOUBLE", *_INTEGERS, *("U" + name for name in _INTEGERS)}
+_FLOATS = ("FLOAT", "DOUBLE")
+_NUMPY_TYPES = {"BOOLEAN", *_FLOATS, *_INTEGERS, *("U" + name for name in _INTEGERS)}
+
+_relations = (f"cells{number}" for number in itertools.count())
+
+
+def open_table(
+    database: Database, file: File, names: Sequence[str], options: FileOptions, cleanup: ExitStack
+) -> Table:
+    """Read the file's header, which in text is found by the `names`."""
+    with reading(file.name):
+        if file.format == "parquet":
+            return Parquet(database, file)
+        if file.format == "json":
+            return JsonRows(database, file, options, cleanup)
+        if file.format == "csv":
+            return Delimited(file, names, options)
+    require("Reading a workbook", "python_calamine")
+    from gpuauc._cli.readers.workbook import open_sheet
+
+    return open_sheet(file, names, options, cleanup)
 
 
 class Tables:
-    """A `Source` of files that DuckDB reads."""
+    """A `Source` of files that DuckDB reads. `make_store` takes their number of rows."""
 
     def __init__(
-        self, database: Database, paths: Sequence[str], names: Sequence[str], options: TextOptions
+        self,
+        database: Database,
+        tables: Sequence[Table],
+        names: Sequence[str],
+        options: FileOptions,
+        make_store: Callable[[int], Store],
     ) -> None:
-        self._database, self._paths, self._decimal = database, paths, options.decimal
+        self.names = names
+        self._database, self._tables, self._options = database, tables, options
+        self._relation = next(_relations)
         self._columns = {name: f"c{index}" for index, name in enumerate(names)}
         self._numeric: dict[str, str] = {}  # The SQL type of each column that is not text.
         self._ends: list[int] = []  # The rows up to the end of each file.
-        stored = {path: self._parquet_columns(path) for path in paths if _is(path, _PARQUET)}
-        first = stored.get(paths[0])
-        if first and all(stored.get(path) == first for path in paths):
-            self._view_parquet(first)
+        self._selections = [{name: _select(table, name) for name in names} for table in tables]
+        alike = all(selections == self._selections[0] for selections in self._selections)
+        stored = [table for table in tables if isinstance(table, Parquet) and table.has_row_numbers]
+        if alike and len(stored) == len(tables):
+            self._view_parquet(stored)
+            between = self._parquet_between
         else:
-            self._copy_as_text(stored, options)
+            self._copy_as_text()
+            between = self._copy_between
+        self.store = make_store(len(self))
+        self._cells = Cells(database, self._relation, len(self), between, self.store)
+
+    def __len__(self) -> int:
+        return self._ends[-1]
 
     def numbers(self, name: str) -> HostArray:
         if name in self._numeric:
-            return fetch_array(self._database, self._columns[name])
-        return parse_numbers(self._database, self._columns[name], self._decimal, self, name)
+            return self._cells.fetch(self._columns[name], name)
+        return parse_numbers(self._cells, self._columns[name], self._options, self, name)
 
     def keys(self, name: str) -> HostArray:
         column = self._columns[name]
         if self._numeric.get(name) in ("INTEGER", "BIGINT"):
             # Labels are often stored in eight bytes, and copying them is most of the reading.
-            low, high = one_row(self._database, f"SELECT min({column}), max({column}) FROM cells")
+            low, high = self._cells.aggregate(f"min({column}), max({column})")
             if low is not None and -128 <= low <= high <= 127:
                 column += "::TINYINT"
         if name in self._numeric:
-            return fetch_array(self._database, column)
-        self._database.execute(f"CREATE OR REPLACE TYPE keys AS ENUM ({_distinct(column)})")
-        return fetch_array(self._database, f"enum_code(TRY_CAST({_key(column)} AS keys))")
+            return self._cells.fetch(column, name)
+        self._database.execute(f"CREATE OR REPLACE TYPE keys AS ENUM ({self._distinct(name)})")
+        return self._cells.fetch(f"enum_code(TRY_CAST({id_text(column)} AS keys))", name)
 
-    def doubts(self, name: str) -> list[str]:
+    def texts(self, name: str) -> list[str]:
+        query = self._distinct(name)
+        if name in self._numeric:
+            values = f"SELECT DISTINCT {self._columns[name]} AS x FROM {self._relation}"
+            if self._numeric[name] in _FLOATS:
+                values += " WHERE NOT isnan(x)"
+            query = f"SELECT x::VARCHAR FROM ({values}) WHERE x IS NOT NULL ORDER BY x"
+        return [text for (text,) in self._database.execute(query).fetchall()]
+
+    def ids(self, names: Sequence[str], database: Database) -> str:
+        columns = [self._columns[name] for name in names]
+        return f"(SELECT {', '.join(columns)} FROM {self._relation})"
+
+    def doubts(self, name: str | None = None) -> list[str]:
+        if name is None:
+            return [doubt for table in self._tables for doubt in table.doubts][:1]
         if name in self._numeric:
             return []
-        ids = f"({_distinct(self._columns[name])})"
+        ids = f"({self._distinct(name)})"
         alike = self._database.execute(
-            f"SELECT min(key), max(key) FROM {ids} GROUP BY lower(rtrim(key, '.,;')) "
+            f"SELECT min(key), max(key) FROM {ids} "
+            r"GROUP BY lower(rtrim(regexp_replace(key, '[\s\pC]', '', 'g'), '.,;')) "
             "HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         ).fetchall()
         absent = self._database.execute(
-            f"FROM {ids} WHERE lower(key) IN ({', '.join(map(literal, MISSING))}) LIMIT 1"
+            f"FROM {ids} WHERE lower(key) IN ({literals(MISSING)}) LIMIT 1"
         ).fetchall()
         return [
             f"Column {name!r} has ids that look alike, such as {listed(pair)}; "
@@ -82,103 +129,108 @@ class Tables:
             for pair in alike
         ] + [
             f"Column {name!r} has the id {listed(key)}, which is taken as one group; "
-            "empty those cells if they have none."
+            "if those rows have no id, pass that text to --missing."
             for key in absent
         ]
 
     def cell(self, name: str, row: int) -> str:
-        query = f"SELECT {self._columns[name]}::VARCHAR FROM cells LIMIT 1 OFFSET {row}"
-        return str(one_row(self._database, query)[0])
+        return str(self._cells.at(f"{self._columns[name]}::VARCHAR", row))
 
     def place(self, name: str, row: int) -> str:
-        file = bisect.bisect_right(self._ends, row)
-        return f"row {row + 1 - (self._ends[file - 1] if file else 0):,} of {self._paths[file]}"
+        index = bisect.bisect_right(self._ends, row)
+        return f"row {row + 1 - self._start(index):,} of {self._tables[index].file.name}"
 
-    def __len__(self) -> int:
-        return self._ends[-1]
+    def _start(self, index: int) -> int:
+        return self._ends[index - 1] if index else 0
 
-    def _parquet_columns(self, path: str) -> list[tuple[str, str]]:
-        """The stored name and type of each wanted column."""
-        with reading(path):
-            schema = self._database.execute(f"DESCRIBE FROM {_parquet([path])}").fetchall()
-        header = [column[0] for column in schema]
-        return [schema[find_column(name, header, path)][:2] for name in self._columns]
+    def _distinct(self, name: str) -> str:
+        column = self._columns[name]
+        return (
+            f"SELECT DISTINCT {id_text(column)} AS key "
+            f"FROM (SELECT DISTINCT {column} FROM {self._relation}) WHERE key <> '' ORDER BY key"
+        )
 
-    def _view_parquet(self, stored: list[tuple[str, str]]) -> None:
+    def _view_parquet(self, tables: Sequence[Parquet]) -> None:
         """Files that agree on their types are read in place, a column at a time."""
+        for name, selection in self._selections[0].items():
+            if selection and selection.type in _NUMPY_TYPES:
+                self._numeric[name] = selection.type
+        self._ends = list(itertools.accumulate(table.n_rows for table in tables))
+        self._database.execute(f"CREATE VIEW {self._relation} AS {self._parquet_rows(tables)}")
+
+    def _parquet_rows(self, tables: Sequence[Table]) -> str:
         selected = []
-        for (name, column), (found, kind) in zip(self._columns.items(), stored, strict=True):
-            if kind in _NUMPY_TYPES:
-                self._numeric[name] = kind
-            cast = "" if kind in _NUMPY_TYPES else "::VARCHAR"
-            selected.append(f"{identifier(found)}{cast} AS {column}")
-        self._database.execute(
-            f"CREATE VIEW cells AS SELECT {', '.join(selected)} FROM {_parquet(self._paths)}"
-        )
-        total = 0
-        for path in self._paths:
-            total += one_row(self._database, f"SELECT count(*) FROM {_parquet([path])}")[0]
-            self._ends.append(total)
+        for name, selection in self._selections[0].items():
+            if selection is None:
+                values = ", ".join(_partition(table, name) for table in tables)
+                selection = Selection(f"list_extract([{values}], file_index::BIGINT + 1)")
+            value = self._number(selection) if name in self._numeric else self._text(selection)
+            selected.append(f"{value} AS {self._columns[name]}")
+        return f"SELECT {', '.join(selected)} FROM {read_parquet([t.file for t in tables])}"
 
-    def _copy_as_text(self, stored: dict[str, list[tuple[str, str]]], options: TextOptions) -> None:
+    def _parquet_between(self, start: int, stop: int) -> Iterator[str]:
+        first, last = (bisect.bisect_right(self._ends, row) for row in (start, stop - 1))
+        for index in range(first, last + 1):
+            rows, before = self._parquet_rows([self._tables[index]]), self._start(index)
+            low, high = max(start - before, 0), stop - before
+            if self._ends[index] > before:
+                yield f"({rows} WHERE file_row_number >= {low} AND file_row_number < {high})"
+
+    def _copy_as_text(self) -> None:
         """Text holds any mixture exactly, where DuckDB would cast to the first file's types."""
-        database = self._database
+        database, relation = self._database, self._relation
         columns = ", ".join(f"{column} VARCHAR" for column in self._columns.values())
-        database.execute(f"CREATE TABLE cells ({columns})")
-        for path in self._paths:
-            with reading(path):
-                if path in stored:
-                    self._insert_parquet(path, stored[path])
-                elif _is(path, _JSON):
-                    self._insert_json(path)
-                else:
-                    insert_delimited(database, path, list(self._columns), options)
-            self._ends.append(one_row(database, "SELECT count(*) FROM cells")[0])
+        database.execute(f"CREATE TABLE {relation} ({columns})")
+        with Progress("reading files", len(self._tables)) as progress:
+            for table, selections in zip(self._tables, self._selections, strict=True):
+                expressions = ", ".join(
+                    self._text(selection or Selection(_partition(table, name)))
+                    for name, selection in selections.items()
+                )
+                with reading(table.file.name):
+                    table.insert(database, relation, expressions)
+                self._ends.append(one_row(database, f"SELECT count(*) FROM {relation}")[0])
+                progress.advance()
 
-    def _insert_parquet(self, path: str, stored: list[tuple[str, str]]) -> None:
+    def _copy_between(self, start: int, stop: int) -> Iterator[str]:
+        yield f"(FROM {self._relation} WHERE rowid >= {start} AND rowid < {stop})"
+
+    def _number(self, selection: Selection) -> str:
+        """The value, or null for one of ``--missing``."""
+        value, kind = selection
+        numbers = self._options.missing_numbers()
+        if kind not in _FLOATS:  # A cast would round a fraction.
+            numbers = [number for number in numbers if number == number.to_integral_value()]
+        for number in numbers if kind != "BOOLEAN" else ():
+            value = f"nullif({value}, TRY_CAST('{number:f}' AS {kind}))"
+        return value
+
+    def _text(self, selection: Selection) -> str:
+        """The value as the text that `parse_numbers` expects, or null for one of ``--missing``."""
+        options = self._options
+        value, kind = selection
         # The shortest text of a float32 would be read back as another float64.
-        selected = ", ".join(
-            identifier(found) + "::DOUBLE" * (kind == "FLOAT") for found, kind in stored
-        )
-        self._database.execute(f"INSERT INTO cells SELECT {selected} FROM {_parquet([path])}")
-
-    def _insert_json(self, path: str) -> None:
-        file = f"{text_file_arguments(path)}, format = 'auto'"
-        records = self._database.execute(
-            "SELECT json_keys(json), json_type(json, '$.*') "
-            f"FROM read_json_objects({file}) LIMIT {_KEY_RECORDS}"
-        ).fetchall()
-        if not records:
-            raise ValueError(f"{path} is empty.")
-        header = list(dict.fromkeys(key for keys, _ in records for key in keys or ()))
-        found = [header[find_column(name, header, path)] for name in self._columns]
-        first = dict(zip(*(items or () for items in records[0]), strict=True))
-        if first.get(found[0]) in ("ARRAY", "OBJECT"):
-            raise ValueError(
-                f"{path} has many values under one {found[0]!r}; save an object for each row, "
-                "as pandas' to_json(orient='records') does."
-            )
-        types = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in dict.fromkeys(found))
-        self._database.execute(
-            f"INSERT INTO cells SELECT {', '.join(map(identifier, found))} "
-            f"FROM read_json({file}, records = true, columns = {{{types}}})"
-        )
+        text = f"({value}){'::DOUBLE' * (kind == 'FLOAT')}{'::VARCHAR' * (kind != TEXT)}"
+        if options.decimal != "." and kind.startswith((*_FLOATS, "DECIMAL")):
+            text = f"replace({text}, '.', {literal(options.decimal)})"
+        if not options.missing:
+            return text
+        absent = f"trim({text}) IN ({literals(cell.strip() for cell in options.missing)})"
+        for number in options.missing_numbers():
+            pointed = f"replace({text}, {literal(options.decimal)}, '.')"
+            absent += f" OR TRY_CAST({pointed} AS DOUBLE) = '{number}'::DOUBLE"
+        return f"CASE WHEN {absent} THEN NULL ELSE {text} END"
 
 
-def _key(column: str) -> str:
-    return f"nfc_normalize(trim({column}))"
+def _select(table: Table, name: str) -> Selection | None:
+    """None for a column that only the file's folders give."""
+    if not table.has(name) and matches(name, list(table.file.partitions)):
+        return None
+    return table.select(name)
 
 
-def _distinct(column: str) -> str:
-    return (
-        f"SELECT DISTINCT {_key(column)} AS key FROM (SELECT DISTINCT {column} FROM cells) "
-        "WHERE key <> '' ORDER BY key"
-    )
-
-
-def _is(path: str, suffixes: tuple[str, ...]) -> bool:
-    return path.lower().removesuffix(".gz").endswith(suffixes)
-
-
-def _parquet(paths: Sequence[str]) -> str:
-    return f"read_parquet([{', '.join(map(file_literal, paths))}], hive_partitioning = false)"
+def _partition(table: Table, name: str) -> str:
+    """The SQL of the value that the file's innermost folder of this name gives."""
+    partitions = table.file.partitions
+    value = list(partitions.values())[matches(name, list(partitions))[-1]]
+    return "NULL::VARCHAR" if value is None else literal(value)

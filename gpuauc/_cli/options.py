@@ -1,0 +1,106 @@
+"""The options that ``gpuauc score`` and ``gpuauc report`` share."""
+
+# Typer reads these annotations as it runs, so they are not postponed.
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Format = Literal["csv", "tsv", "parquet", "json", "jsonl", "excel", "xlsx", "npz"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    files: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="FILE",
+            help="CSV or TSV, Parquet, JSON or Excel; folders or globs of them; one .npz; or - for "
+            "standard input. With no FILE, each COL is the path of a .npy file.",
+            show_default=False,
+        ),
+    ] = None
+    label: Annotated[str, Option("--label", metavar="COL", help="The true labels.")]
+    scores: Annotated[
+        list[str],
+        Option(
+            "--score",
+            metavar="COL",
+            help="A model's scores, higher for positives, or an item such as 'probs[1]' or pred.a. "
+            "Repeat it to test others against the first.",
+        ),
+    ]
+    positive: Annotated[
+        str | None,
+        Option(
+            metavar="VALUE",
+            help="The positive label, unless they are 0/1, -1/1, true/false or yes/no.",
+        ),
+    ] = None
+    weight: Annotated[
+        str | None, Option(metavar="COL", help="Row weights. There are then no intervals.")
+    ] = None
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="COL",
+            help="Each row's user, patient or image, whose rows are not independent: grouped AUC, "
+            "clustered intervals. It does not split the figures by subgroup.",
+        ),
+    ] = None
+    nan_policy: Annotated[
+        Literal["raise", "omit"],
+        Option(help="Whether a row with a missing value is an error, or left out and counted."),
+    ] = "raise"
+    join: Annotated[
+        str | None,
+        Option(metavar="OTHER", help="A file with more columns of the same rows. Needs --on."),
+    ] = None
+    on: Annotated[
+        list[str] | None,
+        Option(metavar="KEY", help="The column that names each row in both. Repeatable."),
+    ] = None
+    min_auc: Annotated[
+        float | None, Option(metavar="X", help="Exit with status 1 if a model's AUC is under X.")
+    ] = None
+    no_worse_by: Annotated[
+        float | None,
+        Option(
+            metavar="MARGIN",
+            help="Exit with status 1 unless a paired test shows that each model's AUC is at most "
+            "MARGIN under the first's.",
+        ),
+    ] = None
+    as_json: Annotated[bool, Option("--json", help="Print strict JSON instead of a table.")] = False
+    backend: Annotated[
+        str | None, Option(metavar="NAME", help="One that `gpuauc info` lists, or auto.")
+    ] = None
+    memory_limit: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="The memory to stay within, such as 2GiB; else what is free."),
+    ] = None
+    format: Annotated[
+        Format | None, Option(help="The files' format, if their names do not tell.")
+    ] = None
+    encoding: Annotated[
+        str, Option(metavar="NAME", help="Of text: any that Python knows, such as cp1252.")
+    ] = "utf-8"
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="Of a workbook, if several have the columns.")
+    ] = None
+    no_header: Annotated[
+        bool, Option("--no-header", help="There is no header: each COL is a number, from 1.")
+    ] = False
+    skip: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="The lines above the header, if it cannot be found."),
+    ] = None
+    missing: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="A cell that means no value, such as ? or -999. Repeatable."),
+    ] = None
+    decimal: Annotated[Literal[".", ","], Option(help="The decimal mark in text.")] = "."
+    thousands: Annotated[
+        str | None, Option(metavar="MARK", help="The mark between thousands in text, such as ,")
+    ] = None

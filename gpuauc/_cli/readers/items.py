@@ -1,0 +1,53 @@
+"""Items of list and struct columns, named as in ``probs[1]`` and ``pred.a``."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from gpuauc._cli.readers.source import matches
+
+Step: TypeAlias = int | str
+"""The place of an item in a list, from 0, or the name of a field."""
+
+_LAST_STEP = re.compile(r"(.+)(?:\[(\d{1,9})\]|\.([^.\[\]]+))", re.DOTALL)
+_FIELD = re.compile(r"""['"]([^'"]+)['"]\s*:""")
+
+
+class Item(NamedTuple):
+    column: str
+    steps: tuple[Step, ...] = ()
+
+
+def split_item(name: str, header: Sequence[str], *, fields: bool = True) -> Item | None:
+    """The longest start of the name that is a column, and the steps into it; None if none is."""
+    steps: tuple[Step, ...] = ()
+    while not matches(name, header):
+        found = _LAST_STEP.fullmatch(name)
+        if not found or (found[3] and not fields):
+            return None
+        name, steps = found[1], (found[3] or int(found[2]), *steps)
+    return Item(name, steps)
+
+
+def advice_for_cell(name: str, cell: str) -> str | None:
+    """How to name one number of a cell that prints as a list or a struct."""
+    fields = _FIELD.findall(cell) if cell.lstrip().startswith("{") else []
+    is_vector = {"type", "values"} <= set(fields)  # As Spark ML stores one.
+    if fields and not is_vector:
+        forms = " or ".join(repr(f"{name}.{field}") for field in fields[:3])
+        return f"in Parquet or JSON, name the field that holds the score, as in {forms}"
+    if not is_vector and not re.fullmatch(r"\s*\[.*\]\s*", cell, re.DOTALL):
+        return None
+    return advice_for_list(name, 2 if is_vector else len(re.findall(r"[^][,\s]+", cell)))
+
+
+def advice_for_list(name: str, length: int) -> str:
+    if length < 2:
+        return f"name its one item, as in {name + '[0]'!r}"
+    return (
+        f"name the positive class's probability by its place from 0, as in {name + '[1]'!r}. "
+        "One class's logit does not rank the rows as its probability does, so if these are "
+        "logits, save their softmax"
+    )

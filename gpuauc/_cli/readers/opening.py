@@ -1,0 +1,132 @@
+"""From the names of files and columns to a `Source`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gpuauc._cli.readers.arrays import Arrays, array_names
+from gpuauc._cli.readers.files import STANDARD_INPUT, File, find_files
+from gpuauc._cli.readers.items import split_item
+from gpuauc._cli.readers.source import FileOptions, Source, listed
+from gpuauc._cli.readers.store import Store
+from gpuauc._report.extra import require
+
+if TYPE_CHECKING:
+    from gpuauc._cli.readers.cells import Table
+    from gpuauc._cli.readers.join import Joinable, Joined
+    from gpuauc._cli.readers.sql import Database
+
+
+class Opener:
+    """Opens the files that have the columns `names`, and reads them within `memory` bytes."""
+
+    def __init__(
+        self, names: Sequence[str], options: FileOptions, memory: int, cleanup: ExitStack
+    ) -> None:
+        self._names, self._options, self._memory, self._cleanup = names, options, memory, cleanup
+        self.files: list[File] = []
+        """All that were opened."""
+
+    def pooled(self, patterns: Sequence[str]) -> Source:
+        files = self._find(patterns)
+        return self._source(files, self._tables(files, self._names), self._names)
+
+    def joined(
+        self,
+        patterns: Sequence[str],
+        other: str,
+        on: Sequence[str],
+        label: str,
+        scores: Sequence[str],
+    ) -> Joined:
+        """Of a column that both have, scores come from `patterns` and all else from `other`."""
+        if not patterns:
+            raise ValueError("--join needs a FILE to join to.")
+        if other == STANDARD_INPUT and other in patterns:
+            raise ValueError("Standard input can be FILE or --join, but not both.")
+        files = self._find(patterns), self._find([other])
+        titles = _title(files[0]), _title(files[1])
+        wanted = [name for name in self._names if name not in on]
+        tables = [self._tables(side, [*on, *wanted]) for side in files]
+        headers = [_header(*side, on) for side in zip(files, tables, strict=True)]
+        ours, theirs = ([n for n in wanted if split_item(n, header)] for header in headers)
+        if absent := [name for name in wanted if name not in ours + theirs]:
+            raise ValueError(
+                f"Neither file has the column {absent[0]!r}; {titles[0]} has "
+                f"{listed(headers[0])}, and {titles[1]} has {listed(headers[1])}."
+            )
+        both = [name for name in ours if name in theirs]
+        ours = [name for name in ours if name not in both or name in scores]
+        theirs = [name for name in theirs if name not in ours or name == label]
+        doubts = [
+            f"Both files have {name!r}; the labels are those of {titles[1]}."
+            if name == label
+            else f"Both files have {name!r}; that of {titles[name in theirs]} was used."
+            for name in both
+        ]
+        left = self._source(files[0], tables[0], [*on, *ours])
+        right = self._source(files[1], tables[1], [*on, *theirs])
+        from gpuauc._cli.readers.join import Joined
+
+        return Joined(self._database, (left, right), titles, on, doubts)
+
+    @cached_property
+    def _database(self) -> Database:
+        require("Reading this file", "duckdb")
+        from gpuauc._cli.readers.sql import connect, reading
+
+        database = self._cleanup.enter_context(connect(self._memory))
+        one = self.files[0].name if len(self.files) == 1 else "One of the files"
+        self._cleanup.enter_context(reading(one))
+        return database
+
+    def _find(self, patterns: Sequence[str]) -> list[File]:
+        files = find_files(patterns, self._options, self._cleanup)
+        formats = {file.format for file in files}
+        if patterns and not files:
+            raise ValueError(f"{patterns[0]} holds no data.")
+        if "npy" in formats:
+            raise ValueError(
+                "A .npy file is one column; give it as --label or --score, with no FILE."
+            )
+        if "npz" in formats and len(files) > 1:
+            raise ValueError("A .npz file is read alone; put all the rows into one file first.")
+        self.files += files
+        return files
+
+    def _tables(self, files: list[File], names: Sequence[str]) -> list[Table]:
+        """Empty for NumPy's files."""
+        if not files or files[0].format == "npz":
+            return []
+        database = self._database
+        from gpuauc._cli.readers.tables import open_table
+
+        return [open_table(database, file, names, self._options, self._cleanup) for file in files]
+
+    def _source(self, files: list[File], tables: list[Table], names: Sequence[str]) -> Joinable:
+        def make_store(n_rows: int) -> Store:
+            return Store.of(n_rows, len(self._names), self._memory)
+
+        if not tables:
+            return Arrays(next(iter(files), None), names, self._options, make_store)
+        from gpuauc._cli.readers.tables import Tables
+
+        return Tables(self._database, tables, names, self._options, make_store)
+
+
+def _title(files: list[File]) -> str:
+    return files[0].name + (f" with {len(files) - 1:,} more" if len(files) > 1 else "")
+
+
+def _header(files: list[File], tables: list[Table], on: Sequence[str]) -> list[str]:
+    """The columns of the first file. If it lacks a key, it says so, and what else may be wrong."""
+    if not tables:
+        return array_names(files[0])
+    header = [*tables[0].header, *files[0].partitions]
+    for key in on:
+        if not split_item(key, header):
+            tables[0].select(key)
+    return header
