@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,7 @@ def pytest_configure():
 
 
 def pytest_terminal_summary(terminalreporter):
-    if reason := why_not():
+    if "GPUAUC_TEST_BACKENDS" not in os.environ and (reason := why_not()):
         terminalreporter.write_line(f"The mock device did NOT run: {reason}.", yellow=True)
 
 
@@ -34,6 +36,8 @@ def backend(target):
 def mock_device(monkeypatch):
     """The mock machine, plugged in. The CuPy backend is then found and checked as a user's is."""
     targets.require_mock_device()
+    if not any(name.startswith(("cupy-mock", "cupy-emulated")) for name in targets.DECLARED):
+        pytest.skip("cupy-mock is not declared")
     from tests import mock_device
 
     mock_device.plug_in(monkeypatch)

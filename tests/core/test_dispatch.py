@@ -9,7 +9,7 @@ import pytest
 import gpuauc
 from gpuauc import _backends, _config, _dispatch
 from gpuauc._inputs import transfer
-from tests import emulator, targets
+from tests import targets
 
 Y, K = np.array([0, 1, 0, 1]), np.array([1.0, 2.0, 3.0, 4.0])
 
@@ -24,8 +24,8 @@ def _defaults(monkeypatch):
 
 
 @pytest.fixture
-def _gpu(monkeypatch):
-    targets.set_up("cupy-emulated", monkeypatch)
+def _gpu(mock_device, monkeypatch):
+    targets.set_up("cupy-mock", monkeypatch)
 
 
 def chosen(requested=None, n_rows=10, on_gpu=False):
@@ -48,9 +48,10 @@ def test_a_gpu_takes_device_data_and_large_host_data(monkeypatch):
     assert chosen(n_rows=10**9) == "numba"
 
 
-def test_device_data_with_no_gpu_backend_warns_once(recwarn):
+def test_device_data_with_no_gpu_backend_warns_once(mock_device, monkeypatch, recwarn):
+    monkeypatch.setitem(_backends._loaded, "cupy", "ImportError: absent")
     for _ in range(2):
-        assert gpuauc.roc_auc_score(emulator.place(Y), emulator.place(K)) == 0.75
+        assert gpuauc.roc_auc_score(mock_device.place(Y), mock_device.place(K)) == 0.75
     (warning,) = recwarn
     assert "copied to the host" in str(warning.message)
     assert "pip install" in str(warning.message)

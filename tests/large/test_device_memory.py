@@ -1,25 +1,14 @@
-"""A GPU that is too small for the job, on the emulator."""
+"""A GPU that is too small for the job, on the mock device."""
 
 import logging
 
 import pytest
 
 import gpuauc
-from tests import targets
 from tests.large import cases
-
-pytestmark = pytest.mark.skipif("cupy-emulated" not in targets.DECLARED, reason="is not declared")
 
 N = 400_000
 ROOM = 3 * 2**20  # Less than the rows themselves, at 9 bytes each.
-
-
-@pytest.fixture
-def emulator(monkeypatch):
-    from tests import emulator
-
-    targets.set_up("cupy-emulated", monkeypatch)
-    return emulator
 
 
 @pytest.fixture
@@ -30,17 +19,17 @@ def data(rng):
 
 
 @pytest.mark.parametrize("on_device", [False, True])
-def test_the_limit_comes_from_free_device_memory(on_device, emulator, data, monkeypatch, caplog):
+def test_the_limit_comes_from_free_device_memory(on_device, mock_gpu, data, monkeypatch, caplog):
     monkeypatch.setattr("gpuauc._compute.budget._ALWAYS_FREE", 0)
-    y, s = map(emulator.place, data[:2]) if on_device else data[:2]
-    with emulator.memory_cap(ROOM), caplog.at_level(logging.INFO, "gpuauc"):
+    y, s = map(mock_gpu.place, data[:2]) if on_device else data[:2]
+    with mock_gpu.memory_cap(ROOM), caplog.at_level(logging.INFO, "gpuauc"):
         assert gpuauc.roc_auc_score(y, s, backend="cupy") == data[2]
     assert "An allocation failed" not in caplog.text
 
 
-def test_a_limit_that_the_device_cannot_honour_is_lowered(emulator, data, caplog):
+def test_a_limit_that_the_device_cannot_honour_is_lowered(mock_gpu, data, caplog):
     with (
-        emulator.memory_cap(ROOM),
+        mock_gpu.memory_cap(ROOM),
         gpuauc.config_context(memory_limit=2**40),
         caplog.at_level(logging.INFO, "gpuauc"),
     ):

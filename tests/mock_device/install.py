@@ -27,14 +27,15 @@ def install():
     from cupy.cuda import compiler, thrust
     from cupy_backends.cuda.api import driver, runtime
 
-    from tests.mock_device import driver_api, runtime_api  # noqa: F401  They fill in CALLS.
+    from tests.mock_device import driver_api, runtime_api  # noqa: F401  Both fill in CALLS.
 
     _replace_runtime(runtime)
     _replace_sorts(thrust)
     # Only CuPy gets this driver: torch and Numba, which look for libcuda.so.1, find none.
     stubs = driver_library()
     with mock.patch("ctypes.CDLL", return_value=stubs):
-        driver.ctxGetCurrent()
+        if driver.ctxGetCurrent() != driver_api.context_of(0):
+            raise RuntimeError("CuPy has used a real GPU here. The mock needs another process.")
 
     compiler._use_ptx = True
     compiler._set_kernel_cache_backend(compiler._DiskKernelCacheBackend(str(build.CACHE / "cupy")))
