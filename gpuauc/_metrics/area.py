@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
+
 from gpuauc._backends.contract import Backend, PieceCounter
 from gpuauc._backends.records import MAX_SEGMENT_ROWS, Rows, SegmentCounts, Table
 from gpuauc._inputs.dtypes import Array, DType
@@ -181,7 +183,8 @@ def _won_and_lost(block: Steps) -> tuple[Array, Array]:
 def exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: int) -> int:
     """The dot product of non-negative int64 arrays, however large it is."""
     if left_total * right_max < 2**63:
-        return int(xp.sum(left * right))
+        # GPU libraries have no quick matrix product of integers.
+        return int(left @ right if xp is np else xp.sum(left * right))
     mask, size = (1 << _LIMB_BITS) - 1, left.shape[0]
     total = 0
     for start in range(0, size, _LIMB_BLOCK):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -80,6 +80,8 @@ class InputPolicy(NamedTuple):
         ignore_index: object = None,
     ) -> InputPolicy:
         """Check the options as a caller gave them."""
+        if pos_label is decimals is ignore_index is None and nan_policy == "raise":
+            return _DEFAULTS[convention]
         if nan_policy not in ("raise", "omit"):
             raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}.")
         if decimals is not None:
@@ -142,6 +144,9 @@ class InputPolicy(NamedTuple):
 
     def _labels(self, found: InputSummary) -> list[Any]:
         return _in_order({*found.negatives, *([self.positive] if found.n_pos else [])})
+
+
+_DEFAULTS = {name: InputPolicy(convention=name) for name in get_args(Convention)}
 
 
 def label_key(labels: Column, label: Label | None) -> int | None:

@@ -144,6 +144,8 @@ class Sample(NamedTuple):
 
     def check(self, row_counts: RowCounts) -> Sample | None:
         """Raise for bad input. If 1 turns out not to be the positive, give the sample to redo."""
+        if self._is_zero_one(row_counts):
+            return None
         found, names = self.summary(row_counts), (self.labels.name, self.scores.name)
         if (policy := self.policy.revised(found)) is not None:
             return self._replace(policy=policy)
@@ -153,6 +155,13 @@ class Sample(NamedTuple):
         if not self.policy.allow_empty:
             require_rows(found.n_pos + found.n_neg, True, *names)
         return None
+
+    def _is_zero_one(self, found: RowCounts) -> bool:
+        """Whether the rows are sound and labelled 0 and 1, which every policy allows."""
+        _, n_neg, nan_scores, nan_labels, bad_weights, low, high = found
+        if not n_neg or nan_scores or nan_labels or bad_weights:
+            return False
+        return self.policy.pos_label in (None, 1) and low == high == label_key(self.labels, 0)
 
     def require_weight(self) -> None:
         """Refuse weights that are all zero, as scikit-learn does. This seldom reads many."""
