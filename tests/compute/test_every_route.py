@@ -37,7 +37,7 @@ from gpuauc._stats.delong import DeLong
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import Sample
 from gpuauc.dask import _job
-from tests.large import cases
+from tests.compute import cases
 
 EXACT = {
     "auc": AUC(),

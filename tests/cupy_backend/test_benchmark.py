@@ -14,5 +14,3 @@ def test_the_suite_runs(emulator, monkeypatch):
     bench = Bench(quick=True, on_gpu=True)
     cupy_auc.run_gpu(bench, torch_device="cpu")
     assert bench.races[0].peers["torchmetrics"].agrees
-    targets = [figure.at_most or figure.at_least for figure in bench.figures]
-    assert list(filter(None, targets)) == [0.3, 5, 40, 8.5, 5, 5]

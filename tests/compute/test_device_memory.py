@@ -5,7 +5,7 @@ import logging
 import pytest
 
 import gpuauc
-from tests.large import cases
+from tests.compute import cases
 
 N = 400_000
 ROOM = 3 * 2**20  # Less than the rows themselves, at 9 bytes each.

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 import gpuauc
 from gpuauc import _progress
 from gpuauc.dask import average_precision_score, roc_auc_score
-from tests.large import cases
+from tests.compute import cases
 
 N = 400_000
 

@@ -8,7 +8,7 @@ from gpuauc._compute import tables
 from gpuauc._metrics import pairwise
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import Sample
-from tests.large import cases
+from tests.compute import cases
 from tests.oracles import midrank_counts
 
 

@@ -10,7 +10,7 @@ from gpuauc._backends.numba_cpu import pairs, partition, threads
 from gpuauc._backends.numba_cpu.backend import NumbaBackend
 from gpuauc._compute import passes
 from tests import targets
-from tests.large import cases
+from tests.compute import cases
 from tests.oracles import midrank_counts
 
 pytestmark = pytest.mark.skipif("numba" not in targets.DECLARED, reason="numba is not declared")

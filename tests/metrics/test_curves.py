@@ -5,7 +5,7 @@ from sklearn import metrics
 
 import gpuauc
 from gpuauc._metrics import running
-from tests.curves.samples import (
+from tests.metrics.samples import (
     assert_close,
     both_labels,
     call,
@@ -15,7 +15,7 @@ from tests.curves.samples import (
     tied_scores,
     to_host,
 )
-from tests.curves.strategies import properties, seeds
+from tests.metrics.strategies import properties, seeds
 
 CURVES = ["roc_curve", "precision_recall_curve", "det_curve", "confusion_matrix_at_thresholds"]
 each_curve = pytest.mark.parametrize("name", CURVES)

@@ -12,7 +12,7 @@ import gpuauc
 import gpuauc.dask
 from gpuauc import _progress
 from gpuauc.dask import _tasks, average_precision_score, roc_auc_score
-from tests.large import cases
+from tests.compute import cases
 
 N = 6000
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuauc
-from tests.curves.samples import assert_close, call
+from tests.metrics.samples import assert_close, call
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -7,8 +7,8 @@ import pytest
 
 import gpuauc
 from gpuauc import _progress
+from tests.compute import cases
 from tests.core.processes import run_script
-from tests.large import cases
 
 
 class Stream(io.StringIO):

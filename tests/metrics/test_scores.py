@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 import gpuauc
 from gpuauc import UndefinedMetricWarning, average_precision_score, roc_auc_score
 from gpuauc._metrics import one_vs_one, segments
-from tests.curves.samples import (
+from tests.metrics.samples import (
     assert_close,
     both_labels,
     call,
@@ -21,7 +21,7 @@ from tests.curves.samples import (
     tied_scores,
     to_host,
 )
-from tests.curves.strategies import properties, seeds
+from tests.metrics.strategies import properties, seeds
 from tests.oracles import exact_auc
 
 each_score = pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score"])

@@ -12,14 +12,14 @@ from sklearn.datasets import load_breast_cancer
 
 import gpuauc
 from gpuauc import UndefinedMetricWarning, operating_point, partial_auc, tie_table
-from tests.curves.samples import (
+from tests.metrics.samples import (
     TOLERANCE,
     both_labels,
     call,
     some_weights,
     tied_scores,
 )
-from tests.curves.strategies import properties, seeds
+from tests.metrics.strategies import properties, seeds
 
 # From R's pROC 1.18.0, with direction="<": auc(partial.auc=...), raw and by McClish's formula, over
 # each of RANGES; then coords(best.method="youden") as the lowest score called positive, TP and FP.

@@ -7,7 +7,7 @@ import pytest
 import gpuauc
 from gpuauc._compute import engine
 from gpuauc._dispatch import choose
-from tests.large import cases
+from tests.compute import cases
 from tests.oracles import midrank_counts
 
 N = 6000

@@ -14,7 +14,7 @@ from gpuauc._inputs.dtypes import INT64
 from gpuauc._inputs.read import read_labels
 from gpuauc._metrics.area import counted_aucs
 from gpuauc._metrics.ids import _MULTIPLIERS, number_ids
-from tests.curves.samples import (
+from tests.metrics.samples import (
     assert_close,
     both_labels,
     call,
@@ -22,7 +22,7 @@ from tests.curves.samples import (
     tied_scores,
     to_host,
 )
-from tests.curves.strategies import properties, seeds
+from tests.metrics.strategies import properties, seeds
 
 WEIGHTINGS = {
     "size": lambda pos, neg: pos + neg,

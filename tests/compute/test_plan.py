@@ -13,7 +13,7 @@ from gpuauc._inputs.dtypes import INT64
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.area import AUC, PairCount
 from gpuauc._metrics.precision import AveragePrecision
-from tests.large import cases
+from tests.compute import cases
 from tests.oracles import midrank_counts
 
 HOST = NumpyBackend()
