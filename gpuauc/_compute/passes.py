@@ -36,7 +36,7 @@ class Survey(NamedTuple):
     """What the first pass found."""
 
     sample: Sample
-    """With the policy by which its labels turned out to be read."""
+    """Its policy names the positive label, if the pass found that to be other than 1."""
     histogram: Histogram
     row_counts: RowCounts
 
@@ -171,7 +171,7 @@ def _divide(sample: Sample, budget: int, row_bytes: float) -> tuple[int, float]:
 
 
 def _chunk_bytes(sample: Sample) -> float:
-    """Two chunks exist at a time, each loaded and selected from. No pass outgrows a tie table."""
+    """Two chunks, each loaded and selected from; and scratch, of which a table takes the most."""
     dtype, weighted = sample.key_dtype, sample.weights is not None
     scratch = sample.backend.bytes_per_row("table", dtype, weighted)
     return 2 * (load_bytes(sample) + selected_bytes(dtype, weighted)) + scratch

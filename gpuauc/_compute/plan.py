@@ -70,19 +70,19 @@ def plan_ranges(
     """
     fair_share = max(min(max_rows, -(-int(first.rows.sum()) // n_workers)), 1)
     windows: Sequence[Bins] = [all_keys(dtype)]
-    cells = _cells(windows, first)
-    while windows := _finer_windows(cells, fair_share, windows[0].shift):
-        kept = np.ones(cells.low.size, bool)
+    occupied = _occupied(windows, first)
+    while windows := _finer_windows(occupied, fair_share, windows[0].shift):
+        kept = np.ones(occupied.low.size, bool)
         for bins in windows:
-            offset = cells.low - np.uint64(bins.low)  # Lower keys wrap around to high offsets.
+            offset = occupied.low - np.uint64(bins.low)  # Lower keys wrap around to high offsets.
             kept &= offset >> np.uint64(bins.shift) >= bins.n_bins
-        both = zip(cells.take(kept), _cells(windows, refine(windows)), strict=True)
-        cells = Plan(*map(np.concatenate, both))
-        cells = cells.take(np.argsort(cells.low))
-    return _packed(cells.take(np.arange(cells.low.size)[::-1]), fair_share, max_rows)
+        both = zip(occupied.take(kept), _occupied(windows, refine(windows)), strict=True)
+        occupied = Plan(*map(np.concatenate, both))
+        occupied = occupied.take(np.argsort(occupied.low))
+    return _packed(occupied.take(np.arange(occupied.low.size)[::-1]), fair_share, max_rows)
 
 
-def _cells(windows: Sequence[Bins], histogram: Histogram) -> Plan:
+def _occupied(windows: Sequence[Bins], histogram: Histogram) -> Plan:
     """The bins that are not empty, rising."""
     totals = histogram.rows if histogram.weights is None else histogram.weights
     shift = np.uint64(windows[0].shift)
@@ -98,9 +98,9 @@ def _cells(windows: Sequence[Bins], histogram: Histogram) -> Plan:
     return Plan(low, high, n_rows, totals[:, POSITIVE], totals[:, NEGATIVE])
 
 
-def _finer_windows(cells: Plan, max_rows: int, shift: int) -> list[Bins]:
-    """Windows over the crowded cells, which are all ``2**shift`` keys wide."""
-    crowded = cells.low[cells.n_rows > max_rows] >> np.uint64(shift)
+def _finer_windows(occupied: Plan, max_rows: int, shift: int) -> list[Bins]:
+    """Windows over the crowded bins, which are all ``2**shift`` keys wide."""
+    crowded = occupied.low[occupied.n_rows > max_rows] >> np.uint64(shift)
     if not (shift and crowded.size):
         return []
     groups = np.split(crowded, np.flatnonzero(np.diff(crowded) > _WINDOW_GAP) + 1)
@@ -110,21 +110,21 @@ def _finer_windows(cells: Plan, max_rows: int, shift: int) -> list[Bins]:
     return [Bins(start << shift, shift - bits, width << bits) for start, width in spans]
 
 
-def _packed(cells: Plan, fair_share: int, max_rows: int) -> Plan:
-    """Join neighbouring cells, which are falling. Single keys stay apart: they need no rows."""
-    is_start = cells.low == cells.high
+def _packed(occupied: Plan, fair_share: int, max_rows: int) -> Plan:
+    """Join neighbouring bins, which are falling. Single keys stay apart: they need no rows."""
+    is_start = occupied.low == occupied.high
     edges = np.flatnonzero(np.diff(is_start, prepend=True, append=True)).tolist()
     for start, stop in zip(edges[::2], edges[1::2], strict=True):
-        for cut in _cuts(cells.n_rows[start:stop], fair_share, max_rows):
+        for cut in _cuts(occupied.n_rows[start:stop], fair_share, max_rows):
             is_start[start + cut] = True
     starts = np.flatnonzero(is_start)
     with np.errstate(over="ignore"):
-        totals = [np.add.reduceat(field, starts) for field in cells[2:]]
-    return Plan(np.minimum.reduceat(cells.low, starts), cells.high[starts], *totals)
+        totals = [np.add.reduceat(field, starts) for field in occupied[2:]]
+    return Plan(np.minimum.reduceat(occupied.low, starts), occupied.high[starts], *totals)
 
 
 def _cuts(sizes: HostArray, fair_share: int, max_rows: int) -> Iterator[int]:
-    """Where each range starts among cells of these sizes."""
+    """Where each range starts among bins of these sizes."""
     ends = np.cumsum(sizes)
     start = done = 0
     while start < sizes.size:

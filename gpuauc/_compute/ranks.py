@@ -140,7 +140,7 @@ def _one_column(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Gro
 def _by_column(
     wanted: AveragedMetric, backend: Backend, rows: Rows, group: Group
 ) -> list[PerSegment]:
-    """With the column as a key's highest part, ranges are blocks of columns, and need no plan."""
+    """Give each rank some whole columns, which needs no plan of key ranges."""
     n_columns = rows.n_segments
     blocks = list(itertools.pairwise(i * n_columns // group.size for i in range(group.size + 1)))
     widths = [stop - start for start, stop in blocks]

@@ -191,7 +191,7 @@ class Stream(ABC):
 
     @contextmanager
     def _checked(self) -> Iterator[None]:
-        """The scope in which to work out a result, unless there has been bad input or none."""
+        """The scope in which to work out a result. It raises if a row was bad, or none counts."""
         self._move(self._choose(0, _ON_HOST))
         with self._scope():
             found = self._checker.summary(self._backend)
@@ -202,14 +202,14 @@ class Stream(ABC):
             yield
 
     def _choose(self, new_rows: int, anchor: Column) -> Backend:
-        # The stream's length, not a batch's, repays loading compiled code. No length repays a
-        # copy of each batch to a GPU, after which errors could no longer be raised at once.
+        # Compiled code is worth loading once the whole stream is long, however small its batches.
+        # Host batches are never sent to a GPU, where bad input could not be raised at once.
         anchor = anchor if anchor.on_gpu or not self._backend.on_gpu else self._anchor
         n_rows = self._rows + new_rows
         return choose(self._requested, n_rows, anchor, work="rank", host_to_gpu=False)
 
     def _move(self, backend: Backend, anchor: Column = _ON_HOST) -> None:
-        """Put the stores where this backend can add to them, on `anchor`'s library's streams."""
+        """Move the stores to this backend, and onto the CUDA stream that `anchor` is used on."""
         library = type(anchor.values) if anchor.on_gpu else None
         if backend is self._backend and library in (None, self._library):
             return

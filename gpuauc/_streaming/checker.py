@@ -17,7 +17,7 @@ from gpuauc._validation.zero_one import zero_one_classes
 
 
 class _Counters(NamedTuple):
-    """Running row counts. Their keys are labels only beside their dtype and categories."""
+    """Running row counts, with the dtype and categories that turn their keys back into labels."""
 
     dtype: DType
     categories: HostArray | None

@@ -123,7 +123,7 @@ class _Ring:
         block, xp = self._block, backend.xp
         if rows.weights is not None and block.weights is None:
             block.weights = xp.ones(block.size, dtype=xp.float64, device=backend.device)
-            # A large weight that left would take the small ones of its bin with it.
+            # Subtracting a large weight would round away its bin's small ones, so recount instead.
             self._counts = None
         start = max(rows.size - block.size, 0)
         while start < rows.size:  # Twice, if the rows wrap around.

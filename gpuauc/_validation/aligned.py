@@ -54,14 +54,14 @@ def shared_scope(samples: Sequence[Sample]) -> AbstractContextManager[object]:
 
 
 def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
-    """Drop from all, or refuse, the rows in which any has no value. A NaN may be left to refuse.
+    """Apply `nan_policy` to every column together, so that all keep the same rows.
 
     `ids` has an item for each score, or for each item of their first axis, such as an image.
     """
     backend, labels, first, weights, policy = samples[0]
     id_columns: list[Column] = [] if ids is None else [_for_each_score(backend, ids, first)]
     columns = [labels, *(sample.scores for sample in samples), *id_columns]
-    # The kernels refuse a NaN label or score by themselves, at no cost.
+    # Otherwise a NaN label or score is an error, which the kernels find in their first pass.
     if (
         policy.nan_policy == "omit"
         or any(column.missing is not None for column in columns)

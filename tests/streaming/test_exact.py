@@ -160,3 +160,19 @@ def test_a_long_stream_of_small_batches_earns_compiled_code(rng, caplog):
     assert caplog.messages[-1].startswith(f"Backend {fastest}")
     n_pos, n_neg, wins, ties = midrank_counts(labels, scores)
     assert accumulator.compute() == (2 * wins + ties) / (2 * n_pos * n_neg)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_table_keeps_to_the_memory_limit(mixed, rng):
+    y, s = rng.random(200_000) < 0.5, rng.standard_normal(200_000, np.float32)
+    distinct, rounded = gpuauc.Accumulator(backend="numpy"), gpuauc.Accumulator(backend="numpy")
+    for stream, scores in ((distinct, s), (rounded, s.round(1))):
+        stream.update(y, scores)
+        if mixed:
+            stream.update(y[:10], scores[:10].astype(np.float64))
+    with gpuauc.config_context(memory_limit=2**20):
+        with pytest.raises(MemoryError, match=r"y_score has at least [\d,]+ distinct values"):
+            distinct.table()
+        table = rounded.table()
+    assert table.scores.tolist() == np.unique(s.round(1))[::-1].tolist()
+    assert table.pos.sum() == y.sum() + mixed * y[:10].sum()
