@@ -72,6 +72,7 @@ class Bench:
     suite: str = ""
     races: list[Race] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
+    shared: dict[str, Timing] = field(default_factory=dict)
 
     def rows(self, n_rows: int) -> int:
         """The rows to use where the full benchmark has `n_rows`."""
@@ -87,13 +88,15 @@ class Bench:
         tolerance: float = 1e-9,
         targets: Mapping[str, float] | None = None,
         read: Call | None = None,
+        same_as: str | None = None,
     ) -> Race:
         """Check and time our call beside the peers'.
 
         Each call returns a number or a NumPy array. Ours must be within `tolerance` of `expected`,
         by default the first peer's answer, or the run fails. A peer that is off is only marked.
         `targets` maps a peer's name, or `FASTEST`, to the least speed-up that we aim for. `read`
-        merely reads the inputs.
+        merely reads the inputs. Races that are the `same_as` one name do the same work in several
+        suites, so our call is timed only in the first, and the page gives one figure for it.
         """
         if expected is None and not peers:
             raise ValueError(f"{work}: there is nothing to check our answer against.")
@@ -105,7 +108,10 @@ class Bench:
         if not _close(answer := ours(), expected, tolerance):
             raise AssertionError(f"{work}: we give {answer}, and the reference {expected}.")
         reading = None if read is None else self.time(read)
-        race = Race(self.suite, work, Timing(*self._measure(ours)[1]), timings, reading)
+        own = self.shared.get(same_as or "") or Timing(*self._measure(ours)[1])
+        if same_as is not None:
+            self.shared[same_as] = own
+        race = Race(self.suite, work, own, timings, reading)
         self.races.append(race)
         others = "".join(f", {name} {t.seconds * 1e3:.4g}" for name, t in timings.items())
         print(f"{work}: gpuauc {race.ours.seconds * 1e3:.4g} ms{others}", flush=True)

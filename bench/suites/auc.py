@@ -13,6 +13,7 @@ from bench.peers import SKLEARN
 
 FLOAT32 = {SKLEARN: 100, FASTEST: 15}
 TUNED, MOST_READS = 250, 5
+_ALSO_IN_SIZES = ("float32 probabilities", "float64", "float16")
 
 
 def run(bench: Bench) -> None:
@@ -70,6 +71,7 @@ def _race(
         peers.binary_auc(labels, scores, names),
         targets=targets,
         read=(lambda: data.read(labels, scores)) if ours is scores else None,
+        same_as=f"{scores.dtype}, {labels.size}" if kind in _ALSO_IN_SIZES else None,
     )
 
 

@@ -11,10 +11,12 @@ import gpuauc
 from bench import data
 from bench.harness import Bench
 
+_USUAL = "the usual: probabilities"
+
 
 def run(bench: Bench) -> None:
     n_rows = bench.rows(10**7)
-    usual = _seconds(bench, "the usual: probabilities", *data.probabilities(n_rows))
+    usual = _seconds(bench, _USUAL, *data.probabilities(n_rows))
     for shape, labels, scores in _shapes(n_rows):
         ratio = _seconds(bench, shape, labels, scores) / usual
         bench.figure(shape, "times the usual time", ratio, at_most=3)
@@ -27,6 +29,7 @@ def _seconds(bench: Bench, shape: str, labels: Any, scores: Any) -> float:
         {},
         expected=gpuauc.roc_auc_score(labels, scores, backend="numpy"),
         tolerance=0,
+        same_as=f"{scores.dtype}, {labels.size}" if shape == _USUAL else None,
     )
     return race.ours.seconds
 

@@ -52,4 +52,5 @@ def _race(
         peers.binary_auc(labels, scores, names),
         expected=gpuauc.roc_auc_score(labels, scores, backend="numpy") if names else None,
         targets=targets,
+        same_as=f"{scores.dtype}, {labels.size}" if labels.size >= 10**7 else None,
     )
