@@ -1,6 +1,6 @@
 """Train a small network with Lightning, and keep the epoch with the best exact AUC.
 
-Run ``python examples/train_lightning.py [--devices 2]``, with gpuauc[torch], Lightning and
+Run ``python examples/train_lightning.py [--devices 2]``, with the torch extra, Lightning and
 scikit-learn installed.
 """
 

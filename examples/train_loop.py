@@ -1,6 +1,6 @@
 """Train a small network with a ranking loss, and validate it with the exact AUC.
 
-Run ``python examples/train_loop.py``, with gpuauc[torch] and scikit-learn installed.
+Run ``python examples/train_loop.py``, with the torch extra and scikit-learn installed.
 """
 
 import torch

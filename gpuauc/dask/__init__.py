@@ -3,7 +3,7 @@
 from importlib.util import find_spec as _find_spec
 
 if _find_spec("dask") is None:
-    raise ImportError('gpuauc.dask needs Dask: pip install "gpuauc[dask]"')
+    raise ImportError('gpuauc.dask needs Dask: pip install ".[dask]" in the checkout')
 
 from gpuauc.dask._scores import (
     auc_interval,

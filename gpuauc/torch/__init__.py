@@ -3,7 +3,9 @@
 import importlib.util
 
 if not all(map(importlib.util.find_spec, ("torch", "torchmetrics"))):
-    raise ImportError('gpuauc.torch needs torch and torchmetrics: pip install "gpuauc[torch]"')
+    raise ImportError(
+        'gpuauc.torch needs torch and torchmetrics: pip install ".[torch]" in the checkout'
+    )
 
 from gpuauc.torch._classes import (
     AUROC,

@@ -188,11 +188,14 @@ def test_without_the_extra_the_install_command_is_given():
         "-c", "import sys; sys.modules['typer'] = None; import gpuauc._cli as c; c.main()"
     )
     assert done.returncode == 2
-    assert done.stderr == 'error: The gpuauc command needs typer: pip install "gpuauc[cli]"\n'
+    assert (
+        done.stderr
+        == 'error: The gpuauc command needs typer: pip install ".[cli]" in the checkout\n'
+    )
 
 
 @pytest.mark.parametrize("package", ["duckdb", "matplotlib", "jinja2"])
 def test_without_part_of_the_extra_too(command, monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
     refusal = command.refusal(save(CLEAN), *COLUMNS, "--out", "out", subcommand="report")
-    assert refusal.endswith(f'needs {package}: pip install "gpuauc[cli]"')
+    assert refusal.endswith(f'needs {package}: pip install ".[cli]" in the checkout')

@@ -212,4 +212,6 @@ def test_progress(frame, monkeypatch, capsys):
 def test_without_dask_the_import_gives_the_install_command():
     code = "import sys; sys.modules['dask'] = None; import gpuauc.dask"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert 'ImportError: gpuauc.dask needs Dask: pip install "gpuauc[dask]"' in run.stderr
+    assert (
+        'ImportError: gpuauc.dask needs Dask: pip install ".[dask]" in the checkout' in run.stderr
+    )

@@ -227,5 +227,7 @@ def test_figures_and_json_need_no_extra(tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "r.json"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
-    assert done.stderr.endswith('Report.plot needs matplotlib: pip install "gpuauc[cli]"\n')
+    assert done.stderr.endswith(
+        'Report.plot needs matplotlib: pip install ".[cli]" in the checkout\n'
+    )
     assert json.loads((tmp_path / "r.json").read_text())["models"]["score"]["auc"] == 1

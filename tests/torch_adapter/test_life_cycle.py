@@ -284,4 +284,4 @@ def test_plot(columns):
 def test_a_missing_extra_gives_its_install_command():
     code = "import sys; sys.modules['torchmetrics'] = None; import gpuauc.torch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.endswith('pip install "gpuauc[torch]"\n')
+    assert result.stderr.endswith('pip install ".[torch]" in the checkout\n')
