@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.emulator.state import Allocation, DeviceError, poisoned, state
+from tests.emulator.state import Allocation, DeviceError, Traffic, poisoned, state
 from tests.emulator.streams import Device, get_current_stream
 
 _CUDA, _CPU = (2, 1)  # DLPack's device types.
@@ -181,11 +181,13 @@ class ndarray:
 
     def sort(self):
         self._note_sort(self.nbytes)
+        state.count(Traffic.of_sort(self.size, self.itemsize))
         self.use().sort()
 
     def argsort(self):
         order = ndarray(np.argsort(self.use(), kind="stable"))
         self._note_sort(2 * self.nbytes + order.nbytes)
+        state.count(Traffic.of_sort(self.size, self.itemsize, order.itemsize))
         return order
 
     def _note_sort(self, n_bytes):
@@ -283,6 +285,7 @@ def empty(shape, dtype=float):
 def zeros(shape, dtype=float):
     array = empty(shape, dtype)
     array.host.fill(0)
+    state.count(Traffic.streamed("library fill (model)", array.nbytes))
     return array
 
 

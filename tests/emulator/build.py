@@ -20,13 +20,16 @@ _KERNEL_FLAGS = (
     "-ffp-contract=off",
     "-Werror=conversion",  # No 64-bit index is cut to 32 bits unless the source says so.
 )
+_INCLUDE = re.compile(r'#include "(.+)"')
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ (\w+) (\w+)\[\];")
 _STATIC_SHARED = re.compile(r"__shared__ ([^;\[]+) (\w+)(\[[^;]+\])?;")
 
 
 @functools.cache
 def runtime():
-    path = _built((_HERE / "runtime.cpp").read_text(), ("-O2",), ())
+    # The headers are pasted in, so that the hash covers them.
+    text = _INCLUDE.sub(lambda found: _header(found[1]), (_HERE / "runtime.cpp").read_text())
+    path = _built(text, ("-O2",), ())
     # A PyDLL keeps the GIL, which is the lock around the runtime's global state.
     return ctypes.PyDLL(str(path))
 
@@ -35,9 +38,12 @@ def runtime():
 def kernels(source, options, expressions):
     """A library with ``emu_entry_i`` and ``emu_signature_i`` for the i-th name expression."""
     exports = "".join(f"EMU_EXPORT({i}, {name})\n" for i, name in enumerate(expressions))
-    header = (_HERE / "cuda.h").read_text().replace("#pragma once", "")
-    text = f"{header}\n#line 1\n{_with_shared_memory(source)}\n{exports}"
+    text = f"{_header('cuda.h')}\n#line 1\n{_with_shared_memory(source)}\n{exports}"
     return ctypes.PyDLL(str(_built(text, (*_KERNEL_FLAGS, *options), (runtime()._name,))))
+
+
+def _header(name):
+    return (_HERE / name).read_text().replace("#pragma once", "")
 
 
 def _with_shared_memory(source):

@@ -7,7 +7,7 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define threadIdx (emu::Index{emu_thread()})
 #define blockIdx (emu::Index{emu_block()})
 #define blockDim (emu::Index{emu_threads()})
@@ -28,6 +28,7 @@ unsigned long long emu_shuffle(unsigned mask, unsigned long long value, int sour
 void* emu_static_shared(int id, unsigned long size);
 void* emu_dynamic_shared();
 void emu_check_atomic(void* address, unsigned long size);
+void emu_check_read_only(const void* address, unsigned long size);
 }
 
 namespace emu {
@@ -130,6 +131,21 @@ EMU_ATOMIC(atomicExch, int, value)
 
 inline int atomicCAS(int* address, int expected, int value) {
     return emu::atomic(address, [=](int old) { return old == expected ? value : old; });
+}
+
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+
+struct alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+
+// One access, as it is on a GPU. g++ might split a plain load of a struct.
+template <class T>
+EMU_UNCHECKED T __ldg(const T* address) {
+    emu_check_read_only(address, sizeof(T));
+    return *address;
 }
 
 inline double rint(double value) { return __builtin_rint(value); }

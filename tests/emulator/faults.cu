@@ -58,7 +58,46 @@ __global__ void write_shared_at(int*, i64 fault) {
 __global__ void read_unwritten(int* values, i64 fault) {
     __shared__ int staged[64];
     if (!fault || blockIdx.x == 0) staged[threadIdx.x] = 1;
-    values[threadIdx.x] = staged[threadIdx.x];
+    if (blockIdx.x == 1) values[threadIdx.x] = staged[threadIdx.x];
+}
+
+__global__ void count_in_a_block(int* values, i64 fault) {
+    if (fault) {
+        values[0] += 1;
+    } else {
+        atomicAdd(values, 1);
+    }
+}
+
+// Each thread has a place to itself within its block, as when blocks add up private counters.
+__global__ void count_across_blocks(int* values, i64 fault) {
+    if (fault && blockIdx.x == 1) {
+        values[threadIdx.x] += 1;
+    } else {
+        atomicAdd(values + threadIdx.x, 1);
+    }
+}
+
+// A barrier orders global memory within a block, and not between blocks.
+__global__ void hand_over(int* values, i64 fault) {
+    if (blockIdx.x == 0 && threadIdx.x == 0) values[0] = 1;
+    if (fault != 1) __syncthreads();
+    if (blockIdx.x == (fault == 2) && threadIdx.x == 40) values[1] = values[0];
+}
+
+__global__ void load_four(const unsigned* values, i64 fault) {
+    __shared__ unsigned kept[64];
+    kept[threadIdx.x] = __ldg(reinterpret_cast<const uint4*>(values + fault)).x;
+}
+
+__global__ void load_written(int* values, i64 fault) {
+    if (fault) values[threadIdx.x] = __ldg(values + threadIdx.x);
+}
+
+// Thread i reads values[i * stride], and lane 0 of each warp adds it up.
+__global__ void read_apart(const int* values, i64 stride, int* total) {
+    const int theirs = __shfl_sync(~0u, values[threadIdx.x * stride], 1);
+    if (threadIdx.x % 32 == 0) atomicAdd(total, theirs);
 }
 
 __global__ void overflow(int* values, i64 fault) { values[threadIdx.x] = int(fault) + 0x7fffffff; }

@@ -5,19 +5,27 @@ import functools
 import itertools
 import os
 import re
+from types import SimpleNamespace
 
 import numpy as np
 
 from tests.emulator import arrays, build
 from tests.emulator.instantiations import instantiations
-from tests.emulator.state import DeviceError, state
-from tests.emulator.streams import SHARED_BYTES
+from tests.emulator.state import DeviceError, Traffic, state
+from tests.emulator.streams import Device
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}
 _SEED = int(os.environ.get("GPUAUC_EMULATOR_SEED", "1"))
 _launches = itertools.count()
 _known = functools.cache(instantiations)
+
+
+def occupancy(function, threads, shared_bytes):
+    """The blocks on a multiprocessor. The emulator knows nothing of registers."""
+    attributes = Device().attributes
+    by_memory = attributes["MaxSharedMemoryPerBlockOptin"] // max(shared_bytes, 1)
+    return min(attributes["MaxThreadsPerMultiProcessor"] // threads, by_memory)
 
 
 class RawModule:
@@ -41,13 +49,14 @@ class RawModule:
         return RawKernel(name, entry, signature, self._most_threads(name.partition("<")[0]))
 
     def _most_threads(self, name):
-        bound = re.search(rf"__launch_bounds__\((\w+)\)\s+{name}\(", self._code)
+        bound = re.search(rf"__launch_bounds__\((\w+)[, \d]*\)\s+{name}\(", self._code)
         defined = dict(option[2:].split("=") for option in self._options if option[:2] == "-D")
         return int(defined.get(bound[1], bound[1])) if bound else 1024
 
 
 class RawKernel:
     max_dynamic_shared_size_bytes = _DEFAULT_SHARED_BYTES
+    kernel = SimpleNamespace(ptr=0)
     last_blocks = None
     """If set, only this many blocks at the end of each grid are run."""
 
@@ -57,9 +66,10 @@ class RawKernel:
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         (blocks,), (threads,) = grid, block
+        shared_limit = Device().attributes["MaxSharedMemoryPerBlockOptin"]
         if not (0 < blocks < 2**31 and 0 < threads <= self._most_threads and threads % 32 == 0):
             self._fail(f"a launch of {blocks} blocks of {threads} threads is beyond the limits")
-        if not shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_BYTES:
+        if not shared_mem <= self.max_dynamic_shared_size_bytes <= shared_limit:
             self._fail(f"{shared_mem} bytes of dynamic shared memory are beyond the limits")
         if self._device != state.local.device:
             self._fail("it was loaded on another device")
@@ -72,15 +82,18 @@ class RawKernel:
         first_block = max(0, blocks - (self.last_blocks or blocks))
         words = (
             *(self._entry, pointers.ctypes.data, ranges.ctypes.data, len(ranges), blocks, threads),
-            *(shared_mem, SHARED_BYTES, _SEED * 1_000_003 + next(_launches), first_block),
+            *(shared_mem, shared_limit, _SEED * 1_000_003 + next(_launches), first_block),
+            any(usage.counts_traffic for usage in state.watchers),
         )
         run = build.runtime().emu_launch
         run.restype = ctypes.c_char_p
         if failure := run((ctypes.c_uint64 * len(words))(*words)):
             self._fail(failure.decode())
+        counted = build.runtime().emu_traffic
+        counted.restype = ctypes.POINTER(ctypes.c_uint64 * 3)
         for usage in state.watchers:
             usage.kernels.append(self._name)
-            usage.global_atomics += build.runtime().emu_global_atomics()
+        state.count(Traffic(self._name, *counted().contents))
 
     def _marshal(self, position, value, ranges):
         """The argument's bytes. The memory that it lets the kernel reach is added to `ranges`."""
@@ -96,7 +109,9 @@ class RawKernel:
                 self._fail(f"{wanted}, and got an array of {host.dtype}")
             if not host.flags.c_contiguous:
                 self._fail(f"{wanted}, and got a strided array")
-            ranges.append((host.ctypes.data, host.nbytes, access == "w"))
+            ranges.append(
+                (host.ctypes.data, host.nbytes, access == "w", host.itemsize if kind != "V" else 4)
+            )
             return np.array([host.ctypes.data if host.size else 0], np.uint64)
         if isinstance(value, np.ndarray) and value.size != 1:
             self._fail(f"{wanted}, and got a NumPy array")
@@ -109,7 +124,7 @@ class RawKernel:
                 exposed = list(arrays.exposed.values())
             for array in exposed:
                 if array.host.ctypes.data in words:
-                    ranges.append((array.use().ctypes.data, array.nbytes, False))
+                    ranges.append((array.use().ctypes.data, array.nbytes, False, 1))
         return scalar
 
     def _fail(self, what):

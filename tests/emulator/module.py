@@ -62,6 +62,7 @@ cupy = SimpleNamespace(
         alloc_pinned_memory=lambda size: bytearray([POISON]) * size,
         get_allocator=lambda: None,
         Memory=None,
+        driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=launch.occupancy),
         get_current_stream=streams.get_current_stream,
         using_allocator=using_allocator,
         runtime=SimpleNamespace(

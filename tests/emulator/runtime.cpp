@@ -3,8 +3,8 @@
 //
 // Kernels are compiled with -fsanitize=thread, which makes g++ call a function before each load and
 // store. Those functions are defined here, and no sanitizer's library is linked. So every access is
-// checked: in global memory against the very arrays that the launch was given, and in shared memory
-// also against what other threads have done since the last barrier, whatever order they ran in.
+// checked: against the very arrays that the launch was given, and against what other threads have
+// done (see races.h). It may be counted too (see traffic.h).
 
 #undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
 #include <setjmp.h>
@@ -20,17 +20,17 @@
 #include <random>
 #include <vector>
 
-namespace {
+#include "races.h"
+#include "traffic.h"
 
-using Address = std::uintptr_t;
+namespace {
 
 constexpr unsigned WARP = 32, MAX_THREADS = 1024;
 constexpr Address STACK_BYTES = 65536 + 320;  // A power of two would crowd a few cache sets.
 constexpr Address STATIC_SHARED_LIMIT = 48 * 1024, SHARED_ARENA = 1 << 20, GAP = 16 * 1024;
-constexpr std::uint16_t MANY = 0xffff;
 
 struct Range {
-    Address start, size, writable;
+    Address start, size, writable, item_bytes;
 };
 
 struct Launch {  // As launch.py fills it in.
@@ -39,6 +39,7 @@ struct Launch {  // As launch.py fills it in.
     const Range* ranges;
     std::uint64_t n_ranges, blocks, threads, dynamic_bytes, shared_limit, seed;
     std::uint64_t first_block;  // The blocks before it are not run.
+    std::uint64_t counts_traffic;
 };
 
 struct Rendezvous {
@@ -51,18 +52,10 @@ struct Warp : Rendezvous {
     std::uint64_t values[2][WARP];  // Lanes may start a round before others have read the last.
 };
 
-// What has last been done to one place in shared memory. An epoch ends at a barrier.
-struct History {
-    std::uint64_t written, read, updated;
-    std::uint16_t writer, reader, updater;
-};
-
 struct SharedArray {
     int id;
     Address start, size;
 };
-
-enum Access { READ, WRITE, ATOMIC };
 
 Launch launch;
 std::minstd_rand generator;
@@ -76,7 +69,9 @@ alignas(16) char shared[SHARED_ARENA];
 History histories[SHARED_ARENA];
 std::vector<SharedArray> shared_arrays;
 Address static_bytes;
-std::uint64_t epoch, block_epoch, global_atomics;
+std::uint32_t epoch, block_epoch;
+GlobalHistories global_histories;
+TrafficCounter traffic;
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void fail(const char* format, ...) {
     const int used = snprintf(message, sizeof message, "block %u, thread %u: ", block, current);
@@ -88,6 +83,7 @@ std::uint64_t epoch, block_epoch, global_atomics;
 }
 
 void release_warp(unsigned warp) {
+    if (launch.counts_traffic) traffic.end_requests();
     const unsigned random = generator(), start = random >> 8, step = random | 1;
     for (unsigned i = 0; i < WARP; ++i) {
         runnable[n_runnable++] = warp * WARP + (start + i * step) % WARP;
@@ -183,10 +179,7 @@ void* shared_array(int id, Address size) {
     return shared + shared_arrays.back().start;
 }
 
-void note(std::uint64_t& when, std::uint16_t& who) {
-    who = when == epoch && who != current ? MANY : current;
-    when = epoch;
-}
+Moment now() { return {epoch, block_epoch, std::uint16_t(current)}; }
 
 void check_shared(Address offset, Address size, Access access) {
     const auto holds = [=](const SharedArray& array) {
@@ -197,31 +190,39 @@ void check_shared(Address offset, Address size, Access access) {
     }
     for (Address place = offset; place < offset + size; place += 4) {
         History& past = histories[place];
-        if ((past.written == epoch && past.writer != current) ||
-            (access != READ && past.read == epoch && past.reader != current) ||
-            (access != ATOMIC && past.updated == epoch && past.updater != current)) {
+        if (past.races(access, now(), false)) {
             fail("missing barrier: two threads race for a place in shared memory");
         }
-        if (access != WRITE && past.written < block_epoch) {
+        if (past.epochs[WRITE] < block_epoch) {
             fail("missing barrier or store: shared memory is read before it is written");
         }
-        if (access == READ) note(past.read, past.reader);
-        if (access == WRITE) note(past.written, past.writer);
-        if (access == ATOMIC) note(past.updated, past.updater);
     }
 }
 
-inline void check(const void* pointer, Address size, Access access, Address alignment) {
+void check_global(Address address, Address size, Access access, const void* instruction) {
+    const auto allows = [=](const Range& range) {
+        const bool within = address >= range.start && address + size <= range.start + range.size;
+        return within && (access == READ || range.writable);
+    };
+    if (std::none_of(launch.ranges, launch.ranges + launch.n_ranges, allows)) {
+        fail("out of bounds: a %s of %zu bytes of global memory", access ? "write" : "read", size);
+    }
+    if (global_histories.races(address, size, access, now())) {
+        fail("missing atomic or barrier: two threads race for a place in global memory");
+    }
+    traffic.total.atomics += access == ATOMIC;
+    if (launch.counts_traffic) traffic.note(current, instruction, address, size, access == ATOMIC);
+}
+
+// Always inlined, so that the return address is the kernel's own instruction.
+__attribute__((always_inline)) inline void check(const void* pointer, Address size, Access access,
+                                                 Address alignment) {
     const Address address = reinterpret_cast<Address>(pointer);
     if (address - reinterpret_cast<Address>(stacks) - current * STACK_BYTES < STACK_BYTES) return;
     if (address % alignment) fail("a misaligned access of %zu bytes", size);
     const Address offset = address - reinterpret_cast<Address>(shared);
     if (offset < SHARED_ARENA) return check_shared(offset, size, access);
-    for (const Range* range = launch.ranges; range != launch.ranges + launch.n_ranges; ++range) {
-        const bool within = address >= range->start && address + size <= range->start + range->size;
-        if (within && (access == READ || range->writable)) return;
-    }
-    fail("out of bounds: a %s of %zu bytes of global memory", access ? "write" : "read", size);
+    check_global(address, size, access, __builtin_return_address(0));
 }
 
 }  // namespace
@@ -235,7 +236,12 @@ const char* emu_launch(const Launch* given) {
     message[0] = 0;
     generator.seed(launch.seed);
     shared_arrays.clear();
-    static_bytes = global_atomics = 0;
+    static_bytes = 0;
+    traffic = {};
+    global_histories.clear();
+    for (const Range* range = launch.ranges; range != launch.ranges + launch.n_ranges; ++range) {
+        if (range->writable) global_histories.watch(range->start, range->size, range->item_bytes);
+    }
     std::vector<unsigned> order(launch.blocks - launch.first_block);
     std::iota(order.begin(), order.end(), launch.first_block);
     std::shuffle(order.begin(), order.end(), generator);
@@ -248,6 +254,8 @@ const char* emu_launch(const Launch* given) {
         if (!_setjmp(launcher)) run_next();
         if (message[0]) return message;
     }
+    traffic.end_requests();
+    global_histories.clear();
     return nullptr;
 }
 
@@ -276,13 +284,21 @@ unsigned long long emu_shuffle(unsigned mask, unsigned long long value, int sour
 void* emu_static_shared(int id, unsigned long size) { return shared_array(id, size); }
 void* emu_dynamic_shared() { return shared_array(-1, launch.dynamic_bytes); }
 
-void emu_check_atomic(void* address, unsigned long size) {
-    check(address, size, ATOMIC, size);
-    global_atomics += Address(address) - Address(shared) >= SHARED_ARENA;
+void emu_check_atomic(void* address, unsigned long size) { check(address, size, ATOMIC, size); }
+
+// A load through the read-only cache, which may not see what the launch writes.
+void emu_check_read_only(const void* pointer, unsigned long size) {
+    const Address address = reinterpret_cast<Address>(pointer);
+    for (const Range* range = launch.ranges; range != launch.ranges + launch.n_ranges; ++range) {
+        if (range->writable && address - range->start < range->size) {
+            fail("__ldg reads an array that the launch may write");
+        }
+    }
+    check(pointer, size, READ, size);
 }
 
-// In the last launch.
-unsigned long emu_global_atomics() { return global_atomics; }
+// Of the last launch. Only the atomics are counted unless it asked for all.
+const Traffic* emu_traffic() { return &traffic.total; }
 
 #define CHECK_ACCESSES(size, alignment)                                               \
     void __tsan_read##size(void* address) { check(address, size, READ, alignment); } \

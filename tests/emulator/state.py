@@ -4,6 +4,7 @@ import mmap
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,26 @@ _POISON_LIMIT = 2**30  # Larger arrays are zeros that take no memory until they 
 
 class DeviceError(AssertionError):
     """Something that a GPU would get wrong, crash on, or refuse."""
+
+
+class Traffic(NamedTuple):
+    """What one launch or library call asks of global memory; see traffic.h."""
+
+    name: str
+    n_bytes: int
+    sectors: int
+    atomics: int
+
+    @classmethod
+    def streamed(cls, name, n_bytes):
+        """A model of a library call: whole sectors, and no atomics."""
+        return cls(name, n_bytes, -(-n_bytes // 32), 0)
+
+    @classmethod
+    def of_sort(cls, size, key_bytes, value_bytes=0):
+        """Onesweep: one read of the keys, and for each byte of a key one read and write of all."""
+        moved = size * (key_bytes + 2 * key_bytes * (key_bytes + value_bytes))
+        return cls.streamed("library sort (model)", moved)
 
 
 @dataclass
@@ -31,8 +52,15 @@ class Usage:
     """The length of each call of the library's sort or argsort."""
     devices: set = field(default_factory=set)
     """The devices that any thread made current. From CUDA 12 on, that opens a context on each."""
-    global_atomics: int = 0
+    traffic: list = field(default_factory=list)
+    """A `Traffic` for each launch, sort and fill."""
+    counts_traffic: bool = False
+    """Whether launches count their bytes and sectors too, which takes several times as long."""
     base_bytes: int = 0
+
+    @property
+    def global_atomics(self):
+        return sum(step.atomics for step in self.traffic)
 
 
 class _Local(threading.local):
@@ -54,6 +82,10 @@ class State:
     def sync(self):
         for usage in self.watchers:
             usage.syncs += 1
+
+    def count(self, traffic):
+        for usage in self.watchers:
+            usage.traffic.append(traffic)
 
     def set_device(self, device):
         self.local.device = device
@@ -101,9 +133,9 @@ def poisoned(n_bytes):
 
 
 @contextmanager
-def watch():
+def watch(*, traffic=False):
     """Count the syncs, bytes, launches and sorts of a block, in a `Usage`."""
-    usage = Usage(base_bytes=state.used_bytes)
+    usage = Usage(counts_traffic=traffic, base_bytes=state.used_bytes)
     state.watchers = [*state.watchers, usage]
     try:
         yield usage

@@ -36,15 +36,44 @@ def numbers(size=64, dtype=np.int32):
         ("write_input", 1, "out of bounds: a write"),
         ("misalign", 1, "misaligned"),
         ("write_shared_at", 1, "out of bounds: a write of 4 bytes of shared"),
-        ("read_unwritten", 1, "read before it is written"),
+        ("load_four", 2, "misaligned access of 16 bytes"),
+        ("load_written", 1, "__ldg reads an array that the launch may write"),
+        ("count_in_a_block", 1, "race for a place in global memory"),
         ("overflow", 1, "a signed sum overflows"),
     ],
 )
 def test_a_faulty_kernel_fails_and_its_sound_form_runs(name, fault, message):
     values = numbers(128)[32:96]  # Memory on both sides exists, and is still out of bounds.
     with pytest.raises(DeviceError, match=message):
-        launch(name, values, fault, blocks=2)
-    launch(name, values, 0, blocks=2)
+        launch(name, values, fault)
+    launch(name, values, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "message"),
+    [
+        ("read_unwritten", 1, "read before it is written"),
+        ("count_across_blocks", 1, "race for a place in global memory"),
+        ("hand_over", 1, "race for a place in global memory"),
+        ("hand_over", 2, "race for a place in global memory"),
+    ],
+)
+def test_a_fault_between_blocks_fails_in_any_order_of_them(name, fault, message):
+    for _ in range(8):
+        with pytest.raises(DeviceError, match=message):
+            launch(name, numbers(), fault, blocks=2)
+        launch(name, numbers(), 0, blocks=2)
+
+
+@pytest.mark.parametrize(
+    ("stride", "n_bytes", "sectors"), [(0, 4, 1), (1, 128, 4), (2, 128, 8), (8, 128, 32)]
+)
+def test_traffic_is_counted_for_each_request_of_a_warp(stride, n_bytes, sectors):
+    values = numbers(1024)
+    with emulator.watch(traffic=True) as usage:
+        launch("read_apart", values[-values.data.ptr % 32 // 4 :], stride, numbers(1), blocks=3)
+    warps = 3 * 2
+    assert usage.traffic[-1] == ("read_apart", warps * (n_bytes + 4), warps * (sectors + 1), warps)
 
 
 def test_a_barrier_orders_shared_memory():
