@@ -9,7 +9,8 @@ import pytest
 from gpuauc._backends.cupy import passes, scans, sorting
 from gpuauc._backends.cupy.arguments import rows_struct
 from gpuauc._backends.cupy.gpu import Gpu
-from gpuauc._backends.cupy.tuning import THREADS, Limits
+from gpuauc._backends.cupy.metric import PAIRS
+from gpuauc._backends.cupy.tuning import Limits
 from gpuauc._backends.records import Bins, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8
@@ -22,7 +23,9 @@ SIZE = 2**32 + 2**17 + TAIL
 def gpu(emulator, monkeypatch):
     monkeypatch.setattr(emulator.launch.RawKernel, "last_blocks", 2)
     gpu = Gpu(emulator.cupy, Limits(block_rows=2048, scan_chunks=2**23))
-    gpu.blocks = lambda n_items, tile=THREADS: -(-n_items // tile)
+    monkeypatch.setattr(
+        emulator.cupy.cuda.driver, "occupancyMaxActiveBlocksPerMultiprocessor", lambda *_: 2**29
+    )
     with emulator.memory_cap(2**40):
         yield gpu
 
@@ -90,11 +93,13 @@ def test_searching_and_merging(gpu, scores):
         return [low + (middle << 32) for low, middle, _ in pairs.reshape(2, 3).tolist()]
 
     assert counted("count_by_search<u32>", 1) == expected
-    # The tail lies within the last tile of the merge, whose two cuts in each order are known.
+    # The tail lies within the last tile of the merge, whose two cuts are known.
     n_tiles = -(-(SIZE + 3) // sorting.MERGE_TILE)
     assert (SIZE + 3) % sorting.MERGE_TILE >= TAIL + 3
-    cuts = np.zeros((2, n_tiles + 1), np.int64)
-    cuts[:, -1] = 3
-    assert counted("count_by_merge<u32>", 2 * n_tiles, gpu.cupy.asarray(cuts)) == expected
-    found = sorting.cut_merge(gpu, sides[0], keys, 1)
+    cuts = np.zeros(n_tiles + 1, np.int64)
+    cuts[-1] = 3
+    assert (
+        counted("count_by_merge<u32>", n_tiles, gpu.cupy.asarray(cuts), PAIRS.struct()) == expected
+    )
+    found = sorting.cut_merge(gpu, sides[0], keys)
     assert found[-3:].tolist() == [0, 0, 3]

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from gpuauc._backends.cupy import counts, sorting, tables
+from gpuauc._backends.cupy import sorting, tables
+from gpuauc._backends.cupy.metric import PAIRS, DeviceSums
 from gpuauc._backends.records import N_COUNTERS, Bins, RowCounts
 from gpuauc._inputs.read import read_numbers
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
@@ -84,11 +85,12 @@ def test_segments_that_just_fit_a_packed_word_or_do_not(target, score_type, n_se
 def test_more_than_two_to_the_64_pairs(target):
     totals = np.zeros((2**16, 2), np.int64)
     totals[[3, 9000, 65535]] = [(2**40 + 1, 5), (2**41 + 3, 2**42 + 7), (11, 2**43 + 9)]
-    pairs = target.place(np.zeros(6, np.int64))
-    target.backend.gpu.launch("count_by_histogram", 16, target.place(totals), 2**16, pairs)
+    sums = DeviceSums(target.backend.gpu)
+    arguments = (target.place(totals), 2**16, PAIRS.struct(), sums.counters, sums.out)
+    target.backend.gpu.launch("count_by_histogram", 1, *arguments, threads=1024)
     wins = (2**42 + 7) * (2**40 + 1) + (2**43 + 9) * (2**40 + 2**41 + 4)
     ties = (2**40 + 1) * 5 + (2**41 + 3) * (2**42 + 7) + 11 * (2**43 + 9)
-    assert counts._below_and_tied(pairs.tolist()) == (wins, ties)
+    assert sums.read().as_counts()[:2] == (wins, ties)
 
 
 @pytest.mark.parametrize(

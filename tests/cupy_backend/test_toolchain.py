@@ -14,6 +14,12 @@ from tests.emulator.instantiations import instantiations
 
 pytestmark = pytest.mark.skipif("nvrtc" not in targets.TOOLCHAINS, reason="nvrtc is not declared")
 
+# What the host leaves for static shared memory, where a kernel takes all the rest.
+_STATIC_BYTES = {
+    "histogram": tuning.PAGE_TABLE_BYTES,
+    "partition_rows": tuning.PAGE_TABLE_BYTES,
+    "settle_medium_buckets": tuning.SETTLE_STATIC_BYTES,
+}
 _REPORT = re.compile(
     r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores, "
     r"(\d+) bytes spill loads.*?Used \d+ registers([^\n]*)",
@@ -39,9 +45,8 @@ def test_every_kernel_compiles_with_no_spills(architecture):
         for name in names:
             *local_bytes, usage = reports[mangled[name]]
             assert local_bytes == ["0", "0", "0"], f"{name} uses local memory"
-            if name.startswith("histogram"):
-                shared_bytes = int(re.search(r"(\d+) bytes smem", usage)[1])
-                assert shared_bytes <= tuning.HISTOGRAM_STATIC_BYTES
+            if most := _STATIC_BYTES.get(name.partition("<")[0]):
+                assert int(re.search(r"(\d+) bytes smem", usage)[1]) <= most
 
 
 def test_cupy_finalizes_an_array_after_its_views_and_before_its_memory():

@@ -20,7 +20,12 @@ _TEMPLATES = {
     "falling_keys": _BITS,
     "gather": ["u8", *_KEYS, "double"],
     "histogram": [
-        f"{bits}, {sums}" for bits in _BITS for sums in ("u32, u64", "u64, u64", "double, double")
+        "u32, u32, u32",
+        *(
+            f"{bits}, {sums}"
+            for bits in _BITS
+            for sums in ("u32, u64", "u64, u64", "double, double")
+        ),
     ],
     "list_bins": _TOTALS,
     "merge_classes": _KEYS,

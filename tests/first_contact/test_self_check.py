@@ -8,7 +8,7 @@ import pytest
 import gpuauc
 from gpuauc import _backends
 from gpuauc._backends.contract import Backend, Route
-from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.records import Rows
 from gpuauc._dispatch import reference, selfcheck
 from gpuauc._inputs.column import Column
@@ -117,11 +117,12 @@ def launches(mock_device, monkeypatch):
         check(*arguments)
         checking.pop()
 
-    def noted_launch(gpu, kernel, n_blocks, *arguments, **options):
+    def noted_launch(gpu, kernel, grid, *arguments, **options):
+        n_blocks = -(-grid.n_items // grid.tile) if isinstance(grid, Striding) else grid
         if n_blocks:
             assert checking or kernel in found[True], f"{kernel} is used before it is checked"
             found[bool(checking)][kernel] = n_blocks
-        launch(gpu, kernel, n_blocks, *arguments, **options)
+        launch(gpu, kernel, grid, *arguments, **options)
 
     monkeypatch.setattr(selfcheck, "check", noted_check)
     monkeypatch.setattr(Gpu, "launch", noted_launch)
@@ -136,7 +137,8 @@ def data(rng, n_rows=3000, dtype=np.float32):
 def test_no_kernel_is_used_before_it_is_checked(launches, rng):
     gpu = _backends.probe("cupy").gpu
     with gpuauc.config_context(backend="cupy"):
-        for limits in ({}, {"search_keys": 500}, {"sort_items": 2000}):
+        partition = {"partition_rows": 1000, "large_bucket_rows": 2000}
+        for limits in ({}, {"search_keys": 500}, {"sort_items": 2000}, partition):
             gpu.limits = gpu.limits._replace(**limits)
             for n_rows, dtype in [(3000, "f4"), (3000, "f8"), (3000, "f2"), (2**16, "f2")]:
                 labels, scores = data(rng, n_rows, dtype)
@@ -153,7 +155,8 @@ def test_no_kernel_is_used_before_it_is_checked(launches, rng):
         gpuauc.BinnedAccumulator().update(labels, scores)
         with gpuauc.config_context(memory_limit=20_000):
             gpuauc.roc_auc_score(labels, scores)
-    assert {"count_by_search<u32>", "count_by_merge<u32>"} <= set(launches[False])
+    routes = {"count_by_search<u32>", "count_by_merge<u32>", "partition_rows", "pack_positions"}
+    assert routes <= set(launches[False])
 
 
 def test_a_check_spans_blocks_compiles_little_else_and_runs_once_a_device(
@@ -176,6 +179,9 @@ def test_a_check_spans_blocks_compiles_little_else_and_runs_once_a_device(
         ("count_by_search", {}, 100, "f4", "sort"),
         ("count_by_merge", {"search_keys": 500}, 3000, "f4", "(sort|merge)"),
         ("count_by_histogram", {}, 2**16, "f2", "histogram"),
+        ("settle_small", {"partition_rows": 0}, 100, "f4", "partition"),
+        ("settle_medium", {"partition_rows": 0}, 100, "f4", "partition"),
+        ("settle_large", {"partition_rows": 0}, 100, "f4", "partition of groups"),
     ],
 )
 def test_a_kernel_that_counts_twice_never_gives_a_number(

@@ -7,14 +7,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
-from gpuauc._backends.contract import Backend, Route
-from gpuauc._backends.cupy import counts, passes, routes, scans, tables
+from gpuauc._backends.contract import Backend, Fused, Route
+from gpuauc._backends.cupy import counts, passes, routes, scans, tables, weighted
 from gpuauc._backends.cupy.arguments import key_dtype
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.namespace import Namespace
 from gpuauc._backends.cupy.sharing import Sharing
 from gpuauc._backends.cupy.transfer import Chunk, Loader
-from gpuauc._backends.records import Bins, Counts, Placements, Rows, SegmentCounts, Table
+from gpuauc._backends.records import (
+    Bins,
+    Counts,
+    Placements,
+    PrecisionSum,
+    Rows,
+    SegmentCounts,
+    Table,
+    WeightedCounts,
+)
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
 
@@ -116,6 +125,20 @@ class CupyBackend(Backend):
 
     def histogram(self, rows: Rows, bins: Bins, out: Array, counters: Array) -> None:
         passes.histogram(self.gpu, rows, bins, out, counters)
+
+    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
+        if primitive == "precision_sum":
+            return self.bytes_per_row("rank", dtype, False)
+        # Narrower keys are faster in a histogram, and wider ones leave no room for a position.
+        if primitive == "weighted_count" and dtype.width == 32:
+            return weighted.BYTES_A_ROW
+        return None
+
+    def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
+        return counts.precision_sum(self.gpu, rows, pos_above, neg_above)
+
+    def weighted_count(self, rows: Rows) -> WeightedCounts:
+        return weighted.weighted_count(self.gpu, rows)
 
     def scatter_add(self, out: Array, index: Array, values: Array) -> None:
         scans.scatter_add(self.gpu, out, index, values)

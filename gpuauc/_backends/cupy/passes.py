@@ -16,7 +16,7 @@ from gpuauc._backends.cupy.arguments import (
     struct,
     total_dtype,
 )
-from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.scans import Chunks, count_heads
 from gpuauc._backends.records import N_COUNTERS, Bins, RowCounts, Rows
 from gpuauc._inputs.column import Column
@@ -43,7 +43,7 @@ def read_row_counts(counters: Array) -> RowCounts:
 def classify(gpu: Gpu, rows: Rows, counters: Array) -> Array:
     classes = gpu.empty(rows.size, np.uint8)
     kernel = f"classify<{bits_type(rows.scores.dtype)}>"
-    gpu.launch(kernel, _row_blocks(gpu, rows), rows_struct(rows), classes, counters)
+    gpu.launch(kernel, row_tiles(gpu, rows), rows_struct(rows), classes, counters)
     return classes
 
 
@@ -58,7 +58,7 @@ def split(gpu: Gpu, rows: Rows) -> Sides:
     keys = gpu.empty(rows.size, key_dtype(rows.scores.dtype))
     words = gpu.zeros(2 + N_COUNTERS, np.int64)
     kernel = f"split_by_class<{bits_type(rows.scores.dtype)}>"
-    gpu.launch(kernel, _row_blocks(gpu, rows), rows_struct(rows), keys, words, words[2:])
+    gpu.launch(kernel, row_tiles(gpu, rows), rows_struct(rows), keys, words, words[2:])
     row_counts = read_row_counts(words[2:])
     return Sides(keys[rows.size - row_counts.n_pos :], keys[: row_counts.n_neg], row_counts)
 
@@ -71,21 +71,20 @@ def histogram(gpu: Gpu, rows: Rows, bins: Bins, out: Array, counters: Array) -> 
     total = item_type(out)
     cell, cell_bytes = ("u32", 4) if rows.weights is None else (total, 8)
     last_bin = rows.n_segments * bins.n_bins - 1
-    page_shift = (last_bin // tuning.HISTOGRAM_PAGES).bit_length()
-    page_shift = max(page_shift, tuning.HISTOGRAM_MIN_PAGE_SHIFT)
+    page_shift = (last_bin // tuning.PAGES).bit_length()
+    page_shift = max(page_shift, tuning.MIN_PAGE_SHIFT)
     page_bytes = 2 * cell_bytes << page_shift
-    room = hardware.shared_bytes - tuning.HISTOGRAM_STATIC_BYTES
+    room = hardware.shared_bytes - tuning.PAGE_TABLE_BYTES
     n_slots = min(room // page_bytes, (last_bin >> page_shift) + 1)
     span = min(bins.high, dtype.max_key) - bins.low
-    n_tiles = -(-rows.size // (tuning.HISTOGRAM_THREADS * tuning.ROW_ITEMS))
     gpu.launch(
         f"histogram<{bits_type(dtype)}, {cell}, {total}>",
-        max(min(n_tiles, hardware.multiprocessors), _least_blocks(gpu, rows)),
+        row_tiles(gpu, rows, tuning.FULL_THREADS),
         rows_struct(rows),
         struct(bins.low, span, bins.shift, bins.n_bins, page_shift, n_slots),
         out,
         counters,
-        threads=tuning.HISTOGRAM_THREADS,
+        threads=tuning.FULL_THREADS,
         shared_bytes=n_slots * page_bytes,
         most_shared_bytes=room,
     )
@@ -135,7 +134,7 @@ def to_float64(gpu: Gpu, column: Column, decimals: int | None) -> Array:
     size, out = column.size, gpu.empty(column.size, np.float64)
     power = 0.0 if decimals is None else float(10 ** abs(decimals))
     arguments = (_bits(column), size, struct(*format_words(column.dtype)), decimals or 0, power)
-    gpu.launch(f"to_float64<{bits_type(column.dtype)}>", gpu.blocks(size), *arguments, out)
+    gpu.launch(f"to_float64<{bits_type(column.dtype)}>", Striding(size), *arguments, out)
     return out
 
 
@@ -143,9 +142,6 @@ def _bits(column: Column) -> Array:
     return column.values.view(column.dtype.unsigned)
 
 
-def _row_blocks(gpu: Gpu, rows: Rows) -> int:
-    return max(gpu.blocks(rows.size, tuning.THREADS * tuning.ROW_ITEMS), _least_blocks(gpu, rows))
-
-
-def _least_blocks(gpu: Gpu, rows: Rows) -> int:
-    return -(-rows.size // gpu.limits.block_rows)
+def row_tiles(gpu: Gpu, rows: Rows, threads: int = tuning.THREADS) -> Striding:
+    """The grid of a kernel that calls ``read_items``."""
+    return Striding(rows.size, threads * tuning.ROW_ITEMS, -(-rows.size // gpu.limits.block_rows))

@@ -5,31 +5,38 @@ Most are taken only by large inputs. The check's small input takes them under ot
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from typing import Any
 
-from gpuauc._backends.cupy import passes
+from gpuauc._backends.cupy import partition, passes
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.records import Rows
 
 _NEVER = 2**62
 
+# With two blocks, each takes several tiles, as it does of a large input.
+_PARTITION = {"partition_rows": 0, "timed_rows": 0, "striding_blocks": 2}
+_SORT = {"rows_a_bin": _NEVER, "partition_rows": _NEVER}
+
 _LIMITS: dict[str, dict[str, Any]] = {
     "histogram": {"rows_a_bin": 0},
-    "sort": {"rows_a_bin": _NEVER},
-    "merge": {"rows_a_bin": _NEVER, "search_keys": 0},
-    "sort in pieces": {"rows_a_bin": _NEVER, "search_keys": 0, "sort_items": 7_001},
+    "sort": _SORT,
+    "merge": {**_SORT, "search_keys": 0},
+    "sort in pieces": {**_SORT, "search_keys": 0, "sort_items": 7_001},
+    "partition": {**_PARTITION, "missed_share": 1},
+    "partition of groups": {**_PARTITION, "missed_share": -1, "large_bucket_rows": 4_001},
 }
 
-_MAY_SORT = ("rank_count", "segment_count", "tie_table", "placements")
+_MAY_PARTITION = ("rank_count", "precision_sum")
+_MAY_COUNT_KEYS = (*_MAY_PARTITION, "segment_count", "tie_table")
+_MAY_SORT = (*_MAY_COUNT_KEYS, "placements", "weighted_count")
 
 
 def possible(gpu: Gpu, primitive: str, rows: Rows) -> Iterator[str]:
     """The routes that these rows may take, as far as can be told without reading them."""
     if primitive not in _MAY_SORT:
         return
-    if primitive != "placements" and passes.suits_key_histogram(gpu, rows):
+    if primitive in _MAY_COUNT_KEYS and passes.suits_key_histogram(gpu, rows):
         yield "histogram"
         return
     yield "sort"
@@ -37,10 +44,10 @@ def possible(gpu: Gpu, primitive: str, rows: Rows) -> Iterator[str]:
         yield "merge"
     if rows.size > gpu.limits.sort_items:
         yield "sort in pieces"
+    if primitive in _MAY_PARTITION and partition.suits(gpu, rows):
+        yield from ("partition", "partition of groups")
 
 
 def taking(gpu: Gpu, route: str) -> Gpu:
-    """The same GPU and compiled kernels, with limits under which a small input takes the route."""
-    twin = copy.copy(gpu)
-    twin.limits = gpu.limits._replace(**_LIMITS[route])
-    return twin
+    """The GPU with limits under which a small input takes the route."""
+    return gpu.limited(**_LIMITS[route])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.cupy.arguments import item_type
-from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.tuning import THREADS, WARP
 from gpuauc._inputs.dtypes import Array
 
@@ -15,10 +15,11 @@ from gpuauc._inputs.dtypes import Array
 class Chunks:
     """Items cut into one chunk for each warp."""
 
-    def __init__(self, gpu: Gpu, size: int) -> None:
+    def __init__(self, gpu: Gpu, size: int, step: int = WARP) -> None:
+        """`step` is the items that a warp takes at once."""
         self._gpu, self._size = gpu, size
         least = max(gpu.limits.chunk_items, -(-size // gpu.limits.scan_chunks))
-        self._length = -(-least // WARP) * WARP
+        self._length = -(-least // step) * step
         self.count = -(-size // self._length)
 
     def launch(self, kernel: str, *arguments: Any) -> None:
@@ -43,7 +44,7 @@ def running_sums(gpu: Gpu, values: Array, offsets: Array | None = None) -> Array
     heads = None
     if offsets is not None:
         heads = gpu.zeros(size, np.uint8)
-        gpu.launch("mark_heads", gpu.blocks(offsets.size), offsets, offsets.size, size, heads)
+        gpu.launch("mark_heads", Striding(offsets.size), offsets, offsets.size - 1, heads)
     chunks, kernel = Chunks(gpu, size), f"running_sums<{total}>"
     partials = chunks.partials(kernel, total, 1, values, heads, None) if chunks.count > 1 else None
     sums = gpu.empty(size, values.dtype)

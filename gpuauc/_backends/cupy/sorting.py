@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.cupy.arguments import item_type
-from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.tuning import MERGE_ITEMS, THREADS
 from gpuauc._inputs.dtypes import Array
 
@@ -57,19 +57,19 @@ def gather(gpu: Gpu, values: Array, order: Array, out: Array | None = None) -> A
     """``values[order]``."""
     if out is None:
         out = gpu.empty(order.size, values.dtype)
-    gpu.launch(f"gather<{item_type(values)}>", gpu.blocks(order.size), values, order, out.size, out)
+    gpu.launch(f"gather<{item_type(values)}>", Striding(order.size), values, order, out.size, out)
     return out
 
 
-def cut_merge(gpu: Gpu, first: Array, second: Array, n_orders: int) -> Array:
+def cut_merge(gpu: Gpu, first: Array, second: Array) -> Array:
     """Where the tiles of the merge of two rising arrays begin; see kernels/order.cu."""
-    n_cuts = n_orders * (-(-(first.size + second.size) // MERGE_TILE) + 1)
+    n_cuts = -(-(first.size + second.size) // MERGE_TILE) + 1
     cuts = gpu.empty(n_cuts, np.int64)
     sides = (first, first.size, second, second.size)
-    gpu.launch(f"cut_merge<{item_type(first)}>", gpu.blocks(n_cuts), *sides, n_orders, cuts)
+    gpu.launch(f"cut_merge<{item_type(first)}>", Striding(n_cuts), *sides, cuts)
     return cuts
 
 
 def _merge_pieces(gpu: Gpu, keys: Array, orders: Array, merged: Array, order: Array) -> None:
     arguments = (keys, orders, keys.size, gpu.limits.sort_items, merged, order)
-    gpu.launch(f"merge_pieces<{item_type(keys)}>", gpu.blocks(keys.size), *arguments)
+    gpu.launch(f"merge_pieces<{item_type(keys)}>", Striding(keys.size), *arguments)

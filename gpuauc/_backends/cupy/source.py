@@ -12,7 +12,7 @@ OPTIONS = ("--std=c++17", *(f"-D{name}={value}" for name, value in KERNEL_CONSTA
 
 _FOLDER = Path(__file__).with_name("kernels")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-_KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(\w+\)\s+)?(\w+)\(")
+_KERNEL = re.compile(r"(template <.*>\n)?__global__ void (?:__launch_bounds__\(.*?\)\s+)?(\w+)\(")
 
 
 @functools.cache
@@ -22,7 +22,12 @@ def kernel_sources() -> dict[str, str]:
     Headers are pasted in, since CuPy's disk cache would not notice that one had changed.
     """
     texts = [_expanded(path.name, set()) for path in sorted(_FOLDER.glob("*.cu"))]
-    return {name: text for text in texts for name in _KERNEL.findall(text)}
+    return {name: text for text in texts for _, name in _KERNEL.findall(text)}
+
+
+def plain_kernels(source: str) -> tuple[str, ...]:
+    """The names of those that are not templates."""
+    return tuple(name for template, name in _KERNEL.findall(source) if not template)
 
 
 def _expanded(name: str, seen: set[str]) -> str:

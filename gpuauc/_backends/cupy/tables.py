@@ -16,7 +16,7 @@ from gpuauc._backends.cupy.arguments import (
     struct,
     total_dtype,
 )
-from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.scans import Chunks, count_heads
 from gpuauc._backends.records import RowCounts, Rows, Table
 from gpuauc._inputs.dtypes import Array
@@ -48,7 +48,7 @@ def tie_table(gpu: Gpu, rows: Rows) -> Table:
     size = entries.falling.size
     bits = gpu.empty(size, dtype.decoded.unsigned)
     kernel = f"decode_keys<{bits_type(dtype)}, {bits_type(dtype.decoded)}>"
-    gpu.launch(kernel, gpu.blocks(size), entries.falling, size, struct(*format_words(dtype)), bits)
+    gpu.launch(kernel, Striding(size), entries.falling, size, struct(*format_words(dtype)), bits)
     scores = bits.view(dtype.decoded.storage)
     return Table(scores, entries.pos, entries.neg, entries.offsets, entries.row_counts)
 
@@ -90,7 +90,7 @@ def _list(
     if segments is not None:
         offsets = gpu.empty(rows.n_segments + 1, np.int64)
         arguments = (segments, n_entries, offsets.size, offsets)
-        gpu.launch("find_offsets", gpu.blocks(offsets.size), *arguments)
+        gpu.launch("find_offsets", Striding(offsets.size), *arguments)
     return Entries(falling, pos, neg, row_counts, segments, offsets)
 
 
@@ -109,38 +109,38 @@ def _in_order(gpu: Gpu, rows: Rows) -> tuple[_Ordered, RowCounts]:
 def _by_merging_classes(gpu: Gpu, rows: Rows) -> tuple[_Ordered, RowCounts]:
     pos, neg, row_counts = passes.split(gpu, rows)
     pos, neg = sorting.sort(gpu, pos), sorting.sort(gpu, neg)
-    size, cuts = pos.size + neg.size, sorting.cut_merge(gpu, pos, neg, 1)
+    size, cuts = pos.size + neg.size, sorting.cut_merge(gpu, pos, neg)
     falling, classes = gpu.empty(size, pos.dtype), gpu.empty(size, np.uint8)
     arguments = (pos, pos.size, neg, neg.size, cuts, falling, classes)
-    gpu.launch(f"merge_classes<{item_type(pos)}>", gpu.blocks(cuts.size - 1, 1), *arguments)
+    gpu.launch(f"merge_classes<{item_type(pos)}>", Striding(cuts.size - 1, 1), *arguments)
     return _Ordered(falling, classes), row_counts
 
 
 def _by_packing(gpu: Gpu, rows: Rows) -> _Ordered:
     """A segment has at most 31 bits, so with a key of 32 and a class it fits in one word."""
-    size, dtype, n_blocks = rows.size, rows.scores.dtype, gpu.blocks(rows.size)
+    size, dtype, grid = rows.size, rows.scores.dtype, Striding(rows.size)
     n_bits = (rows.n_segments - 1).bit_length() + dtype.width + 1
     packed = gpu.empty(size, np.uint32 if n_bits <= 32 else np.uint64)
     word = item_type(packed)
-    gpu.launch(f"pack_rows<{bits_type(dtype)}, {word}>", n_blocks, rows_struct(rows), packed)
+    gpu.launch(f"pack_rows<{bits_type(dtype)}, {word}>", grid, rows_struct(rows), packed)
     packed = sorting.sort(gpu, packed)
     falling, segments = gpu.empty(size, np.uint32), gpu.empty(size, np.uint32)
     classes = gpu.empty(size, np.uint8)
     arguments = (packed, size, dtype.width, falling, classes, segments)
-    gpu.launch(f"unpack_rows<{word}>", n_blocks, *arguments)
+    gpu.launch(f"unpack_rows<{word}>", grid, *arguments)
     return _Ordered(falling, classes, None, segments)
 
 
 def _by_argsort(gpu: Gpu, rows: Rows) -> _Ordered:
     """Both sorts are stable, so a run's weights are always added in the order of the rows."""
-    size, dtype, n_blocks = rows.size, rows.scores.dtype, gpu.blocks(rows.size)
+    size, dtype, grid = rows.size, rows.scores.dtype, Striding(rows.size)
     falling = gpu.empty(size, key_dtype(dtype))
-    gpu.launch(f"falling_keys<{bits_type(dtype)}>", n_blocks, rows_struct(rows), falling)
+    gpu.launch(f"falling_keys<{bits_type(dtype)}>", grid, rows_struct(rows), falling)
     order = sorting.argsort(gpu, falling)
     segments = None
     if rows.n_segments > 1:
         segments = gpu.empty(size, np.uint32)
-        gpu.launch("gather_segments", n_blocks, rows_struct(rows), order, segments)
+        gpu.launch("gather_segments", grid, rows_struct(rows), order, segments)
         by_segment = sorting.argsort(gpu, segments)
         order = sorting.gather(gpu, order, by_segment)
         segments = sorting.gather(gpu, segments, by_segment)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from gpuauc._backends.records import PRECISION_BITS
+
 WARP = 32
 THREADS = 256
 # Eight loads of each column in flight for each thread cover the latency of an H100's memory.
@@ -13,24 +15,42 @@ MERGE_ITEMS = 11
 # Six blocks fit on an H100's multiprocessor. It is no power of two, or the first steps of every
 # search would fall in one bank.
 SPLITTER_BYTES = 32_000
-# One block takes a multiprocessor's whole shared memory, so it brings all the threads it can.
-HISTOGRAM_THREADS = 1024
-# For 16-bit keys a page is then 32 bins: a quarter of a power of two in bfloat16.
-HISTOGRAM_PAGES = 2048
-HISTOGRAM_MIN_PAGE_SHIFT = 5
-# A page that holds a thousandth of the rows is missed by one sample in 3,000.
-HISTOGRAM_SAMPLES = 8192
-# Enough for the page tables that histogram.cu declares, 6 bytes a page.
-HISTOGRAM_STATIC_BYTES = 6 * HISTOGRAM_PAGES + 64
+# A block that takes a multiprocessor's whole shared memory brings all the threads it can.
+FULL_THREADS = 1024
+
+# A page (see kernels/pages.cuh) is then a quarter of a power of two in bfloat16 or float32.
+PAGES = 2048
+MIN_PAGE_SHIFT = 5
+# A sampled row costs a whole sector, so this keeps the sample to a tenth of a pass.
+ROWS_A_SAMPLE = 64
+# A page that holds a thousandth of the rows is missed by one such sample in 3,000.
+MOST_SAMPLES = 8192
+# Enough for the static shared memory of a kernel with pages: 6 bytes each, and a block's sums.
+PAGE_TABLE_BYTES = 6 * PAGES + 256
+
+# With the class, these low bits of a key fill a 16-bit word (see kernels/buckets.cuh).
+LOW_BITS = 15
+# Comparing this many rows costs a warp less than clearing and scanning 2**15 counters costs a
+# block.
+SMALL_BUCKET_ROWS = 128
+# A group is 16 pages, which fit on any card, and a tile still has 64 rows for each group.
+GROUP_BITS = 7
+# Enough for the static shared memory of the kernels that settle buckets.
+SETTLE_STATIC_BYTES = 1024
 
 KERNEL_CONSTANTS = {
     "THREADS": THREADS,
+    "FULL_THREADS": FULL_THREADS,
     "ROW_ITEMS": ROW_ITEMS,
     "MERGE_ITEMS": MERGE_ITEMS,
     "SPLITTER_BYTES": SPLITTER_BYTES,
-    "HISTOGRAM_THREADS": HISTOGRAM_THREADS,
-    "HISTOGRAM_PAGES": HISTOGRAM_PAGES,
-    "HISTOGRAM_SAMPLES": HISTOGRAM_SAMPLES,
+    "PAGES": PAGES,
+    "ROWS_A_SAMPLE": ROWS_A_SAMPLE,
+    "MOST_SAMPLES": MOST_SAMPLES,
+    "LOW_BITS": LOW_BITS,
+    "SMALL_BUCKET_ROWS": SMALL_BUCKET_ROWS,
+    "GROUP_BITS": GROUP_BITS,
+    "HALF_PRECISION_BITS": PRECISION_BITS // 2,
 }
 
 
@@ -42,11 +62,27 @@ class Limits(NamedTuple):
     rows whole, and keeps the pairs of two pieces within 64 bits."""
     block_rows: int = 2**31
     """The most rows for one block, whose counters have 32 bits."""
+    striding_blocks: int = 2**31 - 1
+    """The most blocks of a kernel that loops, besides the device's own limit."""
     rows_a_bin: int = 1
     """Narrow keys are counted in a histogram once there are this many rows for each bin."""
+    partition_rows: int = 2**23
+    """32-bit keys may be partitioned from this many rows on. Its ten launches and 4 MiB of tables
+    are then small beside the rows."""
+    timed_rows: int = 2**26
+    """The most rows on which the partition is timed against the sort: some 10 ms on an H100 in all.
+    With 0 it is taken untimed."""
+    missed_share: float = 1 / 8
+    """Rows are grouped first if more of them lie outside the pages that a block can keep. Each such
+    row would cost two global atomics and a sector, and grouping costs 15 bytes for every row."""
+    large_bucket_rows: int = 2**21
+    """A bucket this large, with at least 1/512 of the rows, is split among blocks. Its 256 KiB of
+    global counters are then an eighth of a byte a row."""
     search_keys: int = 2**17
     """A class of at most this many is sorted alone and searched. A search then leaves shared memory
     for only two or three cache sectors, which should cost less than sorting the other class."""
+    packed_rows: int = 2**31
+    """Weighted rows are fewer than this, so that a key, a class and a position fit in 64 bits."""
     chunk_items: int = 512
     """The least that a warp scans. Fewer would leave most of the work to the serial carry."""
     scan_chunks: int = 8192

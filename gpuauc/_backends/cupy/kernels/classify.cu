@@ -4,14 +4,13 @@
 constexpr int ROW_TILE = THREADS * ROW_ITEMS;
 
 template <class Bits>
-__global__ void __launch_bounds__(THREADS) classify(Rows rows, u8* classes, u64* counters) {
+__global__ void __launch_bounds__(THREADS, 3) classify(Rows rows, u8* classes, u64* counters) {
     RowCounts row_counts;
     for (i64 tile = blockIdx.x; tile * ROW_TILE < rows.size; tile += gridDim.x) {
-        const i64 first = tile * ROW_TILE + thread();
-        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, row_counts);
+        const Items<Bits> items = read_items<Bits, true>(rows, tile * ROW_TILE, row_counts);
 #pragma unroll
         for (int i = 0; i < ROW_ITEMS; ++i) {
-            const i64 row = first + i * THREADS;
+            const i64 row = tile * ROW_TILE + items.offset(i);
             const u8 other = items.negative >> i & 1 ? NEGATIVE : SKIPPED;
             if (row < rows.size) classes[row] = items.positive >> i & 1 ? POSITIVE : other;
         }
@@ -30,8 +29,7 @@ split_by_class(Rows rows, KeyOf<Bits>* keys, u64* filled, u64* counters) {
     __shared__ i64 starts[2];
     RowCounts row_counts;
     for (i64 tile = blockIdx.x; tile * ROW_TILE < rows.size; tile += gridDim.x) {
-        const i64 first = tile * ROW_TILE + thread();
-        const Items<Bits> items = read_items<THREADS, Bits>(rows, first, row_counts);
+        const Items<Bits> items = read_items<Bits>(rows, tile * ROW_TILE, row_counts);
         // Its barrier also keeps this tile out of `grouped` until the last has left.
         const BlockSum<int> sum = block_sum(__popc(items.positive) << 16 | __popc(items.negative));
         const int n_pos = sum.total >> 16, n_neg = sum.total & 0xffff;

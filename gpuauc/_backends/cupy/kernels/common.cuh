@@ -2,6 +2,9 @@
 // defines come from tuning.py.
 //
 // Any position in a global array is an i64. An int only ever counts within one tile.
+//
+// A second number in __launch_bounds__ is the blocks that must fit on a multiprocessor. It is given
+// where the compiler would otherwise spill registers to make room for more.
 #pragma once
 
 using u8 = unsigned char;
@@ -24,6 +27,7 @@ __device__ T greater(T a, T b) {
 }
 
 __device__ inline int thread() { return int(threadIdx.x); }
+__device__ inline int threads() { return int(blockDim.x); }
 __device__ inline int lane() { return thread() % WARP; }
 
 // A grid-stride loop is: for (i64 i = first_item(); i < size; i += item_stride())
@@ -47,29 +51,78 @@ __device__ T warp_max(T value) {
     return value;
 }
 
+// Every lane calls this, and gets the sum up to and including its own value.
+template <class T>
+__device__ T warp_running_sum(T value) {
+#pragma unroll
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        const T lower = __shfl_up_sync(ALL_LANES, value, distance);
+        if (lane() >= distance) value += lower;
+    }
+    return value;
+}
+
 template <class T>
 struct BlockSum {
     T before;  // Over the lower threads.
     T total;
 };
 
-// All THREADS threads call this. The caller owes a barrier before it calls it again.
+// All the block's threads call this. The caller owes a barrier before it calls it again.
 template <class T>
 __device__ BlockSum<T> block_sum(T value) {
-    __shared__ T warp_totals[THREADS / WARP];
-    T running = value;
-    for (int distance = 1; distance < WARP; distance *= 2) {
-        const T lower = __shfl_up_sync(ALL_LANES, running, distance);
-        if (lane() >= distance) running += lower;
-    }
-    if (lane() == WARP - 1) warp_totals[thread() / WARP] = running;
+    __shared__ T warp_totals[WARP];
+    const int warp = thread() / WARP;
+    const T running = warp_running_sum(value);
+    if (lane() == WARP - 1) warp_totals[warp] = running;
     __syncthreads();
-    BlockSum<T> sum = {running - value, 0};
-    for (int warp = 0; warp < THREADS / WARP; ++warp) {
-        if (warp < thread() / WARP) sum.before += warp_totals[warp];
-        sum.total += warp_totals[warp];
+    const T total = lane() < threads() / WARP ? warp_totals[lane()] : 0;
+    const T upto = warp_running_sum(total);
+    const T lower_warps = __shfl_sync(ALL_LANES, upto - total, warp);
+    return {lower_warps + running - value, __shfl_sync(ALL_LANES, upto, WARP - 1)};
+}
+
+// The consecutive items that one thread takes when the block shares out `size` of them. An odd
+// share puts the threads of a warp in different banks of shared memory.
+struct Share {
+    int start, stop;
+
+    __device__ explicit Share(int size) {
+        const int length = (size + threads() - 1) / threads() | 1;
+        start = lesser(thread() * length, size);
+        stop = lesser(start + length, size);
     }
-    return sum;
+};
+
+// Reads N consecutive values, up to 16 bytes with each instruction. `source` is aligned to 16
+// bytes or to the N values' size, whichever is less, and nothing writes it during the launch.
+template <int N, class T, class Wider>
+__device__ __forceinline__ void load_vector(const T* source, Wider* values) {
+    constexpr int SIZE = sizeof(T), BYTES = N * SIZE;
+    u32 words[(BYTES + 3) / 4];
+    if constexpr (BYTES >= 16) {
+#pragma unroll
+        for (int i = 0; i < BYTES / 16; ++i) {
+            const uint4 four = __ldg(reinterpret_cast<const uint4*>(source) + i);
+            words[4 * i] = four.x, words[4 * i + 1] = four.y;
+            words[4 * i + 2] = four.z, words[4 * i + 3] = four.w;
+        }
+    } else if constexpr (BYTES == 8) {
+        const uint2 two = __ldg(reinterpret_cast<const uint2*>(source));
+        words[0] = two.x, words[1] = two.y;
+    } else if constexpr (BYTES == 4) {
+        words[0] = __ldg(reinterpret_cast<const u32*>(source));
+    } else {
+        words[0] = __ldg(reinterpret_cast<const u16*>(source));
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+        if constexpr (SIZE == 8) {
+            values[i] = u64(words[2 * i + 1]) << 32 | words[2 * i];
+        } else {
+            values[i] = T(words[i * SIZE / 4] >> 8 * (i * SIZE % 4));
+        }
+    }
 }
 
 // How many of the rising keys are below the query, or with `inclusive` not above it.

@@ -1,34 +1,16 @@
-// Four ways to count the pairs of a query and a key in which the key is below the query, and those
-// in which it is not above it. One class's keys are the queries. Each kernel adds to `pairs`.
+// Four ways to add to a metric's sums (see metric.cuh), which `out` holds.
+//
+// The first two count pairs only. Their queries may be either class's keys, and they count the keys
+// below each query and those not above it.
 #include "merge.cuh"
+#include "metric.cuh"
 #include "search.cuh"
-
-// A count that may pass 2^64: limbs[0] + limbs[1] * 2^32 + limbs[2] * 2^64. Each thread adds less
-// than 2^32 to the first two, so they need no carry until 2^32 threads have.
-struct WideCount {
-    u64 limbs[3];
-
-    // Every lane calls this, to add low + high * 2^64.
-    __device__ void add(u64 low, u64 high = 0) {
-        const u64 parts[3] = {low & 0xffffffffu, low >> 32, high};
-#pragma unroll
-        for (int i = 0; i < 3; ++i) {
-            if (!__any_sync(ALL_LANES, parts[i] != 0)) continue;
-            const u64 sum = warp_sum(parts[i]);
-            if (lane() == 0) atomicAdd(limbs + i, sum);
-        }
-    }
-};
-
-struct Pairs {
-    WideCount below, not_above;
-};
 
 // The comparison matrix. A block holds ROW_ITEMS queries a thread in registers and a tile of keys
 // in shared memory, which all threads read in step. Neither side need be sorted.
 template <class Key>
 __global__ void __launch_bounds__(THREADS)
-count_by_comparing(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, Pairs* pairs) {
+count_by_comparing(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, u64* out) {
     constexpr int TILE = THREADS * ROW_ITEMS;
     __shared__ Key staged[TILE];
     const i64 across = (n_keys + TILE - 1) / TILE, down = (n_queries + TILE - 1) / TILE;
@@ -63,14 +45,13 @@ count_by_comparing(const Key* queries, i64 n_queries, const Key* keys, i64 n_key
         }
         __syncthreads();
     }
-    pairs->below.add(below);
-    pairs->not_above.add(not_above);
+    MetricSums{{{below, 0}, {not_above, 0}}}.add_to(out);
 }
 
 // Rising keys, and queries in any order. Requires n_queries * n_keys < 2^64.
 template <class Key>
 __global__ void __launch_bounds__(THREADS)
-count_by_search(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, Pairs* pairs) {
+count_by_search(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, u64* out) {
     constexpr int CAPACITY = SPLITTER_BYTES / sizeof(Key);
     __shared__ Key splitters[CAPACITY];
     const Searcher<Key> searcher(keys, n_keys, splitters, CAPACITY);
@@ -81,50 +62,75 @@ count_by_search(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, 
         below += u64(rank.below);
         not_above += u64(rank.not_above);
     }
-    pairs->below.add(below);
-    pairs->not_above.add(not_above);
+    MetricSums{{{below, 0}, {not_above, 0}}}.add_to(out);
 }
 
-// Both sides rise, and `cuts` is what cut_merge gives for two orders. Merged with ties to the
-// queries, the keys before a query are those below it; merged the other way, those not above it.
-// Neighbouring blocks take a tile in the two orders, so that they mostly read the same lines.
-// Requires n_queries * n_keys < 2^64.
+// The run of equal keys that is open at some point of a merge, and where it began in each class.
+struct Run {
+    u64 key;
+    ClassTotals<u64> below;
+};
+
+// How many of `size` rising keys are below `highest`, which none exceeds. Most runs are short.
+template <class Key, class Index>
+__device__ u64 count_below(const Key* keys, Index size, Key highest) {
+    if (size == 0 || keys[size - 1] != highest) return u64(size);
+    if (size == 1 || keys[size - 2] != highest) return u64(size - 1);
+    return u64(count_before(keys, size, highest, false));
+}
+
+// The last run among these rising keys of each class. With no keys it is an empty run of key 0.
+template <class Key, class Index>
+__device__ Run last_run(const Key* pos, Index n_pos, const Key* neg, Index n_neg) {
+    const Key key = greater<Key>(n_pos ? pos[n_pos - 1] : 0, n_neg ? neg[n_neg - 1] : 0);
+    return {key, {count_below(neg, n_neg, key), count_below(pos, n_pos, key)}};
+}
+
+// From each class's rising keys, and the `cuts` of their merge. A run is added by the thread that
+// meets the key after it, so runs may span any number of threads and tiles.
 template <class Key>
-__global__ void __launch_bounds__(THREADS)
-count_by_merge(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, const i64* cuts,
-               Pairs* pairs) {
+__global__ void __launch_bounds__(THREADS, 4)
+count_by_merge(const Key* pos, i64 n_pos, const Key* neg, i64 n_neg, const i64* cuts,
+               MetricChoice choice, u64* out) {
     __shared__ Key staged[MERGE_TILE];
-    const i64 size = n_queries + n_keys, n_tiles = (size + MERGE_TILE - 1) / MERGE_TILE;
-    u64 below = 0, not_above = 0;
-    for (i64 task = blockIdx.x; task < 2 * n_tiles; task += gridDim.x) {
-        const i64 order = task % 2;
-        u64 sum = 0;
-        merge_tile(queries, keys, size, cuts + order * (n_tiles + 1), task / 2, order == 0, staged,
-                   [&](int, Key, bool is_query, i64 before) { sum += is_query ? u64(before) : 0; });
-        below += order == 0 ? sum : 0;
-        not_above += order == 0 ? 0 : sum;
+    __shared__ Run carried;  // Open at the tile's start.
+    const Metric metric(choice, {u64(n_neg), u64(n_pos)});
+    const i64 size = n_pos + n_neg;
+    MetricSums sums = {};
+    const auto close = [&](Run run, ClassTotals<u64> upto) {
+        sums.add(metric, run.below, {upto.neg - run.below.neg, upto.pos - run.below.pos});
+    };
+    for (i64 index = blockIdx.x; index * MERGE_TILE < size; index += gridDim.x) {
+        if (thread() == 0) {
+            const Run earlier = last_run(pos, cuts[index], neg, index * MERGE_TILE - cuts[index]);
+            carried = earlier;
+        }
+        const MergeTile<Key> tile(pos, neg, size, cuts, index, staged);
+        Run run = last_run(tile.staged, tile.a_before, tile.staged + tile.n_a, tile.b_before);
+        run.below += {u64(tile.b_start), u64(tile.a_start)};
+        if (thread() == 0 || run.key == carried.key) run = carried;
+        tile.merge([&](int, Key key, bool, i64 pos_before, i64 neg_before) {
+            if (key == run.key) return;
+            const Run next = {key, {u64(neg_before), u64(pos_before)}};
+            close(run, next.below);
+            run = next;
+        });
         __syncthreads();
     }
-    pairs->below.add(below);
-    pairs->not_above.add(not_above);
+    // No key comes after the last run.
+    if (first_item() == item_stride() - 1) {
+        close(last_run(pos, n_pos, neg, n_neg), {u64(n_neg), u64(n_pos)});
+    }
+    sums.add_to(out);
 }
 
-// From totals[key][class], with the positives as queries. A block takes an equal share of the keys,
-// and sums the negatives below them for itself.
-__global__ void __launch_bounds__(THREADS)
-count_by_histogram(const u64* totals, i64 n_keys, Pairs* pairs) {
-    const i64 share = n_keys / gridDim.x, start = blockIdx.x * share;  // A multiple of THREADS.
-    u64 earlier = 0;
-    for (i64 key = thread(); key < start; key += THREADS) earlier += totals[2 * key];
-    earlier = block_sum(earlier).total;
-    for (i64 key = start + thread(); key < start + share; key += THREADS) {
-        const u64 neg = totals[2 * key], pos = totals[2 * key + 1];
-        __syncthreads();
-        const BlockSum<u64> sum = block_sum(neg);
-        const u64 below = earlier + sum.before;
-        earlier += sum.total;
-        if (!__any_sync(ALL_LANES, pos != 0)) continue;
-        pairs->below.add(pos * below, __umul64hi(pos, below));
-        pairs->not_above.add(pos * (below + neg), __umul64hi(pos, below + neg));
-    }
+// One block, from totals[key][class]. `counters` are those of the same rows.
+__global__ void __launch_bounds__(FULL_THREADS)
+count_by_histogram(const u64* totals, i64 n_keys, MetricChoice choice, const u64* counters,
+                   u64* out) {
+    MetricSums sums = {};
+    add_keys<u64>(sums, Metric(choice, counters), {0, 0}, int(n_keys), [&](int key) {
+        return ClassTotals<u64>::load(totals, key);
+    });
+    sums.add_to(out);
 }

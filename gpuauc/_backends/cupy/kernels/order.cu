@@ -3,12 +3,12 @@
 #include "merge.cuh"
 #include "rows.cuh"
 
-// cuts[order][tile], for each tile's start and the last one's end. Order 0 gives ties to `a`.
+// The keys of `a` before each tile of the merge, and before the last one's end.
 template <class Key>
-__global__ void cut_merge(const Key* a, i64 n_a, const Key* b, i64 n_b, i64 n_orders, i64* cuts) {
+__global__ void cut_merge(const Key* a, i64 n_a, const Key* b, i64 n_b, i64* cuts) {
     const i64 size = n_a + n_b, n_cuts = (size + MERGE_TILE - 1) / MERGE_TILE + 1;
-    for (i64 i = first_item(); i < n_orders * n_cuts; i += item_stride()) {
-        cuts[i] = merge_path(a, n_a, b, n_b, lesser(i % n_cuts * MERGE_TILE, size), i < n_cuts);
+    for (i64 i = first_item(); i < n_cuts; i += item_stride()) {
+        cuts[i] = merge_path(a, n_a, b, n_b, lesser(i * MERGE_TILE, size));
     }
 }
 
@@ -23,7 +23,8 @@ merge_classes(const Key* pos, i64 n_pos, const Key* neg, i64 n_neg, const i64* c
     for (i64 tile = blockIdx.x; tile * MERGE_TILE < size; tile += gridDim.x) {
         Key merged[MERGE_ITEMS] = {};
         u32 mask = 0;
-        merge_tile(pos, neg, size, cuts, tile, true, staged, [&](int item, Key key, bool own, i64) {
+        const MergeTile<Key> keys(pos, neg, size, cuts, tile, staged);
+        keys.merge([&](int item, Key key, bool own, i64, i64) {
             merged[item] = key;
             mask |= u32(own) << item;
         });

@@ -71,12 +71,47 @@ struct RowCounts {
     }
 };
 
-// One thread's rows of a tile. Item i is the row `first + i * Threads`, so loads coalesce at any
-// alignment. Bit i of a mask speaks of item i; a row in neither is skipped or past the end.
+// A tile is ROW_ITEMS rows for each of the block's threads.
+__device__ inline int tile_rows() { return threads() * ROW_ITEMS; }
+
+// The whole tiles that one block takes when the grid shares them out in order.
+struct Stretch {
+    i64 start, stop;
+
+    __device__ explicit Stretch(i64 size) {
+        const i64 n_tiles = (size + tile_rows() - 1) / tile_rows();
+        start = n_tiles * blockIdx.x / gridDim.x * tile_rows();
+        stop = lesser(n_tiles * (blockIdx.x + 1) / gridDim.x * tile_rows(), size);
+    }
+};
+
+// One thread's rows of a tile. Bit i of a mask speaks of item i; a row in neither is skipped or
+// past the end.
 template <class Bits>
 struct Items {
+    // Threads take turns at runs of this many rows, so that a warp's 16-byte loads are adjacent.
+    static constexpr int RUN = 16 / sizeof(Bits) < ROW_ITEMS ? 16 / sizeof(Bits) : ROW_ITEMS;
+
     KeyOf<Bits> keys[ROW_ITEMS];
+    u64 weights[ROW_ITEMS];  // Their bits, if there are any.
     u32 positive, negative;
+
+    // Where item i is in its tile.
+    static __device__ int offset(int i) { return (i / RUN * threads() + thread()) * RUN + i % RUN; }
+
+    // Reads one column of a tile that has `n_rows`. A view may start at any address.
+    template <class T, class Wider>
+    static __device__ __forceinline__ void load(const T* tile, int n_rows, Wider* values) {
+        if (n_rows == tile_rows() && reinterpret_cast<u64>(tile) % 16 == 0) {
+#pragma unroll
+            for (int i = 0; i < ROW_ITEMS; i += RUN) load_vector<RUN>(tile + offset(i), values + i);
+        } else {
+#pragma unroll
+            for (int i = 0; i < ROW_ITEMS; ++i) {
+                values[i] = offset(i) < n_rows ? tile[offset(i)] : 0;
+            }
+        }
+    }
 };
 
 // Bit i says whether label i has the given bits.
@@ -90,55 +125,55 @@ __device__ __forceinline__ u32 matches(const LabelBits (&labels)[ROW_ITEMS], u64
     return mask;
 }
 
+// Reads the tile that begins at row `start`. A kernel that is never given weights says so.
+//
 // Nearly every row is sound, and has the positive label or the negative one that its thread saw
 // last: two comparisons settle it. Only the other rows take all the steps, one at a time.
-template <int Threads, class Bits>
-__device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 first, RowCounts& row_counts) {
-    const int left = int(lesser<i64>(rows.size - first, Threads * ROW_ITEMS));
-    const int n_items = (greater(left, 0) + Threads - 1) / Threads;
-    const auto load = [&](const auto* column, auto& values) {
+template <class Bits, bool MayHaveWeights = false>
+__device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
+                                                  RowCounts& row_counts) {
+    const int n_rows = int(lesser<i64>(rows.size - start, tile_rows()));
+
+    Items<Bits> items;
+    u32 bad_weight = 0, zero_weight = 0;
+    if (MayHaveWeights && rows.weights) {
+        const Format format = rows.weight_format;
+        items.load(rows.weights + start, n_rows, items.weights);
 #pragma unroll
         for (int i = 0; i < ROW_ITEMS; ++i) {
-            values[i] = i < n_items ? (column + first)[i * Threads] : 0;
-        }
-    };
-
-    // The scores are not used until the labels' loads are issued too.
-    Items<Bits> items;
-    load(static_cast<const Bits*>(rows.scores), items.keys);
-    rows.with_labels([&](const auto* column) {
-        decltype(*column + 0u) labels[ROW_ITEMS];  // Of 32 bits at least.
-        load(column, labels);
-        items.positive = matches(labels, rows.label_format.bits(rows.positive.key));
-        items.negative = matches(labels, row_counts.usual_negative);
-    });
-    if (!rows.positive.exists || rows.ignored.is(rows.positive.key)) items.positive = 0;
-    if (row_counts.low_label > row_counts.high_label) items.negative = 0;
-
-    u32 nan_score = 0, bad_weight = 0, zero_weight = 0;
-#pragma unroll
-    for (int i = 0; i < ROW_ITEMS; ++i) {
-        if (rows.score_format.is_nan(items.keys[i])) nan_score |= 1u << i;
-        items.keys[i] = rows.score_format.key(items.keys[i]);
-    }
-    if (rows.weights) {
-        const Format format = rows.weight_format;
-#pragma unroll 2
-        for (int i = 0; i < n_items; ++i) {
-            const u64 key = format.key(rows.weights[first + i * Threads]);
+            const u64 key = format.key(items.weights[i]);
             const bool finite = !format.infinity || key < format.top + format.infinity;
             bad_weight |= u32(key < format.top || !finite) << i;
             zero_weight |= u32(key == format.top) << i;
         }
     }
 
-    const u32 present = (1u << n_items) - 1, sound = present & ~(nan_score | bad_weight);
+    // The scores are not used until the labels' loads are issued too.
+    items.load(static_cast<const Bits*>(rows.scores) + start, n_rows, items.keys);
+    rows.with_labels([&](const auto* column) {
+        decltype(*column + 0u) labels[ROW_ITEMS];  // Of 32 bits at least.
+        items.load(column + start, n_rows, labels);
+        items.positive = matches(labels, rows.label_format.bits(rows.positive.key));
+        items.negative = matches(labels, row_counts.usual_negative);
+    });
+    if (!rows.positive.exists || rows.ignored.is(rows.positive.key)) items.positive = 0;
+    if (row_counts.low_label > row_counts.high_label) items.negative = 0;
+
+    u32 present = 0, nan_score = 0;
+#pragma unroll
+    for (int i = 0; i < ROW_ITEMS; ++i) {
+        if (items.offset(i) < n_rows) present |= 1u << i;
+        if (rows.score_format.is_nan(items.keys[i])) nan_score |= 1u << i;
+        items.keys[i] = rows.score_format.key(items.keys[i]);
+    }
+
+    const u32 sound = present & ~(nan_score | bad_weight);
     items.positive &= sound;
     items.negative &= sound;
     for (u32 rest = present & ~(items.positive | items.negative); rest; rest &= rest - 1) {
         const int i = __ffs(int(rest)) - 1;
         u64 bits = 0;
-        rows.with_labels([&](const auto* column) { bits = column[first + i * Threads]; });
+        rows.with_labels([&](const auto* column) { bits = column[start + items.offset(i)]; });
         const u64 key = rows.label_format.key(bits);
         if (rows.ignored.is(key)) continue;
         const bool nan_label = rows.label_format.is_nan(bits);

@@ -24,10 +24,10 @@ __global__ void __launch_bounds__(THREADS) carry_partials(Partial<T, N>* partial
     if (thread() == 0) partials[n_chunks] = done;
 }
 
-// `heads` starts as zeros. An empty segment at the end has no item to mark.
-__global__ void mark_heads(const i64* offsets, i64 n_offsets, i64 size, u8* heads) {
-    for (i64 i = first_item(); i < n_offsets; i += item_stride()) {
-        if (offsets[i] < size) heads[offsets[i]] = 1;
+// `heads` starts as zeros. An empty segment has no item to mark.
+__global__ void mark_heads(const i64* offsets, i64 n_segments, u8* heads) {
+    for (i64 i = first_item(); i < n_segments; i += item_stride()) {
+        if (offsets[i] < offsets[i + 1]) heads[offsets[i]] = 1;
     }
 }
 

@@ -1,0 +1,82 @@
+"""The partition or the sort: a short timing on each device decides, once a process."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple, TypeAlias
+
+from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.merging import by_sorting
+from gpuauc._backends.cupy.metric import Metric, Sums
+from gpuauc._backends.cupy.partition import by_partition
+from gpuauc._backends.records import Rows
+
+logger = logging.getLogger("gpuauc")
+
+Count: TypeAlias = Callable[[Gpu, Rows, Metric], Sums]
+
+_RUNS = 3  # The best counts. The first also pays for memory, and for work already queued.
+_FEWER = 4
+
+
+class Cost(NamedTuple):
+    fixed_seconds: float
+    seconds_a_row: float
+
+    def seconds(self, n_rows: int) -> float:
+        return self.fixed_seconds + self.seconds_a_row * n_rows
+
+
+def faster_route(gpu: Gpu, rows: Rows, metric: Metric) -> Count:
+    """For rows that suit the partition. The first call on a device times both on some of them."""
+    if not gpu.limits.timed_rows:
+        return by_partition
+    device = gpu.cupy.cuda.runtime.getDevice()
+    if device not in gpu.route_costs:
+        try:
+            gpu.route_costs[device] = _costs(gpu, rows, metric)
+        except MemoryError:  # The partition takes less, and the next call may have more.
+            return by_partition
+        logger.debug(
+            "On GPU %d the partition and the sort cost %s.", device, gpu.route_costs[device]
+        )
+    partition, sort = (cost.seconds(rows.size) for cost in gpu.route_costs[device])
+    return by_partition if partition <= sort else by_sorting
+
+
+def _costs(gpu: Gpu, rows: Rows, metric: Metric) -> list[Cost]:
+    """Two sizes tell the launches' cost from the rows', so the choice suits later sizes too."""
+    # Searching for a rare class says nothing of what the sort costs on the next call's labels.
+    gpu = gpu.limited(search_keys=0)
+    many = min(rows.size, gpu.limits.timed_rows)
+    few = many // _FEWER
+    costs, answers = [], set()
+    for count in (by_partition, by_sorting):
+        long, answer = _timed(count, gpu, _first(rows, many), metric)
+        short, _ = _timed(count, gpu, _first(rows, few), metric)
+        seconds_a_row = max(long - short, 0) / (many - few)
+        costs.append(Cost(long - seconds_a_row * many, seconds_a_row))
+        answers.add(answer)
+    if len(answers) > 1:
+        raise RuntimeError(
+            "Two ways of counting the same rows on this GPU disagree, so neither can be trusted. "
+            'If nothing was writing to the arrays meanwhile, use backend="numba" and report this.'
+        )
+    return costs
+
+
+def _timed(count: Count, gpu: Gpu, rows: Rows, metric: Metric) -> tuple[float, Sums]:
+    """Each count ends by waiting for the device, so the host's clock sees all of it."""
+    seconds = []
+    for _ in range(_RUNS):
+        start = perf_counter()
+        answer = count(gpu, rows, metric)
+        seconds.append(perf_counter() - start)
+    return min(seconds), answer
+
+
+def _first(rows: Rows, size: int) -> Rows:
+    labels, scores = (column._replace(values=column.values[:size]) for column in rows[:2])
+    return rows._replace(labels=labels, scores=scores)
