@@ -83,7 +83,7 @@ def set_up(declared, monkeypatch):
 
         backend = _load("torch").for_data(on_gpu=declared == "torch-gpu")
         return Target(
-            "torch", backend, lambda x: torch.tensor(np.array(x), device=backend.device), 150_000
+            "torch", backend, lambda x: torch.tensor(np.array(x), device=backend.device), 50_000
         )
     backend = _load(declared)
     if declared == "cupy":

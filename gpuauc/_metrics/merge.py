@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.keys import decoded
 from gpuauc._backends.records import Rows, Table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, HostArray
@@ -39,8 +40,7 @@ def widen(backend: Backend, column: Column, dtype: DType) -> Array:
     if dtype == FLOAT64:
         return backend.asarray(backend.to_float64(column))
     if column.dtype.name == "bfloat16":
-        bits = xp.astype(backend.asarray(column), xp.uint32) << 16
-        return backend.asarray(Column(bits, dtype, on_gpu=backend.on_gpu))
+        return decoded(backend, column)
     return xp.astype(backend.asarray(column), getattr(xp, dtype.name))
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.keys import is_nan
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, Array
 from gpuauc._validation.policy import NanPolicy, bad_weights_error, missing_values_error
@@ -62,9 +61,8 @@ def _absent(backend: Backend, column: Column) -> Array | None:
     absent = None if column.missing is None else backend.asarray(Column(column.missing, BOOL))
     if column.dtype.kind != "f":
         return absent
-    values = backend.asarray(column)
     if column.dtype.name == "bfloat16":
-        nans = (values & np.iinfo(np.int16).max) > column.dtype.infinity
+        nans = is_nan(backend, column)
     else:
-        nans = backend.xp.isnan(values)
+        nans = backend.xp.isnan(backend.asarray(column))
     return nans if absent is None else nans | absent

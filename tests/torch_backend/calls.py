@@ -45,6 +45,13 @@ def _fed(accumulator, d, **options):
     return accumulator.compute(), pickle.loads(pickle.dumps(accumulator)).compute()
 
 
+def _mixed(d):
+    accumulator = gpuauc.Accumulator()
+    for scores in (d.p.float(), d.s, d.p):
+        accumulator.update(d.y, scores)
+    return accumulator.compute()
+
+
 def _of_table(d):
     table = gpuauc.tie_table(d.y, d.s).merged(gpuauc.tie_table(d.y, d.other))
     numbers = table.auc(), table.average_precision(), table.ks(), table.eer()
@@ -105,9 +112,12 @@ CALLS = {
     "shift": lambda d: gpuauc.score_shift(d.s, d.other),
     "table": _of_table,
     "exact stream": lambda d: _fed(gpuauc.Accumulator(), d, sample_weight=d.w),
+    "mixed stream": _mixed,
     "binned stream": lambda d: _fed(gpuauc.BinnedAccumulator(50, (0, 100)), d),
     "window": lambda d: _fed(gpuauc.WindowAccumulator(1500), d),
-    "report": lambda d: gpuauc.evaluate(d.y, {"a": d.s, "b": d.other}).to_dict() | {"backend": ""},
+    "report": lambda d: (
+        gpuauc.evaluate(d.y, {"a": d.s, "b": d.other}).to_dict() | {"backend": "", "created": ""}
+    ),
     "limited": _limited,
     "loop": _in_a_loop,
 }
