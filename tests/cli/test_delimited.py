@@ -58,6 +58,8 @@ SAVED = {
     "aligned": "".join("{:>6} {:>5} {:>7}\n".format(*r) for r in csv.reader([HEADER, *ROWS])),
     "percent signs": re.sub(r"0\.(\d\d)", r"\1 %", CLEAN),
     "a column named #": "#," + HEADER + "\n" + "".join(f"#{i},{r}" for i, r in enumerate(ROWS)),
+    "a comment that repeats the header": "# label user score\n" + CLEAN,
+    "a row of quoted blanks": with_line('""," ",""'),
     "exponents": CLEAN.replace("0.92", "9.2E-01"),
 }
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import csv
 import itertools
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import IO
@@ -35,6 +36,7 @@ from gpuauc._cli.readers.header import (
 from gpuauc._cli.readers.items import Item, split_item
 from gpuauc._cli.readers.source import FileOptions, find_column, quoted
 from gpuauc._cli.readers.sql import Database, file_literal, literal
+from gpuauc._progress import Progress
 
 _BLOCK_CHARACTERS = 2**20
 _PIECE_BLOCKS = 256
@@ -80,8 +82,11 @@ class Delimited:
             f"delim = {literal(layout.dialect.separator)}, quote = {quote}, escape = {quote}, "
             f"hive_partitioning = false, store_rejects = true, rejects_limit = {_MAX_REJECTS}"
         )
-        with open_text(self.file, self._options.encoding) as text:
-            blocks = _blocks(text, layout)
+        with (
+            open_text(self.file, self._options.encoding) as text,
+            Progress("reading text", os.path.getsize(self.file.path)) as progress,
+        ):
+            blocks = _blocks(text, layout, progress)
             lines_before = layout.n_lines
             for first in blocks:
                 line_counts: list[int] = []
@@ -131,17 +136,19 @@ def _lines(text: IO[str]) -> Iterator[str]:
     yield from iter(text.readline, "")
 
 
-def _blocks(text: IO[str], layout: Layout) -> Iterator[bytes]:
+def _blocks(text: IO[str], layout: Layout, progress: Progress) -> Iterator[bytes]:
     """The rows in the standard form. A line that is no row is emptied, and so still counts."""
-    no_row = rf'(?:""|[ \t\x1a,;|{re.escape(layout.dialect.separator)}])+'
+    no_row = rf'(?:" *"|[ \t\x1a,;|{re.escape(layout.dialect.separator)}])+'
     no_rows = re.compile(rf"\n(?:{no_row}{f'|{COMMENT}.*' * layout.has_comments})(?=\n)")
     block = next(itertools.islice(_lines(text), layout.n_lines, None), "")
-    backslashes = False
+    backslashes, done = False, 0
     while block := block + text.read(_BLOCK_CHARACTERS) + text.readline():
         backslashes = backslashes or layout.dialect.has_backslash_escapes(block)
         block = layout.dialect.standard(block, backslashes).removesuffix("\n")
         yield no_rows.sub("\n", f"\n{block}\n")[1:].encode(errors="surrogateescape")
-        block = ""
+        position = os.lseek(text.fileno(), 0, os.SEEK_CUR)  # In the file as it is packed.
+        progress.advance(position - done)
+        block, done = "", position
 
 
 def _piece(first: bytes, rest: Iterator[bytes], line_counts: list[int]) -> Iterator[bytes]:

@@ -138,7 +138,8 @@ def _candidates(
             # numpy.savetxt writes its header as it is given, whatever separates the rows.
             text = [lines[header.start].removeprefix(COMMENT)]
             for names in (r.cells for d in (dialect, *DIALECTS) for r in _records(text, d, 0)):
-                if len(names) > 1 and {len(row.cells) for row in rows} == {len(names)}:
+                fits = len(names) > 1 and {len(row.cells) for row in rows} == {len(names)}
+                if fits and not all(matches(name, rows[0].cells) for name in names):
                     yield Layout(dialect, names, header.stop, has_comments=True), header, True
     for dialect, records in split.items():
         for index, header in enumerate(records[:1] if only_first else records):
