@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow.csv
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from bench import data
 from bench.harness import Bench
@@ -37,6 +42,18 @@ _SCRIPTS = {
     AUC_AND_AP: _SCRIPT + 'print(average_precision_score(frame["label"], frame["score"]))',
 }
 
+PARTS, LIMIT_MIB = 100, 2048
+# A child's ru_maxrss would start at its parent's, so it reports its own peak, in KiB.
+_WITH_PEAK = r"""
+import re
+from gpuauc._cli import main
+
+try:
+    main()
+finally:
+    print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
+"""
+
 
 def run(bench: Bench) -> None:
     seconds = bench.time(lambda: _python(*_GPUAUC, "--help"))
@@ -56,6 +73,36 @@ def run(bench: Bench) -> None:
         seconds = bench.time(lambda: _python(*_GPUAUC, "report", parquet, *_COLUMNS, "--out", out))
         bench.figure(work, "seconds", seconds)
         bench.figure(work, "MB of HTML", (out / "report.html").stat().st_size / 1e6, at_most=2)
+    _larger_than_memory(bench)
+
+
+def _larger_than_memory(bench: Bench) -> None:
+    """A folder of parts within a memory limit, beside a run in memory on a tenth of them."""
+    n_rows = bench.rows(10**9) // PARTS
+    labels, scores = data.probabilities(n_rows)
+    # Repeating every row leaves both figures as they were.
+    expected = roc_auc_score(labels, scores), average_precision_score(labels, scores)
+    # The system's temporary folder may itself be in memory.
+    with tempfile.TemporaryDirectory(prefix="gpuauc-bench-", dir="/var/tmp") as name:
+        first = Path(name, "parts", "0.parquet")
+        first.parent.mkdir()
+        pd.DataFrame({"label": labels.astype("int64"), "score": scores}).to_parquet(first)
+        for part in range(1, PARTS):
+            shutil.copyfile(first, first.with_stem(str(part)))
+        # Ten parts, since starting the process is much of the time for one.
+        tenth = first.with_stem("?")
+        in_memory = bench.time(lambda: _python(*_GPUAUC, "score", tenth, *_COLUMNS))
+        flags = ("score", first.parent, *_COLUMNS, "--json", f"--memory-limit={LIMIT_MIB}MiB")
+        start = time.perf_counter()
+        *printed, peak = _python("-c", _WITH_PEAK, *flags, TMPDIR=name).splitlines()
+        seconds = time.perf_counter() - start
+    model = json.loads("".join(printed))["models"]["score"]
+    np.testing.assert_allclose([model["auc"], model["average_precision"]], expected, atol=1e-9)
+    work = f"gpuauc score, {PARTS * n_rows:,} rows of Parquet within {LIMIT_MIB:,} MiB"
+    bench.figure(work, "seconds", seconds)
+    bench.figure(work, "MiB resident at most", int(peak) / 1024, at_most=LIMIT_MIB)
+    measure = f"of the speed a row of {10 * n_rows:,} rows in memory"
+    bench.figure(work, measure, PARTS / 10 * in_memory / seconds, at_least=0.5)
 
 
 def _race(bench: Bench, work: str, path: Path, peers: list[str], target: float | None) -> None:
@@ -70,6 +117,7 @@ def _race(bench: Bench, work: str, path: Path, peers: list[str], target: float |
     bench.race(work, ours, calls, targets=None if target is None else dict.fromkeys(peers, target))
 
 
-def _python(*arguments: object) -> str:
+def _python(*arguments: object, **variables: str) -> str:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    env = os.environ | variables
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout

@@ -13,6 +13,7 @@ from gpuauc._cli.options import Options
 from gpuauc._cli.readers.predictions import Request, read_predictions
 from gpuauc._cli.readers.source import FileOptions
 from gpuauc._cli.readers.store import releasing_pages
+from gpuauc._compute.budget import TooLargeError
 from gpuauc._config import check_backend_name, config_context
 from gpuauc._files import atomic_write
 from gpuauc._report import strict_json
@@ -78,7 +79,7 @@ def _loaded(options: Options, max_fpr: float | None) -> Iterator[tuple[ModelScor
     _gates(options).check(len(options.scores))
     memory = share_memory(options.memory_limit)
     limit = {} if memory.computing is None else {"memory_limit": memory.computing}
-    with releasing_pages(), config_context(**limit):
+    with releasing_pages(), config_context(**limit), _advice_on_memory():
         read = read_predictions(_request(options, memory.reading))
         if (
             not (backend or os.environ.get("GPUAUC_BACKEND"))
@@ -90,6 +91,19 @@ def _loaded(options: Options, max_fpr: float | None) -> Iterator[tuple[ModelScor
         source = {name: getattr(options, name) for name in _RECORDED}
         study = study._replace(n_omitted=read.n_omitted, doubts=read.doubts)
         yield study, {"files": read.paths, **source}
+
+
+@contextmanager
+def _advice_on_memory() -> Iterator[None]:
+    """The library's own advice names arguments that the command does not have."""
+    try:
+        yield
+    except TooLargeError as error:
+        raise MemoryError(
+            "A report, a paired test and --group each need all the rows in memory, and these do "
+            "not fit; raise any --memory-limit, or run gpuauc score with one --score and no "
+            "--group, which works within any limit."
+        ) from error
 
 
 def _request(options: Options, memory: int | None) -> Request:

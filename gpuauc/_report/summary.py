@@ -7,19 +7,21 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from gpuauc._api.table import TieTable
-from gpuauc._backends.records import Placements, RowCounts
-from gpuauc._compute.budget import require_room_to_place
+from gpuauc._backends.records import Placements, RowCounts, Table
+from gpuauc._compute.budget import fits, is_small, memory_limit, require_room_to_place, sample_bytes
+from gpuauc._compute.engine import LONG_SORT_ROWS, compute
+from gpuauc._compute.passes import survey
 from gpuauc._compute.segments import compute_groups
 from gpuauc._compute.tables import compute_table
 from gpuauc._inputs.transfer import Origin
 from gpuauc._report import data_warnings
+from gpuauc._report.figures import Figures, ModelFigures
 from gpuauc._report.models import ModelScores
 from gpuauc._stats.delong import placed_estimates
-from gpuauc._stats.inference import compare, normal_interval
+from gpuauc._stats.inference import Estimate, compare, normal_interval
 from gpuauc._validation.policy import no_weight_error
+from gpuauc._validation.sample import Sample
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -32,28 +34,32 @@ def summarize(
 ) -> Fields:
     """What ``gpuauc score`` prints.
 
-    Only one model's table is held at a time. `visit` sees each, if both classes are present.
+    `visit` sees each model's table in turn, if both classes are present. Without it no whole table
+    is needed, so one model's figures are found within any memory limit.
     """
     models: dict[str, Fields] = {}
     counts: Fields = {}
     found: list[str] = []
     baseline: list[Placements] = []
+    metric = ModelFigures(data.weights is None and data.groups is None, max_fpr)
+    _require_room_to_place(data)
     for name in data.models:
-        table, row_counts = _table(data, name)
-        counts = counts or _counts(data, table, row_counts)
-        models[name] = dict.fromkeys(_MODEL_FIELDS)
-        if not all(data_warnings.class_sizes(counts)):
-            continue
+        sample = data.sample(name)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            models[name] |= _measure(data, name, table, max_fpr)
+            figures, row_counts, table = _figures(metric, sample, keep_table=visit is not None)
+            counts = counts or _counts(data, figures, row_counts)
+            models[name] = dict.fromkeys(_MODEL_FIELDS)
+            if not figures.results:
+                continue
+            if visit is not None and table is not None:
+                visit(name, TieTable._of(sample.backend, table, sample.key_dtype, Origin()))
+            del table
+            models[name] |= _measure(data, name, figures.results)
             if data.weights is None:
-                models[name] |= _uncertainty(data, name, table, baseline)
-            if visit is not None:
-                visit(name, table)
+                models[name] |= _uncertainty(data, name, baseline)
         found += data_warnings.about_model(name, models[name])
         found += dict.fromkeys(f"{name}: {warning.message}" for warning in caught)
-        del table
     method = "delong" if data.groups is None else "clustered"
     return {
         "version": VERSION,
@@ -67,6 +73,7 @@ def summarize(
     }
 
 
+_INTERVAL_FIELDS = ("low", "high", "standard_error")
 _MODEL_FIELDS = (
     "auc",
     "interval",
@@ -79,18 +86,35 @@ _MODEL_FIELDS = (
 )
 
 
-def _table(data: ModelScores, name: str) -> tuple[TieTable, RowCounts]:
-    """One model's table, which gives NumPy arrays wherever it was built."""
-    sample = data.sample(name)
+def _require_room_to_place(data: ModelScores) -> None:
+    """Refuse a paired or clustered variance that cannot fit, before any long work is done."""
+    if data.weights is None and (data.groups is not None or len(data.models) > 1):
+        first = next(iter(data.models))
+        with data.scope():
+            for name in data.models:
+                samples = [data.sample(each) for each in dict.fromkeys((name, first))]
+                require_room_to_place(samples, data.groups is not None)
+
+
+def _figures(
+    metric: ModelFigures, sample: Sample, keep_table: bool
+) -> tuple[Figures, RowCounts, Table | None]:
+    backend = sample.backend
     with sample.scope():
-        table = compute_table(sample)
-    return TieTable._of(sample.backend, table, sample.key_dtype, Origin()), table.row_counts
+        is_quick = is_small(sample) or (
+            sample.size <= LONG_SORT_ROWS and fits(backend, sample_bytes(sample, metric))
+        )
+        if keep_table or is_quick:
+            table = compute_table(sample)
+            return metric.of_table(backend, table), table.row_counts, table if keep_table else None
+        figures = compute(metric, sample)
+        if sample.weights is None:
+            return figures, RowCounts(int(figures.pos), int(figures.neg)), None
+        return figures, survey(sample, memory_limit(backend)).row_counts, None
 
 
-def _counts(data: ModelScores, table: TieTable, row_counts: RowCounts) -> Fields:
-    weighted = data.weights is not None
-    with np.errstate(over="ignore"):  # The metrics refuse weights whose sum overflows.
-        pos, neg = (table.pos.sum().item(), table.neg.sum().item()) if weighted else row_counts[:2]
+def _counts(data: ModelScores, figures: Figures, row_counts: RowCounts) -> Fields:
+    weighted, (pos, neg, _) = data.weights is not None, figures
     if not pos + neg:
         raise no_weight_error()
     return {
@@ -104,46 +128,40 @@ def _counts(data: ModelScores, table: TieTable, row_counts: RowCounts) -> Fields
     }
 
 
-def _measure(data: ModelScores, name: str, table: TieTable, max_fpr: float | None) -> Fields:
-    fields: Fields = {
-        "auc": table.auc(),
-        "average_precision": table.average_precision(),
-        "tied_pairs": _tied_share(table),
-    }
+def _measure(data: ModelScores, name: str, results: Fields) -> Fields:
+    fields = {key: results[key] for key in ("auc", "average_precision", "tied_pairs")}
+    if isinstance(estimate := results["auc"], Estimate):
+        interval = normal_interval(estimate.auc, estimate.variance, CONFIDENCE_LEVEL)
+        fields |= {"auc": estimate.auc, "interval": _pick(interval, *_INTERVAL_FIELDS)}
     if data.groups is not None:
         with data.scope():
             mean, each = compute_groups(data.sample(name), data.groups)
             n_skipped = int(data.backend.xp.count_nonzero(~each.defined))
         n_groups = data.groups.n_segments
         fields["grouped_auc"] = {"mean": mean, "n_groups": n_groups, "n_skipped": n_skipped}
-    if max_fpr is not None:
-        fields["partial_auc"] = {
-            "area": table.partial_auc(fpr=(0, max_fpr)),
-            "standardized": table.partial_auc(fpr=(0, max_fpr), standardize=True),
-        }
-        fields["operating_point"] = dataclasses.asdict(table.operating_point(max_fpr=max_fpr))
+    if "operating_point" in results:
+        fields["partial_auc"] = {key: results[key] for key in ("area", "standardized")}
+        fields["operating_point"] = dataclasses.asdict(results["operating_point"])
     return fields
 
 
-def _uncertainty(
-    data: ModelScores, name: str, table: TieTable, baseline: list[Placements]
-) -> Fields:
-    """The first model's placements are put in `baseline`, to test every other model against."""
+def _uncertainty(data: ModelScores, name: str, baseline: list[Placements]) -> Fields:
+    """The clustered interval and the paired test, which need every row's placement.
+
+    The first model's placements are put in `baseline`, to test every other model against.
+    """
     backend, first, groups = data.backend, next(iter(data.models)), data.groups
     fields: Fields = {}
+    if groups is None and len(data.models) == 1:
+        return fields
     with data.scope():
-        if groups is not None or len(data.models) > 1:
-            samples = [data.sample(each) for each in dict.fromkeys((name, first))]
-            require_room_to_place(samples, groups is not None)
-            placed = samples[0].run(backend.placements)
-            if name == first:
-                baseline.append(placed)
-        if groups is None:
-            interval = table.auc_interval(confidence_level=CONFIDENCE_LEVEL)
-        else:
+        placed = data.sample(name).run(backend.placements)
+        if name == first:
+            baseline.append(placed)
+        if groups is not None:
             (auc,), variance = placed_estimates(backend, [placed], groups)
             interval = normal_interval(auc, variance, CONFIDENCE_LEVEL)
-        fields["interval"] = _pick(interval, "low", "high", "standard_error")
+            fields["interval"] = _pick(interval, *_INTERVAL_FIELDS)
         if name != first:
             (auc, other), variance = placed_estimates(backend, [placed, *baseline], groups)
             test = compare(auc, other, variance, CONFIDENCE_LEVEL, "two-sided")
@@ -155,10 +173,3 @@ def _uncertainty(
 def _pick(record: object, *names: str) -> Fields:
     """Fields by name, so that one added to the record does not change the stored format."""
     return {name: getattr(record, name) for name in names}
-
-
-def _tied_share(table: TieTable) -> float:
-    pos, neg = table.pos, table.neg
-    if pos.dtype.kind == "f":
-        pos = pos / pos.sum()  # A product of two weights may overflow.
-    return float(np.einsum("i,i->", pos, neg, dtype=np.float64) / pos.sum() / neg.sum())
