@@ -66,8 +66,9 @@ def set_up(declared, monkeypatch):
         monkeypatch.setitem(_backends._loaded, "cupy", mock_device.backend())
         return Target("cupy", _load("cupy"), mock_device.place, 50_000)
     if declared == "cupy-emulated":
-        from tests import emulator
+        from tests import emulator, mock_device
 
+        mock_device.plug_in(monkeypatch)
         skip_self_checks(monkeypatch)
         monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend())
         return Target("cupy", _load("cupy"), emulator.place, 50_000)

@@ -1,4 +1,6 @@
-"""An emulated GPU on which the CuPy backend runs its own code and kernels. See docs/gpu.md.
+"""Runs our own kernels from their source, with every load and store checked. See docs/gpu.md.
+
+All else, from arrays to streams, is the real CuPy's, on the mock device.
 
 ::
 
@@ -10,23 +12,20 @@
 
 import functools
 
+import array_api_compat.cupy as xp
+
 from gpuauc._backends.cupy.backend import CupyBackend
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.tuning import Limits
+from tests.emulator.launch import DeviceError
 from tests.emulator.module import cupy
-from tests.emulator.namespace import xp
-from tests.emulator.state import DeviceError, memory_cap, watch
+from tests.emulator.usage import watch
+from tests.mock_device import memory_cap, place
 
 __all__ = ["DeviceError", "backend", "cupy", "memory_cap", "place", "watch", "xp"]
-
-place = xp.asarray
 
 
 @functools.cache
 def backend(**limits):
-    """The backend, with any `Limits` given.
-
-    By default only a class of up to 500 rows is searched, so that a few thousand rows take the path
-    that a real GPU takes for millions.
-    """
+    """As `mock_device.backend`. The mock machine must be plugged in."""
     return CupyBackend(Gpu(cupy, Limits(**{"search_keys": 500, **limits})), xp)

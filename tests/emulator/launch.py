@@ -5,25 +5,43 @@ import functools
 import itertools
 import os
 import re
+import weakref
 from types import SimpleNamespace
 
+import cupy
 import numpy as np
 
-from tests.emulator import arrays, build
+from tests.emulator import build
 from tests.emulator.instantiations import instantiations
-from tests.emulator.state import DeviceError, Traffic, state
-from tests.emulator.streams import Device
+from tests.emulator.usage import Traffic, watchers
+from tests.mock_device import machine, streams
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}
 _SEED = int(os.environ.get("GPUAUC_EMULATOR_SEED", "1"))
 _launches = itertools.count()
 _known = functools.cache(instantiations)
+_exposed = weakref.WeakValueDictionary()
+"""The arrays whose address has been asked for, and so may reach a kernel within a struct."""
+_memory_of = cupy.ndarray.data.__get__
+
+
+class DeviceError(AssertionError):
+    """Something that a GPU would get wrong, crash on, or refuse."""
+
+
+def _exposing(array):
+    with machine.lock:
+        _exposed[id(array)] = array
+    return _memory_of(array)
+
+
+cupy.ndarray.data = property(_exposing)
 
 
 def occupancy(function, threads, shared_bytes):
     """The blocks on a multiprocessor. The emulator knows nothing of registers."""
-    attributes = Device().attributes
+    attributes = machine.card(machine.device).attributes()
     by_memory = attributes["MaxSharedMemoryPerBlockOptin"] // max(shared_bytes, 1)
     return min(attributes["MaxThreadsPerMultiProcessor"] // threads, by_memory)
 
@@ -62,16 +80,23 @@ class RawKernel:
 
     def __init__(self, name, entry, signature, most_threads):
         self._name, self._entry, self._signature = name, entry, signature
-        self._most_threads, self._device = most_threads, state.local.device
+        self._most_threads, self._device = most_threads, machine.device
 
     def __call__(self, grid, block, args, *, shared_mem=0):
+        """It runs at once, after the work before it on CuPy's current stream."""
+        handle = cupy.cuda.get_current_stream().ptr
+        with machine.lock:
+            streams.for_work(handle).catch_up()
+            self._run(grid, block, args, shared_mem)
+
+    def _run(self, grid, block, args, shared_mem):
         (blocks,), (threads,) = grid, block
-        shared_limit = Device().attributes["MaxSharedMemoryPerBlockOptin"]
+        shared_limit = machine.card(machine.device).attributes()["MaxSharedMemoryPerBlockOptin"]
         if not (0 < blocks < 2**31 and 0 < threads <= self._most_threads and threads % 32 == 0):
             self._fail(f"a launch of {blocks} blocks of {threads} threads is beyond the limits")
         if not shared_mem <= self.max_dynamic_shared_size_bytes <= shared_limit:
             self._fail(f"{shared_mem} bytes of dynamic shared memory are beyond the limits")
-        if self._device != state.local.device:
+        if self._device != machine.device:
             self._fail("it was loaded on another device")
         if len(args) != len(self._signature):
             self._fail(f"it takes {len(self._signature)} arguments, and got {len(args)}")
@@ -83,7 +108,7 @@ class RawKernel:
         words = (
             *(self._entry, pointers.ctypes.data, ranges.ctypes.data, len(ranges), blocks, threads),
             *(shared_mem, shared_limit, _SEED * 1_000_003 + next(_launches), first_block),
-            any(usage.counts_traffic for usage in state.watchers),
+            any(usage.counts_traffic for usage in watchers()),
         )
         run = build.runtime().emu_launch
         run.restype = ctypes.c_char_p
@@ -91,28 +116,26 @@ class RawKernel:
             self._fail(failure.decode())
         counted = build.runtime().emu_traffic
         counted.restype = ctypes.POINTER(ctypes.c_uint64 * 3)
-        for usage in state.watchers:
+        for usage in watchers():
             usage.kernels.append(self._name)
-        state.count(Traffic(self._name, *counted().contents))
+            usage.traffic.append(Traffic(self._name, *counted().contents))
 
     def _marshal(self, position, value, ranges):
         """The argument's bytes. The memory that it lets the kernel reach is added to `ranges`."""
         kind, access, size = self._signature[position]
         wanted = f"argument {position} is {'a pointer to ' * bool(access)}{kind}{size}"
-        if value is None or isinstance(value, arrays.ndarray):
+        if value is None or isinstance(value, cupy.ndarray):
             if not access:
                 self._fail(f"{wanted}, and got a pointer")
             if value is None:
                 return np.zeros(1, np.uint64)
-            host = value.use()
-            if not _points_to(kind, size, host.dtype):
-                self._fail(f"{wanted}, and got an array of {host.dtype}")
-            if not host.flags.c_contiguous:
+            if not _points_to(kind, size, value.dtype):
+                self._fail(f"{wanted}, and got an array of {value.dtype}")
+            if not value.flags.c_contiguous:
                 self._fail(f"{wanted}, and got a strided array")
-            ranges.append(
-                (host.ctypes.data, host.nbytes, access == "w", host.itemsize if kind != "V" else 4)
-            )
-            return np.array([host.ctypes.data if host.size else 0], np.uint64)
+            address = self._address(value)
+            ranges.append((address, value.nbytes, access == "w", 4 if kind == "V" else size))
+            return np.array([address], np.uint64)
         if isinstance(value, np.ndarray) and value.size != 1:
             self._fail(f"{wanted}, and got a NumPy array")
         scalar = np.array(_SCALARS.get(type(value), lambda same: same)(value)).reshape(1)
@@ -120,12 +143,15 @@ class RawKernel:
             self._fail(f"{wanted}, and got {type(value).__name__} as {scalar.dtype}")
         if kind == "V":
             words = set(scalar.view(np.uint64).tolist())
-            with state.lock:
-                exposed = list(arrays.exposed.values())
-            for array in exposed:
-                if array.host.ctypes.data in words:
-                    ranges.append((array.use().ctypes.data, array.nbytes, False, 1))
+            for array in list(_exposed.values()):
+                if _memory_of(array).ptr in words and array.flags.c_contiguous:
+                    ranges.append((self._address(array), array.nbytes, False, 1))
         return scalar
+
+    def _address(self, array):
+        if array.size and array.device.id != machine.device:
+            self._fail(f"an array of device {array.device.id} is used on {machine.device}")
+        return _memory_of(array).ptr
 
     def _fail(self, what):
         raise DeviceError(f"{self._name}: {what}")

@@ -1,7 +1,7 @@
 """The CuPy backend: the CUDA kernels in ``kernels/``, and CuPy's radix sort.
 
 Only `gpu`, `sharing` and `transfer` call CuPy, and only through the module that `create` hands
-them. Tests hand them an emulator's stand-in instead.
+them. Tests hand them one whose kernels run on an emulator.
 """
 
 import numpy as np
