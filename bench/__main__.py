@@ -9,10 +9,12 @@ import json
 import pkgutil
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from bench import environment, suites, tables
 from bench.harness import Bench
 from gpuauc._backends import probe
+from gpuauc._dispatch import payback
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
@@ -32,7 +34,10 @@ def run(names: list[str], *, gpu: bool = False, quick: bool = False) -> Bench:
         if work := getattr(suite, "run_gpu" if gpu else "run", None):
             print(f"== {name}", flush=True)
             bench.suite = name
-            work(bench)
+            # These are the figures of a process that has long since repaid compiling. The suite
+            # cold_start has those of a new one, in processes of their own.
+            with mock.patch.multiple(payback, LOADING_NUMBA=0, COMPILING=0):
+                work(bench)
     return bench
 
 

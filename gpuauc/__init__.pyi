@@ -37,4 +37,5 @@ from ._streaming.binned import BinnedAccumulator as BinnedAccumulator
 from ._streaming.exact import Accumulator as Accumulator
 from ._streaming.window import WindowAccumulator as WindowAccumulator
 from ._version import __version__ as __version__
+from ._warmup import warmup as warmup
 from ._warnings import UndefinedMetricWarning as UndefinedMetricWarning

@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 
 from gpuauc import _backends
+from gpuauc._dispatch import payback
 from tests import targets
 from tests.mock_device.requirements import why_not
+
+
+@pytest.fixture(autouse=True)
+def _nothing_saved_yet(monkeypatch):
+    """What "auto" chooses does not depend on the tests that ran before."""
+    for name in ("compiled", "gpu"):
+        monkeypatch.setattr(payback, name, payback.Account())
 
 
 def pytest_configure():

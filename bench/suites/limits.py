@@ -15,17 +15,6 @@ import gpuauc
 from bench import data
 from bench.harness import Bench
 
-FIRST_CALL = """
-import time, numpy as np, gpuauc
-from numba.core import event
-rng = np.random.default_rng(0)
-labels, scores = rng.integers(0, 2, 10**6), rng.random(10**6, np.float32)
-start = time.perf_counter()
-with event.install_recorder("numba:compile") as compiles:
-    gpuauc.roc_auc_score(labels, scores)
-print(time.perf_counter() - start, len(compiles.buffer))
-"""
-
 
 def run(bench: Bench) -> None:
     _pairwise(bench)
@@ -73,12 +62,6 @@ def _start_up(bench: Bench) -> None:
     numpy, *ours = np.median(rounds, axis=0)
     for line, seconds in zip(imports[1:], ours, strict=True):
         bench.figure(line, "times import numpy", seconds / numpy, at_most=2)
-    with tempfile.TemporaryDirectory() as cache:
-        cold, _ = map(float, _python(FIRST_CALL, NUMBA_CACHE_DIR=cache).split())
-        warm, compiles = map(float, _python(FIRST_CALL, NUMBA_CACHE_DIR=cache).split())
-    bench.figure("the first large call ever", "seconds", cold, at_most=10)
-    bench.figure("the first large call of a later process", "seconds", warm)
-    bench.figure("the first large call of a later process", "compilations", compiles, at_most=0)
 
 
 def _past_32_bits(bench: Bench) -> None:

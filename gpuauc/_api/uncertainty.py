@@ -161,7 +161,7 @@ def _placed(
 ) -> tuple[list[float], float]:
     """`placed_estimates` of the rows that have a value in every column."""
     ids = None if clusters is None else read_labels(clusters, "clusters")
-    samples = match_samples(labels, scores, None, policy, requested)
+    samples = match_samples(labels, scores, None, policy, requested, "placements")
     backend = samples[0].backend
     with shared_scope(samples):
         require_room_to_place(samples, ids is not None)

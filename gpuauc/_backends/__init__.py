@@ -20,8 +20,9 @@ def probe(name: str) -> Backend | str:
             found = describe_error(error)
         except KeyboardInterrupt:
             # Python keeps the modules that were finished, and importing the rest again would give
-            # a library that only seems whole.
-            _loaded[name] = "its import was interrupted, which only a new process mends"
+            # a library that only seems whole. Two backends share Numba.
+            for each in ("numba", "numba-cuda") if name.startswith("numba") else (name,):
+                _loaded.setdefault(each, "its import was interrupted; only a new process mends it")
             raise
         found = _loaded.setdefault(name, found)
     return found

@@ -112,6 +112,22 @@ def info() -> None:
     print("\n".join(describe_backends()))
 
 
+@app.command()
+def warmup(
+    backends: Annotated[
+        list[str] | None,
+        typer.Option("--backend", metavar="NAME", help="Repeat for several. By default, all."),
+    ] = None,
+) -> None:
+    """Compile and check the common kernels, and keep them on disk."""
+    import gpuauc
+
+    with _refusals():
+        names = backends or gpuauc.available_backends()
+        gpuauc.warmup(backends=names)
+    print(f"Ready: {', '.join(names)}.")
+
+
 @contextmanager
 def _refusals() -> Iterator[None]:
     """What the user can mend ends in one line and exit status 2."""

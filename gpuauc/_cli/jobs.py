@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,8 +24,6 @@ from gpuauc._report.summary import Fields, summarize
 from gpuauc._validation.options import check_max_fpr
 from gpuauc._validation.policy import InputPolicy
 
-# One run pays for loading a compiler, which takes as long as NumPy does over this many scores.
-_FEW_SCORES = 2_000_000
 _RECORDED = ("label", "positive", "weight", "group", "join", "on")
 
 
@@ -81,11 +78,6 @@ def _loaded(options: Options, max_fpr: float | None) -> Iterator[tuple[ModelScor
     limit = {} if memory.computing is None else {"memory_limit": memory.computing}
     with releasing_pages(), config_context(**limit), _advice_on_memory():
         read = read_predictions(_request(options, memory.reading))
-        if (
-            not (backend or os.environ.get("GPUAUC_BACKEND"))
-            and len(read.labels) * len(read.scores) <= _FEW_SCORES
-        ):
-            backend = "numpy"
         rule = InputPolicy.of(None, "raise")
         study = ModelScores.read(read.labels, read.scores, read.weights, read.groups, rule, backend)
         source = {name: getattr(options, name) for name in _RECORDED}

@@ -5,25 +5,29 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
+
+import numpy as np
 
 from gpuauc import _config
 from gpuauc._backend_table import BACKENDS
 from gpuauc._backends import probe
 from gpuauc._backends.contract import Backend
+from gpuauc._dispatch import payback
+from gpuauc._dispatch.payback import Job
 from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import FLOAT32
 from gpuauc._inputs.transfer import warn_of_host_copy
+from gpuauc._warnings import warn
 
 logger = logging.getLogger("gpuauc")
 
-# From here on, the compiled kernels are clearly faster than NumPy.
-COMPILED_ROWS = 10_000
-# Below this, the CPU is done in less time than it takes to open a CUDA context.
-GPU_ROWS = 2**25
 # In order. torch has no kernel of ours and keeps its results on the GPU, unlike numba-cuda.
 _FOR_TENSORS = {"NVIDIA": ("cupy", "torch", "numba-cuda"), "AMD": ("torch",)}
+_ON_HOST = Column(np.empty(0, np.float32), FLOAT32)
 
 _importing_process = os.getpid()
+_warned_of_no_numba = False
 
 
 def available_backends() -> list[str]:
@@ -40,7 +44,7 @@ def available_backends() -> list[str]:
 def choose(
     requested: str | Backend | None,
     n_rows: int,
-    anchor: Column | bool | None = None,
+    anchor: Column = _ON_HOST,
     *,
     work: str = "table",
     host_to_gpu: bool = True,
@@ -48,27 +52,29 @@ def choose(
     """The backend for this many rows, ready to work on the device of `anchor`.
 
     The argument beats the config, which beats ``GPUAUC_BACKEND``. A named backend runs or raises,
-    and one that was chosen before is given back. `work` names the primitive that will take most of
-    the time. Without `host_to_gpu`, "auto" leaves host data on the host.
+    and one that was chosen before is given back. "auto" counts the rows towards a faster backend,
+    at the rate that `payback` lists for `work`. Without `host_to_gpu`, host data stays there.
     """
     if isinstance(requested, Backend):
         return requested
-    on_gpu = anchor.on_gpu if isinstance(anchor, Column) else bool(anchor)
-    anchor = anchor if isinstance(anchor, Column) else None
-    name, source = requested, "backend"
+    name, source, job = requested, "backend", Job(work, anchor.dtype.width, n_rows)
     if name is None:
         name, source = _config.current().backend, "the config"
     if name is None:
         name, source = os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
     if name == "auto":
-        backend, reason = _automatic(n_rows, anchor, on_gpu, host_to_gpu)
+        backend, reason = _automatic(job, anchor, host_to_gpu)
     else:
-        backend, reason = _named(name, source, anchor, on_gpu), f"it is named by {source}"
+        backend, reason = _named(name, source, anchor), f"it is named by {source}"
+    if backend.name == "numba":
+        payback.compiled.settle(job)
+    elif backend.loads_to_gpu and backend.name != "torch":
+        payback.gpu.settle(job)
     logger.debug("Backend %s takes %d rows: %s.", backend.name, n_rows, reason)
     return backend
 
 
-def _named(name: str, source: str, anchor: Column | None = None, on_gpu: bool = False) -> Backend:
+def _named(name: str, source: str, anchor: Column) -> Backend:
     _config.check_backend_name(name, source)
     backend = probe(name)
     if isinstance(backend, str):
@@ -77,58 +83,90 @@ def _named(name: str, source: str, anchor: Column | None = None, on_gpu: bool = 
         raise RuntimeError(f"Backend {name!r} is unavailable ({backend}). {needs}: {entry.install}")
     if BACKENDS[name].uses_gpu and _maker_of_tensor(anchor) == "AMD":
         raise TypeError(f'Backend {name!r} cannot read tensors on ROCm; use backend="torch".')
-    ready = _ready(backend.for_data(on_gpu), anchor, is_named=True)
+    ready = _ready(backend, anchor, is_named=True)
     assert ready is not None  # It would have raised.
     return ready
 
 
-def _automatic(
-    n_rows: int, anchor: Column | None, on_gpu: bool, host_to_gpu: bool
-) -> tuple[Backend, str]:
-    if maker := _maker_of_tensor(anchor):
-        for name in _FOR_TENSORS[maker]:
-            found = probe(name)
-            if isinstance(found, Backend) and (
-                backend := _ready(found.for_data(on_gpu), anchor, is_named=False)
-            ):
-                return backend, f"the data is a tensor on an {maker} GPU"
-    elif on_gpu:
-        if backend := _first_ready(anchor, uses_gpu=True):
+def _automatic(job: Job, anchor: Column, host_to_gpu: bool) -> tuple[Backend, str]:
+    if anchor.on_gpu:
+        if backend := _for_device_data(anchor):
             return backend, "the data is on a GPU"
-        name, entry = next(iter(BACKENDS.items()))
-        if not any(_available(uses_gpu=True)):  # One that has failed has given its own warning.
-            warn_of_host_copy(
-                f"The data is on a GPU but no GPU backend is available ({probe(name)})",
-                f"To keep it there: {entry.install}",
-            )
-    if n_rows < COMPILED_ROWS:
-        return _named("numpy", "auto"), "small host data needs no compiled code"
-    is_large = n_rows >= GPU_ROWS and host_to_gpu and not (on_gpu or _is_forked())
-    if is_large and (backend := _first_ready(anchor, uses_gpu=True)):
-        return backend, "the host data is large enough to repay a copy to the GPU"
-    return next(_available(uses_gpu=False)), "it is the fastest CPU backend present"
+    elif host_to_gpu and (backend := _gpu_for_host_data(job, anchor)):
+        return backend, "a GPU repays its start and the copy"
+    if job.is_small:
+        reason = "small host data needs no compiled code"
+    elif backend := _compiled(job):
+        return backend, "compiled code repays its cost"
+    else:
+        reason = "compiled code would not yet have repaid its cost, or cannot be had"
+    return _named("numpy", "auto", anchor), reason
 
 
-def _maker_of_tensor(anchor: Column | None) -> str | None:
+def _for_device_data(anchor: Column) -> Backend | None:
+    maker = _maker_of_tensor(anchor)
+    names = _FOR_TENSORS[maker] if maker else _for_any_array()
+    backend = _first_ready(names, anchor)
+    # One that is present and has failed has given its own warning.
+    if backend is None and all(isinstance(probe(name), str) for name in names):
+        warn_of_host_copy(
+            f"The data is on a GPU but no GPU backend is available ({probe(names[0])})",
+            f"To keep it there: {BACKENDS[names[0]].install}",
+        )
+    return backend
+
+
+def _gpu_for_host_data(job: Job, anchor: Column) -> Backend | None:
+    if job.is_small or (saving := job.saved_by_a_gpu) < payback.LEAST_GPU_SAVING or _is_forked():
+        return None
+    payback.gpu.add(job, saving)
+    if payback.gpu.total < payback.STARTING_A_GPU:
+        return None
+    if (backend := _first_ready(_for_any_array(), anchor)) is None:
+        return None
+    with backend.scope(anchor):
+        return backend if job.gpu_bytes <= backend.free_memory() else None
+
+
+def _compiled(job: Job) -> Backend | None:
+    global _warned_of_no_numba
+    payback.compiled.add(job, job.saved_by_compiling)
+    if payback.compiled.total < payback.LOADING_NUMBA:
+        return None
+    backend = probe("numba")
+    if isinstance(backend, str):
+        if not _warned_of_no_numba:
+            _warned_of_no_numba = True
+            warn(f"Backend 'numba' is unavailable ({backend}), so NumPy serves, which is slower.")
+        return None
+    # A cache that an earlier process filled is one that lasts, so what it lacks is compiled once.
+    if backend.is_cached or payback.compiled.on_jobs_like(job) >= payback.COMPILING:
+        return backend
+    return None
+
+
+def _maker_of_tensor(anchor: Column) -> str | None:
     """Who made the GPU that holds a torch tensor. None for other data."""
     torch = sys.modules.get("torch")
-    if not (torch and anchor and anchor.on_gpu and isinstance(anchor.values, torch.Tensor)):
+    if not (anchor.on_gpu and torch and isinstance(anchor.values, torch.Tensor)):
         return None
     return "AMD" if torch.version.hip else "NVIDIA"
 
 
-def _available(*, uses_gpu: bool) -> Iterator[Backend]:
-    for name, entry in BACKENDS.items():
-        if entry.uses_gpu == uses_gpu and isinstance(backend := probe(name), Backend):
-            yield backend
+def _for_any_array() -> list[str]:
+    """The GPU backends that take host data and any CUDA array, fastest first."""
+    return [name for name, entry in BACKENDS.items() if entry.uses_gpu]
 
 
-def _first_ready(anchor: Column | None, *, uses_gpu: bool) -> Backend | None:
-    ready = (_ready(backend, anchor, is_named=False) for backend in _available(uses_gpu=uses_gpu))
-    return next(filter(None, ready), None)
+def _first_ready(names: Sequence[str], anchor: Column) -> Backend | None:
+    for backend in map(probe, names):
+        if isinstance(backend, Backend) and (ready := _ready(backend, anchor, is_named=False)):
+            return ready
+    return None
 
 
-def _ready(backend: Backend, anchor: Column | None, *, is_named: bool) -> Backend | None:
+def _ready(backend: Backend, anchor: Column, *, is_named: bool) -> Backend | None:
+    backend = backend.for_data(anchor.on_gpu)
     if not backend.loads_to_gpu:
         return backend
     from gpuauc._dispatch.guard import started

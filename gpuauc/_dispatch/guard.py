@@ -46,10 +46,10 @@ def _guard_of(backend: Backend, is_named: bool) -> _Guard:
     return _Guard(backend, is_named)
 
 
-def started(backend: Backend, anchor: Column | None, *, is_named: bool) -> Backend | None:
+def started(backend: Backend, anchor: Column, *, is_named: bool) -> Backend | None:
     """The backend under guard, ready on the anchor's device; or None if "auto" must go on."""
     guard = _guard_of(backend, is_named)
-    return cast(Backend, guard) if guard.start(anchor or _FLOATS) else None
+    return cast(Backend, guard) if guard.start(anchor) else None
 
 
 @Backend.register

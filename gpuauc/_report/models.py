@@ -43,7 +43,7 @@ class ModelScores(NamedTuple):
         scores = [read_numbers(data, f"y_scores[{name!r}]") for name, data in y_scores.items()]
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
         ids = None if groups is None else read_labels(groups, "groups")
-        samples = match_samples(labels, scores, weights, policy, backend)
+        samples = match_samples(labels, scores, weights, policy, backend, "placements")
         with shared_scope(samples):
             samples, ids = align(samples, ids)
             if ids is not None:

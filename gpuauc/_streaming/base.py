@@ -95,7 +95,7 @@ class Stream(ABC):
         """
         labels, scores, weights = read_columns(y_true, y_score, sample_weight)
         size = scores.size
-        backend = self._choose(size, anchor_of(labels, scores, weights))
+        backend = self._choose("batch", size, anchor_of(labels, scores, weights))
         sample = Sample.of(labels, scores, weights, self._policy, backend)
         if not size:
             return
@@ -190,9 +190,9 @@ class Stream(ABC):
         self._rows += snapshot.rows
 
     @contextmanager
-    def _checked(self) -> Iterator[None]:
-        """The scope in which to work out a result. It raises if a row was bad, or none counts."""
-        self._move(self._choose(0, _ON_HOST))
+    def _checked(self, n_rows: int = 0) -> Iterator[None]:
+        """The scope in which to rank this many rows. It raises if one was bad, or none counts."""
+        self._move(self._choose("rank", n_rows, _ON_HOST))
         with self._scope():
             found = self._checker.summary(self._backend)
             self._policy.check(found)
@@ -201,12 +201,10 @@ class Stream(ABC):
                 raise ValueError(f"This {self._kind} has no rows{dropped}; call update first.")
             yield
 
-    def _choose(self, new_rows: int, anchor: Column) -> Backend:
-        # Compiled code is worth loading once the whole stream is long, however small its batches.
+    def _choose(self, work: str, n_rows: int, anchor: Column) -> Backend:
         # Host batches are never sent to a GPU, where bad input could not be raised at once.
         anchor = anchor if anchor.on_gpu or not self._backend.on_gpu else self._anchor
-        n_rows = self._rows + new_rows
-        return choose(self._requested, n_rows, anchor, work="rank", host_to_gpu=False)
+        return choose(self._requested, n_rows, anchor, work=work, host_to_gpu=False)
 
     def _move(self, backend: Backend, anchor: Column = _ON_HOST) -> None:
         """Move the stores to this backend, and onto the CUDA stream that `anchor` is used on."""

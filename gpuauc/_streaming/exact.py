@@ -54,7 +54,7 @@ class Accumulator(Stream):
 
     def compute(self) -> float:
         """The AUC of all rows so far; NaN, with a warning, if they are of one class."""
-        with self._checked():
+        with self._checked(self._rows):
             store, *others = self._stores.values()
             backend = self._backend
             if isinstance(store, RowStore) and not others:
@@ -66,7 +66,7 @@ class Accumulator(Stream):
 
         Like `tie_table`, it keeps to ``memory_limit``, and refuses a table that cannot fit.
         """
-        with self._checked():
+        with self._checked(self._rows):
             table = self._table(within_limit=True)
             return TieTable._of(self._backend, table, self._dtype(), self._origin)
 

@@ -17,10 +17,11 @@ from typing import TypeVar
 import numpy as np
 
 from gpuauc._backends.contract import Backend
+from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.policy import InputPolicy, require_rows
-from gpuauc._validation.sample import Sample, check_same_rows, flat
+from gpuauc._validation.sample import Sample, anchor_of, check_same_rows, flat
 
 Ids = TypeVar("Ids", Column, Column | None)
 
@@ -37,13 +38,15 @@ def match_samples(
     for column in scores:
         check_same_rows(labels, column, "score")
     leading = next((column for column in scores if column.on_gpu), scores[0])
+    chosen = choose(
+        backend, leading.size * len(scores), anchor_of(labels, leading, weights), work=work
+    )
     sample = Sample.of(
         labels._replace(missing=None),
         leading._replace(missing=None),
         weights,
         policy,
-        backend,
-        work,
+        chosen,
     )
     return [sample._replace(labels=labels, scores=column) for column in scores]
 

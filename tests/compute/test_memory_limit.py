@@ -212,7 +212,7 @@ def test_a_table_is_retried_too(monkeypatch, rng):
 
 def test_retries_end_where_nothing_can_be_allocated(monkeypatch, rng):
     y, s = cases.make("logits", rng, 20_000)
-    refuse_above(monkeypatch, choose("numpy", 0, False), "rank_count", 0)
+    refuse_above(monkeypatch, choose("numpy", 0), "rank_count", 0)
     with pytest.raises(MemoryError, match="no room"):
         gpuauc.roc_auc_score(y, s, backend="numpy")
 
@@ -220,7 +220,7 @@ def test_retries_end_where_nothing_can_be_allocated(monkeypatch, rng):
 def test_a_long_sort_is_split_into_steps_although_it_fits(monkeypatch, rng):
     y, s = cases.make("logits", rng, 100_000)
     monkeypatch.setattr(engine, "LONG_SORT_ROWS", 30_000)
-    sizes = refuse_above(monkeypatch, choose("numpy", 0, False), "tie_table", 10**9)
+    sizes = refuse_above(monkeypatch, choose("numpy", 0), "tie_table", 10**9)
     found = gpuauc.average_precision_score(y, s, backend="numpy")
     assert found == pytest.approx(cases.reference("average_precision_score", y, s), abs=1e-12)
     assert max(sizes) <= 30_000

@@ -69,6 +69,28 @@ def on_import(module, act):
 """
 
 
+@pytest.mark.parametrize("module", ["numba.core.types", "numba.np.arraymath"])
+def test_an_interrupted_import_of_numba_costs_only_speed(module):
+    script = f"""{CALL}
+from gpuauc._dispatch import choose
+on_import({module!r}, lambda: signal.raise_signal(signal.SIGINT))
+try:
+    choose("auto", 10**10)
+except KeyboardInterrupt:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        print(choose("auto", 10**10).name, call(), call(), *(each.message for each in caught))
+try:
+    call(backend="numba")
+except RuntimeError as error:
+    print(error)
+"""
+    later, named = run_script(script).splitlines()
+    assert later.startswith("numpy 0.5 0.5 Backend 'numba' is unavailable (its import was interr")
+    assert later.count("slower") == 1
+    assert "interrupted" in named
+
+
 @pytest.mark.parametrize(
     "pause",
     [

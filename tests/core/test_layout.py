@@ -19,7 +19,7 @@ LAYERS = [  # From the top. A layer may import those after it, but none beside i
     {"__main__"},
     {"_cli"},
     {"__init__"},
-    {"_report"},
+    {"_report", "_warmup"},
     {"torch", "dask"},
     {"_streaming"},
     {"_api"},

@@ -9,7 +9,6 @@ import pytest
 import gpuauc
 from gpuauc import _backends, _config, _dispatch
 from gpuauc._inputs import transfer
-from tests import targets
 
 Y, K = np.array([0, 1, 0, 1]), np.array([1.0, 2.0, 3.0, 4.0])
 
@@ -23,29 +22,12 @@ def _defaults(monkeypatch):
         monkeypatch.setitem(_backends._loaded, name, "ImportError: absent")
 
 
-@pytest.fixture
-def _gpu(mock_device, monkeypatch):
-    targets.set_up("cupy-mock", monkeypatch)
+def chosen(requested=None, n_rows=10):
+    return _dispatch.choose(requested, n_rows).name
 
 
-def chosen(requested=None, n_rows=10, on_gpu=False):
-    return _dispatch.choose(requested, n_rows, on_gpu).name
-
-
-def test_host_data_goes_by_size():
-    assert [chosen(n_rows=n) for n in (1_000, 10**6, 10**9)] == ["numpy", "numba", "numba"]
+def test_the_backends_that_can_run_are_listed():
     assert gpuauc.available_backends() == ["numba", "numpy", "torch"]
-
-
-@pytest.mark.usefixtures("_gpu")
-def test_a_gpu_takes_device_data_and_large_host_data(monkeypatch):
-    assert [chosen(on_gpu=True), chosen(n_rows=10**6), chosen(n_rows=10**9)] == [
-        "cupy",
-        "numba",
-        "cupy",
-    ]
-    monkeypatch.setattr(_dispatch, "_importing_process", -1)  # As in a forked child.
-    assert chosen(n_rows=10**9) == "numba"
 
 
 def test_device_data_with_no_gpu_backend_warns_once(mock_device, monkeypatch, recwarn):

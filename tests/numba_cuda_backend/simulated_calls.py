@@ -11,6 +11,7 @@ from sklearn import metrics
 import gpuauc
 from gpuauc import _backends
 from gpuauc._dispatch import choose
+from gpuauc._inputs.read import read_numbers
 from tests.numba_cuda_backend import simulator
 from tests.oracles import exact_auc
 
@@ -38,7 +39,7 @@ def test_auto_picks_it_for_device_data_without_cupy(place, rows, monkeypatch, ca
 
 def test_auto_prefers_cupy(target, monkeypatch):
     monkeypatch.setitem(_backends._loaded, "cupy", stand_in := _backends.probe("numpy"))
-    assert choose("auto", 90, True) is stand_in
+    assert choose("auto", 90, read_numbers([0], "")._replace(on_gpu=True)) is stand_in
 
 
 @pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score", "roc_curve"])

@@ -8,6 +8,7 @@ import pytest
 
 import gpuauc
 from gpuauc import Accumulator
+from gpuauc._dispatch import payback
 from gpuauc._inputs.transfer import to_numpy
 from tests.oracles import exact_auc, midrank_counts
 from tests.streaming.data import batches, fed, sample, weighted_auc
@@ -149,15 +150,17 @@ def test_16_bit_scores_take_constant_memory(rng, dtype):
     assert _bytes_kept([(labels, scores.astype(dtype))] * 100).max() < 1.1 * 2**20
 
 
-def test_a_long_stream_of_small_batches_earns_compiled_code(rng, caplog):
+def test_a_long_stream_of_small_batches_earns_compiled_code(rng, caplog, monkeypatch):
     labels, scores = sample(rng, 24_000)
+    half_way = payback.Job("batch", 32, 11_000).saved_by_compiling
+    for cost in ("LOADING_NUMBA", "COMPILING"):
+        monkeypatch.setattr(payback, cost, half_way)
     accumulator = Accumulator(backend="auto")
     with caplog.at_level(logging.DEBUG, "gpuauc"):
         for start in range(0, 24_000, 2_000):
             accumulator.update(labels[start : start + 2_000], scores[start : start + 2_000])
     fastest = "numba" if "numba" in gpuauc.available_backends() else "numpy"
-    assert caplog.messages[0].startswith("Backend numpy")
-    assert caplog.messages[-1].startswith(f"Backend {fastest}")
+    assert [message.split()[1] for message in caplog.messages] == ["numpy"] * 5 + [fastest] * 7
     n_pos, n_neg, wins, ties = midrank_counts(labels, scores)
     assert accumulator.compute() == (2 * wins + ties) / (2 * n_pos * n_neg)
 

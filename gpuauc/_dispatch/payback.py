@@ -1,0 +1,102 @@
+"""When a faster backend has become worth the cost of getting it.
+
+Nobody knows how many calls a process will make. So "auto" adds up the time that the faster backend
+would have saved so far, this call included, and moves once that passes the cost. Whatever comes
+next, it has then lost at most about that cost.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from gpuauc._config import thread_count
+
+# Below this, a call is no faster with compiled kernels. Any batch of a stream is.
+_COMPILED_ROWS = 10_000
+
+# In seconds, from ``python -m bench cold_start``.
+LOADING_NUMBA = 0.5
+COMPILING = 4.0
+# Importing CuPy takes 0.43. A context and NVRTC's first kernels are not yet measured on a GPU.
+STARTING_A_GPU = 2.0
+# For less than this a call, a GPU that other work may need is left alone.
+LEAST_GPU_SAVING = 0.05
+
+
+class _Costs(NamedTuple):
+    """For one row of float32 scores. The times are in nanoseconds, and need only be rough."""
+
+    numpy: float
+    numba: float
+    """On one thread."""
+    gpu: float
+    """Its bytes and its share of the result, over a bus of 10 GB/s."""
+    gpu_bytes: int
+    """Room enough to copy it only once."""
+
+
+_COSTS = {
+    "rank": _Costs(25, 4.6, 0.6, 32),
+    "precision_sum": _Costs(55, 7, 0.6, 48),
+    "weighted_count": _Costs(110, 14, 1.4, 128),
+    "focused_table": _Costs(60, 2.5, 0.6, 128),
+    "table": _Costs(40, 10, 1.5, 128),
+    "placement_sums": _Costs(65, 8, 0.6, 128),
+    "placements": _Costs(150, 35, 1.5, 192),
+    "segments": _Costs(150, 25, 0.6, 128),
+    "batch": _Costs(15, 3, 0.6, 32),
+}
+
+
+class Job(NamedTuple):
+    work: str
+    """The primitive that takes most of its time, or "batch" for an update of a stream."""
+    width: int
+    """Of the scores. Each work has kernels of its own for each width."""
+    n_rows: int
+
+    @property
+    def _costs(self) -> _Costs:
+        return _COSTS.get(self.work, _COSTS["table"])
+
+    @property
+    def is_small(self) -> bool:
+        return self.n_rows < _COMPILED_ROWS and self.work != "batch"
+
+    @property
+    def saved_by_compiling(self) -> float:
+        costs = self._costs
+        return self.n_rows * (costs.numpy - costs.numba / thread_count()) / 1e9
+
+    @property
+    def saved_by_a_gpu(self) -> float:
+        costs = self._costs
+        return self.n_rows * (costs.numba / thread_count() - costs.gpu) / 1e9
+
+    @property
+    def gpu_bytes(self) -> int:
+        return self.n_rows * self._costs.gpu_bytes
+
+
+class Account:
+    """The seconds that one kind of backend would have saved in this process."""
+
+    def __init__(self) -> None:
+        self._by_kernels: defaultdict[tuple[str, int], float] = defaultdict(float)
+        self.total = 0.0
+
+    def add(self, job: Job, seconds: float) -> None:
+        self._by_kernels[job.work, job.width] += seconds
+        self.total += seconds
+
+    def settle(self, job: Job) -> None:
+        """The backend has taken this job anyway, so its cost is paid."""
+        self.add(job, math.inf)
+
+    def on_jobs_like(self, job: Job) -> float:
+        return self._by_kernels[job.work, job.width]
+
+
+compiled, gpu = Account(), Account()

@@ -1,0 +1,108 @@
+"""Compile and check the common kernels ahead of their first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuauc._api.curves import roc_curve
+from gpuauc._api.grouped import grouped_auc
+from gpuauc._api.scores import average_precision_score, roc_auc_score
+from gpuauc._api.thresholds import operating_point, partial_auc
+from gpuauc._api.uncertainty import auc_interval, compare_auc
+from gpuauc._config import check_backend_name, config_context
+from gpuauc._dispatch import available_backends, choose
+from gpuauc._streaming.binned import BinnedAccumulator
+
+# Backends have other kernels for many rows than for few.
+_SIZES = (30_000, 2**19 + 2**16)
+_SCORE_TYPES = ("float32", "float64", "float16")
+_LABEL_TYPES = ("int64", "bool", "int32", "float32", "float64")
+
+
+def warmup(*, backends: Iterable[str] | str | None = None) -> None:
+    """Compile the common kernels, and check their results against NumPy's.
+
+    They are kept on disk, so call this while an image is built. In the calling process, ``"auto"``
+    then takes compiled code at once.
+
+    Parameters
+    ----------
+    backends : str or list of str, optional
+        By default, all of `available_backends`. A GPU backend takes its current device.
+
+    Raises
+    ------
+    RuntimeError
+        If a backend cannot run, or gives a wrong result.
+
+    Examples
+    --------
+    >>> warmup(backends=["numpy"])
+    """
+    names = [backends] if isinstance(backends, str) else backends
+    names = available_backends() if names is None else list(names)
+    for name in names:
+        check_backend_name(name, "Each of backends")
+        if name == "auto":
+            raise ValueError('"auto" is no backend; leave backends out to warm up all of them.')
+    for name in names:
+        choose(name, 0)
+    # The others have no kernels of ours.
+    compiling = [name for name in names if name not in ("numpy", "torch")]
+    if not compiling:
+        return
+    with config_context(progress=False, memory_limit=None):
+        for what, call in _calls():
+            expected = call(backend="numpy")
+            for name in compiling:
+                if not _agree(call(backend=name), expected):
+                    raise RuntimeError(f"Backend {name!r} disagrees with NumPy on {what}.")
+
+
+def _agree(found: Any, expected: Any) -> bool:
+    same_shape = np.shape(found) == np.shape(expected)
+    return same_shape and np.allclose(found, expected, rtol=1e-11, atol=0)
+
+
+def _calls() -> Iterator[tuple[str, Callable[..., Any]]]:
+    rng = np.random.default_rng(0)
+    for size in _SIZES:
+        truth = rng.random(size) < 0.3
+        logits, weights = rng.normal(size=size) + truth, rng.random(size)
+        for score_type in _SCORE_TYPES:
+            scores, labels = logits.astype(score_type), truth.astype(_LABEL_TYPES[0])
+            for name, metric in _metrics(scores, weights).items():
+                yield f"{name} of {score_type} scores", partial(metric, labels, scores)
+            for label_type in _LABEL_TYPES[1:]:
+                call = partial(roc_auc_score, truth.astype(label_type), scores)
+                yield f"the AUC of {score_type} scores and {label_type} labels", call
+
+
+def _metrics(scores: Any, weights: Any) -> dict[str, Callable[..., Any]]:
+    groups = np.arange(scores.size) % 10
+    return {
+        "the AUC": roc_auc_score,
+        "the weighted AUC": partial(roc_auc_score, sample_weight=weights),
+        "the average precision": average_precision_score,
+        "the partial AUC": partial(partial_auc, fpr=(0, 0.1)),
+        "the ROC curve": lambda *rows, backend: roc_curve(*rows, backend=backend)[1],
+        "a threshold": lambda *rows, backend: (
+            operating_point(*rows, max_fpr=0.01, backend=backend).tpr
+        ),
+        "the interval": lambda *rows, backend: auc_interval(*rows, backend=backend).low,
+        "the paired test": lambda *rows, backend: (
+            compare_auc(*rows, -scores, backend=backend).standard_error
+        ),
+        "a stream": _streamed,
+        "the AUC by group": lambda *rows, backend: grouped_auc(*rows, groups, backend=backend).auc,
+    }
+
+
+def _streamed(labels: Any, scores: Any, *, backend: str) -> float:
+    accumulator = BinnedAccumulator(backend=backend)
+    accumulator.update(labels, scores)
+    return accumulator.compute()
