@@ -169,18 +169,22 @@ def compare_window(typing: Any, items: Any, value: Any) -> Any:
     return masks(items, value), build
 
 
-@_intrinsic
-def prefetch(typing: Any, pointer: Any) -> Any:
-    """Ask for the cache line at a pointer, which need not be valid, in order to write to it."""
+def _prefetcher(is_write: bool) -> Callable[..., Any]:
+    def fetch(typing: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            convert = builder.bitcast if isinstance(address, types.CPointer) else builder.inttoptr
+            options = [_I32(int(is_write)), _I32(3), _I32(1)]  # Into every cache level; data.
+            builder.call(function, [convert(args[0], cgutils.voidptr_t), *options])
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        arguments = [cgutils.voidptr_t, _I32, _I32, _I32]
-        kind = ir.FunctionType(ir.VoidType(), arguments)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        options = [_I32(1), _I32(3), _I32(1)]  # To write; into every cache level; data.
-        builder.call(function, [builder.bitcast(args[0], arguments[0]), *options])
+        return types.none(address), build
 
-    return types.none(pointer), build
+    return _intrinsic(fetch)
+
+
+prefetch_to_read, prefetch_to_write = _prefetcher(False), _prefetcher(True)
+"""Ask for the cache line at an address or a pointer, which need not be valid."""
 
 
 @_intrinsic

@@ -17,10 +17,11 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     like,
     on_stack,
     pointer_to,
-    prefetch,
+    prefetch_to_read,
+    prefetch_to_write,
     smaller,
 )
-from gpuauc._backends.numba_cpu.reader import BLOCK
+from gpuauc._backends.numba_cpu.reader import BLOCK, GROUP, read_ahead
 from gpuauc._backends.records import SKIPPED
 from gpuauc._inputs.dtypes import HostArray
 
@@ -45,12 +46,15 @@ def move_keys(
     for first in range(start, stop, BLOCK):
         n = smaller(stop - first, BLOCK)
         call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
-        for i in range(n):
-            cell = cells[i]
-            if cell < n_cells:
-                place = next_places[cell]
-                next_places[cell], moved[place] = place + 1, keys[i] & mask
-                prefetch(at(moved, place + _AHEAD))
+        for group in range(0, n, GROUP):
+            read_ahead(source.scores, first + group)
+            read_ahead(source.labels, first + group)
+            for i in range(group, group + GROUP):
+                cell = cells[i]
+                if cell < n_cells:
+                    place = next_places[cell]
+                    next_places[cell], moved[place] = place + 1, keys[i] & mask
+                    prefetch_to_write(at(moved, place + _AHEAD))
 
 
 @kernel
@@ -77,7 +81,7 @@ def move_keys_far(
             if cells[i] < n_cells:
                 targets[i] = places[cells[i]]
                 places[cells[i]] += 1
-                prefetch(at(out, targets[i]))
+                prefetch_to_write(at(out, targets[i]))
         for i in range(n):
             if cells[i] < n_cells:
                 at(out, targets[i])[0] = keys[i] & mask
@@ -102,14 +106,18 @@ def move_keys_and_weights(
         n = smaller(stop - first, BLOCK)
         weights = at(pointer_to(source.weights.address, out_weights.dtype), first)
         call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
-        for i in range(n):
-            cell = cells[i]
-            if cell < n_cells:
-                place = next_places[cell]
-                next_places[cell] = place + 1
-                moved[place], moved_weights[place] = keys[i] & mask, weights[i]
-                prefetch(at(moved, place + _AHEAD))
-                prefetch(at(moved_weights, place + _AHEAD))
+        for group in range(0, n, GROUP):
+            read_ahead(source.scores, first + group)
+            read_ahead(source.labels, first + group)
+            read_ahead(source.weights, first + group)
+            for i in range(group, group + GROUP):
+                cell = cells[i]
+                if cell < n_cells:
+                    place = next_places[cell]
+                    next_places[cell] = place + 1
+                    moved[place], moved_weights[place] = keys[i] & mask, weights[i]
+                    prefetch_to_write(at(moved, place + _AHEAD))
+                    prefetch_to_write(at(moved_weights, place + _AHEAD))
 
 
 @kernel
@@ -134,7 +142,7 @@ def fetch_values(
             if cell < n_cells:
                 place = next_places[cell]
                 next_places[cell], fetched[i] = place + 1, placed[place]
-                prefetch(at(placed, place + _AHEAD))
+                prefetch_to_read(at(placed, place + _AHEAD))
             else:
                 fetched[i] = 0
         for i in range(n):

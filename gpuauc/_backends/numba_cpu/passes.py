@@ -17,7 +17,7 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     pointer_to,
     smaller,
 )
-from gpuauc._backends.numba_cpu.reader import BLOCK, NO_CELL
+from gpuauc._backends.numba_cpu.reader import BLOCK, GROUP, NO_CELL, read_ahead
 from gpuauc._backends.numba_cpu.source import (
     Grid,
     describe,
@@ -93,10 +93,15 @@ def count_cells(source: Any, start: int, stop: int, counters: HostArray, table: 
     for first in range(start, stop, BLOCK):
         n = smaller(stop - first, BLOCK)
         call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
-        for i in range(n):
-            cell = cells[i]
-            if cell < n_cells:
-                counts[cell] += 1
+        for group in range(0, n, GROUP):
+            read_ahead(source.scores, first + group)
+            read_ahead(source.labels, first + group)
+            if source.weights.address:
+                read_ahead(source.weights, first + group)
+            for i in range(group, group + GROUP):
+                cell = cells[i]
+                if cell < n_cells:
+                    counts[cell] += 1
 
 
 @kernel
@@ -139,11 +144,11 @@ def _select(
     for first in range(start, stop, BLOCK):
         n = smaller(stop - first, BLOCK)
         call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
-        for i in range(n, BLOCK):
-            cells[i] = NO_CELL
         for word_start in range(0, n, 64):
             chosen = 0
             for lane in range(0, 64, WINDOW):
+                read_ahead(source.scores, first + word_start + lane)
+                read_ahead(source.labels, first + word_start + lane)
                 chosen |= compare_window(at(cells, word_start + lane), NO_CELL)[0] << lane
             while chosen:
                 i = word_start + lowest_bit(chosen)

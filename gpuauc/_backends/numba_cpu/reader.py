@@ -5,8 +5,8 @@ A row's *cell* is its flat index in a table of ``[segment, bin, class]``.
 Each column is read by a *stage*: a vectorised loop over a block that stays in the first-level
 cache. A stage is compiled for its column's width alone and called by its address, so the kernels
 that read blocks are compiled once for all input dtypes. The stages handle what is common: one
-negative label, ignored rows, NaN scores and zero weights. A block with anything else is
-*irregular*, and is then gone through row by row.
+negative label, ignored rows, NaNs and zero weights. A block with anything else, which is nearly
+always an error, is *irregular*, and is then gone through row by row.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     like,
     on_stack,
     pointer_to,
+    prefetch_to_read,
     shift_right,
     smaller,
     to_key,
@@ -32,10 +33,12 @@ from gpuauc._backends.numba_cpu.intrinsics import (
 from gpuauc._backends.records import N_COUNTERS
 
 BLOCK = 512  # A longer block pushes the caller's own tables out of the first-level cache.
-NO_CELL = 2**32 - 1
-"""The cell of a row that is skipped or off the grid."""
-IGNORED = -1
-"""The class that the stages give an ignored row. ORed into a cell, it makes `NO_CELL`."""
+GROUP = 16
+"""Kernels go through a block in groups of this many rows, and call `read_ahead` for each."""
+NO_CELL = 2**32 - 2
+"""A row that is skipped or off the grid has this cell, or the one after it."""
+IGNORED, _NAN_LABEL = -1, -2
+"""The stages' classes besides 0 and 1. Either, ORed into a cell, makes it no cell."""
 
 # The counters of `RowCounts.from_counters`, and after them the maxima of ``~key`` and ``key``.
 _N_POS, _N_NEG, _NAN_SCORES, _NAN_LABELS, _BAD_WEIGHTS, _LOW_LABEL, _HIGH_LABEL = range(N_COUNTERS)
@@ -50,7 +53,8 @@ def read_block(
     """Read up to `BLOCK` rows from `start`, and add what is found in them into `counters`.
 
     Kernels run it as ``call(source.read_block, (source, start, n, keys, cells, counters))``. `keys`
-    gets each key less the grid's lowest, in the scores' `key_type`. `cells` is uint32.
+    gets each key less the grid's lowest, in the scores' `key_type`. `cells` is uint32, and has
+    `NO_CELL` from `n` to `BLOCK`.
     """
     classes, found = on_stack(np.int8, BLOCK), on_stack(np.uint64, _N_FOUND)
     labels, scores, weights = source.labels, source.scores, source.weights
@@ -61,9 +65,8 @@ def read_block(
     counters[LOW_KEY] = larger(counters[LOW_KEY], ~found[LOW_KEY])
     counters[HIGH_KEY] = larger(counters[HIGH_KEY], found[HIGH_KEY])
     if not found[_IRREGULAR]:
-        counters[_N_POS] += found[_N_POS]
-        counters[_N_NEG] += found[_N_NEG]
-        counters[_NAN_SCORES] += found[_NAN_SCORES]
+        for field in range(_BAD_WEIGHTS):
+            counters[field] += found[field]
         if found[_N_NEG]:
             counters[_LOW_LABEL] = larger(counters[_LOW_LABEL], ~found[_LOW_LABEL])
             counters[_HIGH_LABEL] = larger(counters[_HIGH_LABEL], found[_LOW_LABEL])
@@ -71,6 +74,16 @@ def read_block(
         call(source.check_rows, (source, start, n, cells, counters))
     if source.n_segments > 1:
         call(source.add_segments, (source, start, n, cells))
+    for i in range(n, BLOCK):
+        cells[i] = NO_CELL
+
+
+@helper
+def read_ahead(column: Any, row: int) -> None:
+    """Have the items of a group, one block on from `row`, fetched while the kernel works."""
+    address = column.address + (row + BLOCK) * column.itemsize
+    prefetch_to_read(address)
+    prefetch_to_read(address + GROUP // 2 * column.itemsize)
 
 
 def read_labels(
@@ -80,21 +93,25 @@ def read_labels(
     bits, labels = at(column, start), source.labels
     positive, ignored = like(bits, source.positive_bits), like(bits, source.ignored_bits)
     if_positive, if_ignored = source.if_positive, source.if_ignored
-    n_pos = n_neg = np.uint16(0)
-    in_any, in_all = like(bits, 0), like(bits, -1)  # The negatives' bits.
+    magnitude, infinity = like(bits, labels.plain), like(bits, source.infinite_label)
+    n_pos = n_neg = n_nans = np.uint16(0)
+    in_any, in_all = like(bits, 0), like(bits, -1)  # The bits set in the negatives.
     for i in range(n):
         label = bits[i]
-        kind = np.int8((label == positive) * if_positive | (label == ignored) * if_ignored)
-        classes[i], if_negative = kind, like(bits, -np.int8(kind == 0))
-        n_pos, n_neg = np.uint16(n_pos + (kind == 1)), np.uint16(n_neg + (kind == 0))
-        in_any = like(bits, in_any | label & if_negative)
-        in_all = like(bits, in_all & (label | ~if_negative))
+        kind = np.int8(_NAN_LABEL if like(bits, label & magnitude) > infinity else 0)
+        kind = np.int8(kind | (if_positive if label == positive else np.int8(0)))
+        classes[i] = kind = np.int8(kind | (if_ignored if label == ignored else np.int8(0)))
+        in_any = like(bits, in_any | (label if kind == 0 else like(bits, 0)))
+        in_all = like(bits, in_all & (label if kind == 0 else like(bits, -1)))
+    for i in range(n):
+        n_pos, n_neg = np.uint16(n_pos + (classes[i] == 1)), np.uint16(n_neg + (classes[i] == 0))
+        n_nans = np.uint16(n_nans + (classes[i] == _NAN_LABEL))
     key = np.uint64(to_key(in_any, labels.flip, labels.plain))
-    is_nan = (key < labels.lowest) | (key > labels.highest)
-    # -0.0 has the key of 0.0, and other bits.
+    # -0.0 has the key of 0.0, but other bits.
     kind = (key == source.positive) * if_positive | (key == source.ignored) * if_ignored
-    found[_IRREGULAR] = (n_neg != 0) & ((in_any != in_all) | is_nan | (kind != 0))
-    found[_N_POS], found[_N_NEG], found[_LOW_LABEL], found[_NAN_SCORES] = n_pos, n_neg, key, 0
+    found[_IRREGULAR] = (n_neg != 0) & ((in_any != in_all) | (kind != 0))
+    found[_N_POS], found[_N_NEG], found[_NAN_LABELS] = n_pos, n_neg, n_nans
+    found[_LOW_LABEL], found[_NAN_SCORES] = key, 0
 
 
 def read_scores(
@@ -122,18 +139,19 @@ def read_scores(
     lowest, highest = like(keys, scores.lowest), like(keys, scores.highest)
     if (low < lowest) | (high > highest):
         low, high = highest, lowest
-        n_pos = n_neg = np.uint32(0)
+        n_pos = n_neg = n_nans = np.uint32(0)
         for i in range(n):
             key = like(keys, keys[i] + first)
             is_nan = (key < lowest) | (key > highest)
             cells[i] |= -np.int64(is_nan)
             n_pos = np.uint32(n_pos + (is_nan & (classes[i] == 1)))
             n_neg = np.uint32(n_neg + (is_nan & (classes[i] == 0)))
+            n_nans = np.uint32(n_nans + (is_nan & (classes[i] != IGNORED)))
             if_nan = like(keys, -np.int64(is_nan))
             low, high = smaller(low, like(keys, key | if_nan)), larger(high, key & ~if_nan)
         found[_N_POS] -= n_pos
         found[_N_NEG] -= n_neg
-        found[_NAN_SCORES] = n_pos + n_neg
+        found[_NAN_SCORES] = n_nans
     found[LOW_KEY], found[HIGH_KEY] = low, high
 
 
@@ -143,12 +161,14 @@ def read_weights(
     bits, weights = at(column, start), source.weights
     flip, plain = weights.flip, weights.plain
     zero, highest = like(bits, weights.lowest), like(bits, weights.highest)
-    any_bad = False
+    low, high = highest, zero
     for i in range(n):
         key = to_key(bits[i], flip, plain)
-        cells[i] |= -np.int64(key == zero)
-        any_bad |= (key < zero) | (key > highest)
-    found[_IRREGULAR] |= any_bad
+        low, high = smaller(low, key), larger(high, key)
+    found[_IRREGULAR] |= (low < zero) | (high > highest)
+    if low <= zero:
+        for i in range(n):
+            cells[i] |= -np.int64(to_key(bits[i], flip, plain) == zero)
 
 
 def check_rows(source: Any, start: int, n: int, cells: Pointer, counters: Pointer) -> None:
@@ -179,12 +199,12 @@ def add_segments(source: Any, start: int, n: int, cells: Pointer) -> None:
     if source.segments:
         segments = at(pointer_to(source.segments, np.uint32), start)
         for i in range(n):
-            cells[i] += np.uint32(0 if cells[i] == NO_CELL else np.uint32(segments[i] * stride))
+            cells[i] += np.uint32(0 if cells[i] >= NO_CELL else np.uint32(segments[i] * stride))
         return
     n_columns = source.n_segments
     column = start % n_columns
     for i in range(n):
-        cells[i] += np.uint32(0 if cells[i] == NO_CELL else column * stride)
+        cells[i] += np.uint32(0 if cells[i] >= NO_CELL else column * stride)
         column = column + 1 if column + 1 < n_columns else 0
 
 

@@ -39,10 +39,11 @@ _SOURCE = np.dtype(
         ("weights", _COLUMN),
         ("positive", "u8"),
         ("positive_bits", "u8"),
-        ("if_positive", "i8"),  # The class of that label, or 0 if there is no such label.
+        ("if_positive", "i1"),  # The class of that label, or 0 if there is no such label.
         ("ignored", "u8"),
         ("ignored_bits", "u8"),
-        ("if_ignored", "i8"),
+        ("if_ignored", "i1"),
+        ("infinite_label", "u8"),  # No other label has a greater magnitude, but for NaNs.
         ("segments", "i8"),
         ("n_segments", "i8"),
         ("low", "u8"),
@@ -50,7 +51,8 @@ _SOURCE = np.dtype(
         ("shift", "i8"),
         ("bin_mask", "i8"),
         ("n_bins", "i8"),
-    ]
+    ],
+    align=True,
 )
 _compiled: dict[object, Any] = {}  # Entries are never removed, since kernels hold their addresses.
 
@@ -85,6 +87,7 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
         _weights(rows.weights),
         *_label(rows.positive, POSITIVE, labels.dtype),
         *_label(rows.ignored, IGNORED, labels.dtype),
+        labels.dtype.infinity or labels.dtype.max_key,
         0 if rows.segments is None else rows.segments.values.ctypes.data,
         rows.n_segments,
         grid.low,
