@@ -11,7 +11,9 @@ from gpuauc._backends.defaults import counts, passes, tables
 from gpuauc._backends.records import (
     Bins,
     Counts,
+    FocusedTable,
     Placements,
+    PlacementSums,
     PrecisionSum,
     Rows,
     SegmentCounts,
@@ -21,8 +23,16 @@ from gpuauc._backends.records import (
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 
-Fused: TypeAlias = Literal["precision_sum", "weighted_count"]
+Fused: TypeAlias = Literal["precision_sum", "placement_sums", "focused_table", "weighted_count"]
 """The optional primitives that reach a tie table's answer without building the table."""
+
+Focus: TypeAlias = Callable[[HostArray, HostArray], tuple[HostArray, HostArray]]
+"""Chooses what `Backend.focused_table` finds out about each range of scores.
+
+It gets the positives and the negatives in ranges of the backend's choice, falling, none empty. It
+returns two masks: the ranges whose scores must be listed, and those whose pairs must be counted.
+A backend may instead list every score, without asking.
+"""
 
 PieceCounter: TypeAlias = Callable[[Iterable[Rows], Bins, HostArray], Counts | None]
 """`Backend.rank_count` of the results of `Backend.select`, which it takes one at a time.
@@ -210,6 +220,14 @@ class Backend(ABC):
     def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
         """No weights or segments. The rows may be one key range, below this many of each class."""
         return counts.precision_sum(self, rows, pos_above, neg_above)
+
+    def placement_sums(self, rows: Rows) -> PlacementSums:
+        """No weights or segments."""
+        raise NotImplementedError
+
+    def focused_table(self, rows: Rows, focus: Focus) -> FocusedTable:
+        """For a metric that depends on a part of the curve. No weights or segments."""
+        raise NotImplementedError
 
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         """`rank_count` with float64 weights. No segments."""

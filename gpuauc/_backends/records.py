@@ -132,6 +132,20 @@ class PrecisionSum(NamedTuple):
     row_counts: RowCounts
 
 
+class PlacementSums(NamedTuple):
+    """What DeLong's variance needs, as Python integers.
+
+    Here a row's placement is twice the other class's rows with a higher score, plus those tied.
+    """
+
+    won: int
+    """The sum of the negatives' placements, which is twice the wins plus the ties."""
+    pos_squares: int
+    neg_squares: int
+    """The sum of each class's squared placements."""
+    row_counts: RowCounts
+
+
 class SegmentCounts(NamedTuple):
     """Rows and pairs within each segment, as int64 arrays of length `Rows.n_segments`."""
 
@@ -154,6 +168,15 @@ class Table(NamedTuple):
     """None for one segment. Otherwise int64: segment ``s`` has entries
     ``offsets[s]:offsets[s + 1]``, which may be none."""
     row_counts: RowCounts = RowCounts()
+
+
+class FocusedTable(NamedTuple):
+    """A tie table with some ranges of scores merged, each into one entry. See `Focus`."""
+
+    table: Table
+    """A merged entry's score is only a lower bound of its rows'."""
+    net_wins: int
+    """The wins less the losses within the merged ranges whose pairs were counted."""
 
 
 class Placements(NamedTuple):

@@ -6,15 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from gpuauc._backends.contract import Fused, PieceCounter
+from gpuauc._backends.contract import Focus, Fused, PieceCounter
 from gpuauc._backends.host import HostBackend, add_row_counts
-from gpuauc._backends.numba_cpu import fused, pairs, pairwise, passes, table
+from gpuauc._backends.numba_cpu import focused, fused, pairs, pairwise, passes, table
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import (
     Bins,
     Counts,
+    FocusedTable,
     Placements,
+    PlacementSums,
     PrecisionSum,
     Rows,
     SegmentCounts,
@@ -66,12 +68,20 @@ class NumbaBackend(HostBackend):
         add_row_counts(counters, passes.histogram(rows, bins, out))
 
     def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
+        if primitive == "focused_table":  # At worst every bucket is listed, and the table copied.
+            return self.bytes_per_row("table", dtype, False) + dtype.decoded.width // 8 + 16
         weights = 8 * (primitive == "weighted_count")
         # At worst, 64-bit keys share one bucket, which is sorted and totalled whole.
         return weights + {16: 2.5, 32: 3.5, 64: 33}[max(dtype.width, 16)]
 
     def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
         return fused.precision_sum(rows, pos_above, neg_above)
+
+    def placement_sums(self, rows: Rows) -> PlacementSums:
+        return fused.placement_sums(rows)
+
+    def focused_table(self, rows: Rows, focus: Focus) -> FocusedTable:
+        return focused.focused_table(rows, focus)
 
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         return fused.weighted_count(rows)

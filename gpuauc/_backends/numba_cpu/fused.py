@@ -13,9 +13,15 @@ from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.intrinsics import add_product, at, on_stack, smaller
 from gpuauc._backends.numba_cpu.partition import Buckets, partition
 from gpuauc._backends.numba_cpu.ranks import rank
-from gpuauc._backends.numba_cpu.table import empty_totals, total_by_rank
+from gpuauc._backends.numba_cpu.table import total_by_rank, total_type
 from gpuauc._backends.numba_cpu.threads import cut_ranges, over_tasks, threads_for
-from gpuauc._backends.records import PRECISION_BITS, PrecisionSum, Rows, WeightedCounts
+from gpuauc._backends.records import (
+    PRECISION_BITS,
+    PlacementSums,
+    PrecisionSum,
+    Rows,
+    WeightedCounts,
+)
 from gpuauc._inputs.dtypes import HostArray
 
 Result = TypeVar("Result")
@@ -24,18 +30,19 @@ Result = TypeVar("Result")
 # and so changes no bit of a weighted sum.
 PIECE_ROWS = 2**17
 _BLOCK = 512
-# A precision is added up in two parts: this many leading bits, and the rest.
-_HIGH_BITS = 48
+_NARROW_ROWS = 2**32  # Below this many rows a count fits in 32 bits, and is quicker to add to.
+# A precision is added up in two parts: this many leading bits, and the rest, which is mostly 0.
+_HIGH_BITS = 62
 _LOW_BITS = PRECISION_BITS - _HIGH_BITS
 _HIGH_UNIT, _LOW_UNIT = 2.0**_HIGH_BITS, 2.0**_LOW_BITS
+_ALL_WHOLE = 2.0**52  # From here on, a float64 has no fraction.
 # Where the product of the classes' weights is beyond this or its inverse, they are scaled.
 _SAFE_PAIRS = 1e200
 
 
 def precision_sum(rows: Rows, pos_above: int, neg_above: int) -> PrecisionSum:
     buckets = partition(rows)
-    sizes = buckets.sizes
-    above = sizes.cumsum(axis=0) - sizes
+    above = _rows_above(buckets)
 
     def of_piece(first: int, pos: HostArray, neg: HostArray) -> int:
         fp, tp = above[first].tolist()
@@ -45,6 +52,21 @@ def precision_sum(rows: Rows, pos_above: int, neg_above: int) -> PrecisionSum:
         return (high << _LOW_BITS) + low
 
     return PrecisionSum(sum(_over_pieces(buckets, of_piece)), buckets.row_counts)
+
+
+def placement_sums(rows: Rows) -> PlacementSums:
+    buckets = partition(rows)
+    above = _rows_above(buckets)
+
+    def of_piece(first: int, pos: HostArray, neg: HostArray) -> list[int]:
+        fp, tp = above[first].tolist()
+        sums = np.zeros(6, np.uint64)
+        _sum_placements(pos, neg, tp, fp, sums)
+        return _wide_integers(sums)
+
+    pieces = _over_pieces(buckets, of_piece)
+    won, pos_squares, neg_squares = (sum(piece[i] for piece in pieces) for i in range(3))
+    return PlacementSums(won, pos_squares, neg_squares, buckets.row_counts)
 
 
 def weighted_count(rows: Rows) -> WeightedCounts:
@@ -78,13 +100,22 @@ def _scaled_count(rows: Rows, pos_exponent: int, neg_exponent: int) -> WeightedC
     return WeightedCounts(tp, fp, won, lost, buckets.row_counts)
 
 
+def _rows_above(buckets: Buckets) -> HostArray:
+    """For each ``[bucket, class]``, the rows of that class in the buckets before it."""
+    sizes = buckets.sizes
+    above: HostArray = sizes.cumsum(axis=0) - sizes
+    return above
+
+
 def _over_pieces(
     buckets: Buckets, work: Callable[[int, HostArray, HostArray], Result]
 ) -> list[Result]:
     """``work(first bucket, pos, neg)`` of each piece of the table, from the highest scores."""
     keys, edges = buckets.keys, buckets.edges
+    is_narrow = buckets.weights is None and edges[-1] < _NARROW_ROWS
+    dtype = np.uint32 if is_narrow else total_type(buckets)
     if keys is None:
-        neg, pos = buckets.sizes.T.copy()
+        neg, pos = buckets.sizes.T.astype(dtype, order="C")
         return [work(0, pos, neg)] if pos.size else []
     pieces, results = cut_ranges(edges[::2], PIECE_ROWS), {}
 
@@ -92,7 +123,7 @@ def _over_pieces(
         first, last = piece
         own = edges[2 * first : 2 * last + 1]
         n_distinct = rank(keys, own)
-        pos, neg = empty_totals(buckets, int(n_distinct.sum()))
+        pos, neg = np.empty((2, n_distinct.sum()), dtype)
         total_by_rank(buckets, own, n_distinct, pos, neg)
         results[piece] = work(first, pos, neg)
 
@@ -115,8 +146,8 @@ def _sum_precisions(pos: HostArray, neg: HostArray, tp: int, fp: int, out: HostA
         # Only entries with positives need a division. They are picked out without a branch.
         n, previous = 0, tp
         for i in range(start, smaller(start + _BLOCK, pos.size)):
-            count = at(pos, i)[0]
-            tp, predicted = tp + count, predicted + count + at(neg, i)[0]
+            count = np.int64(at(pos, i)[0])
+            tp, predicted = tp + count, predicted + (count + np.int64(at(neg, i)[0]))
             tps[n], n_rows[n] = tp, predicted
             n += count != 0
         for i in range(n):
@@ -124,8 +155,25 @@ def _sum_precisions(pos: HostArray, neg: HostArray, tp: int, fp: int, out: HostA
             scaled = tps[i] / n_rows[i] * _HIGH_UNIT
             high = np.int64(scaled)
             add_product(sums, (count, high))
-            add_product(at(sums, 2), (count, np.int64((scaled - high) * _LOW_UNIT)))
+            if scaled < _ALL_WHOLE:
+                add_product(at(sums, 2), (count, np.int64((scaled - high) * _LOW_UNIT)))
     for i in range(4):
+        at(out, i)[0] = sums[i]
+
+
+@kernel
+def _sum_placements(pos: HostArray, neg: HostArray, tp: int, fp: int, out: HostArray) -> None:
+    """The three `PlacementSums`, which fit in 128 bits up to 2**42 rows."""
+    sums = on_stack(np.uint64, 6)
+    sums[0] = sums[1] = sums[2] = sums[3] = sums[4] = sums[5] = 0
+    for i in range(pos.size):
+        own_pos, own_neg = np.int64(at(pos, i)[0]), np.int64(at(neg, i)[0])
+        of_pos, of_neg = 2 * fp + own_neg, 2 * tp + own_pos
+        add_product(sums, (own_neg, of_neg))
+        add_product(at(sums, 2), (own_pos, of_pos, of_pos))
+        add_product(at(sums, 4), (own_neg, of_neg, of_neg))
+        tp, fp = tp + own_pos, fp + own_neg
+    for i in range(6):
         at(out, i)[0] = sums[i]
 
 

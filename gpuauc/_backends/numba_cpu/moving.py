@@ -39,8 +39,12 @@ def move_keys(
     key_type: Any,
     mask: np.uint64,
     out: HostArray,
+    n_kept: int,
 ) -> None:
-    """Write the bits under `mask` of each row's key to its place in `out`."""
+    """Write the bits under `mask` of each row's key to its place in `out`.
+
+    The rows of a cell whose place is `n_kept` or more are dropped.
+    """
     keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
     n_cells, next_places, moved = np.uint32(places.size), at(places, 0), at(out, 0)
     for first in range(start, stop, BLOCK):
@@ -51,8 +55,7 @@ def move_keys(
             read_ahead(source.labels, first + group)
             for i in range(group, group + GROUP):
                 cell = cells[i]
-                if cell < n_cells:
-                    place = next_places[cell]
+                if cell < n_cells and (place := next_places[cell]) < n_kept:
                     next_places[cell], moved[place] = place + 1, keys[i] & mask
                     prefetch_to_write(at(moved, place + _AHEAD))
 
@@ -127,21 +130,28 @@ def fetch_values(
     stop: int,
     counters: HostArray,
     places: HostArray,
+    step: int,
     values: HostArray,
     out: HostArray,
     classes: HostArray,
 ) -> None:
-    """Give each row the item of `values` at its place, or 0 if it is skipped; and its class."""
+    """Give each row the item of `values` at its place, or 0 if it is skipped; and its class.
+
+    With a `step` of 0, all of a cell's rows have one place.
+    """
     keys, cells = on_stack(np.uint64, BLOCK), on_stack(np.uint32, BLOCK)
     n_cells, next_places, placed = np.uint32(places.size), at(places, 0), at(values, 0)
     for first in range(start, stop, BLOCK):
         n, fetched, kinds = smaller(stop - first, BLOCK), at(out, first), at(classes, first)
         call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
         for i in range(n):
+            if i % GROUP == 0:
+                read_ahead(source.scores, first + i)
+                read_ahead(source.labels, first + i)
             cell = cells[i]
             if cell < n_cells:
                 place = next_places[cell]
-                next_places[cell], fetched[i] = place + 1, placed[place]
+                next_places[cell], fetched[i] = place + step, placed[place]
                 prefetch_to_read(at(placed, place + _AHEAD))
             else:
                 fetched[i] = 0

@@ -29,19 +29,42 @@ def count_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Counts
 
 
 def _count_all(buckets: Buckets) -> Counts:
-    """A bucket that would keep one thread busy for long is partitioned in its turn, by them all."""
+    wins, ties = pairs_within(buckets)
+    return Counts(_wins_across(buckets) + wins, ties, buckets.row_counts)
+
+
+def pairs_within(buckets: Buckets) -> tuple[int, int]:
+    """The wins and ties among rows that share a bucket.
+
+    A bucket that would keep one thread busy for long is partitioned in its turn, by all threads.
+    """
     n_rows = int(buckets.edges[-1])
     largest = min(max(n_rows // (2 * threads_for(n_rows)), _SHARED_ROWS[0]), _SHARED_ROWS[1])
-    total, pending = _count_but_largest(buckets, largest)
+    wins, ties, pending = _count_but_largest(buckets, largest)
     while pending:
         keys, n_neg = pending.pop()
         classes = np.zeros(keys.size, np.uint8)
         classes[n_neg:] = 1
-        bucket = Rows.classified(classes, Column(keys, DTYPES[keys.dtype.name]))
-        counts, left = _count_but_largest(partition(bucket), largest, reuse=keys)
-        total = Counts(total.wins + counts.wins, total.ties + counts.ties, total.row_counts)
+        inner = partition(Rows.classified(classes, Column(keys, DTYPES[keys.dtype.name])))
+        more_wins, more_ties, left = _count_but_largest(inner, largest, reuse=keys)
+        wins, ties = wins + _wins_across(inner) + more_wins, ties + more_ties
         pending += left
-    return total
+        del inner  # Before the next is made.
+    return wins, ties
+
+
+def exact_sizes(buckets: Buckets) -> HostArray:
+    """The buckets' negatives and their positives, in a dtype that holds any count of pairs."""
+    return buckets.sizes.astype(_pair_type(buckets), copy=False).T
+
+
+def _pair_type(buckets: Buckets) -> type:
+    return np.int64 if buckets.edges[-1] <= MAX_SEGMENT_ROWS else object
+
+
+def _wins_across(buckets: Buckets) -> int:
+    neg, pos = exact_sizes(buckets)
+    return int(neg @ (pos.cumsum() - pos))
 
 
 def segment_count(rows: Rows) -> SegmentCounts:
@@ -54,18 +77,17 @@ def segment_count(rows: Rows) -> SegmentCounts:
 
 def _count_but_largest(
     buckets: Buckets, largest: int, reuse: HostArray | None = None
-) -> tuple[Counts, list[tuple[HostArray, int]]]:
-    """All pairs but those within larger buckets; and each such bucket's keys, and its negatives.
+) -> tuple[int, int, list[tuple[HostArray, int]]]:
+    """The wins and ties within buckets of up to `largest` rows; and the other buckets.
 
-    Those keys are put in `reuse`, if it is given, so that memory does not grow with each round.
+    Each of those is given as its keys and its number of negatives. The keys are put in `reuse`, if
+    it is given, so that memory does not grow with each round.
     """
     keys, edges, n_rows = buckets.keys, buckets.edges, int(buckets.edges[-1])
-    exact = np.int64 if n_rows <= MAX_SEGMENT_ROWS else object
-    neg, pos = buckets.sizes.astype(exact, copy=False).T
-    wins = int(pos @ (buckets.row_counts.n_neg - neg.cumsum()))
     if keys is None:
-        return Counts(wins, int(pos @ neg), buckets.row_counts), []
-    inner_wins, ties = map(int, _within_buckets(buckets, largest).sum(axis=0, dtype=exact))
+        neg, pos = exact_sizes(buckets)
+        return 0, int(pos @ neg), []
+    wins, ties = _within_buckets(buckets, largest).T.sum(axis=1, dtype=_pair_type(buckets)).tolist()
     left = []
     if n_rows > largest:
         for bucket in np.flatnonzero(np.diff(edges[::2]) > largest):
@@ -73,7 +95,7 @@ def _count_but_largest(
             if reuse is not None:
                 reuse[start:stop] = keys[start:stop]
             left.append(((keys if reuse is None else reuse)[start:stop], middle - start))
-    return Counts(wins + inner_wins, ties, buckets.row_counts), left
+    return wins, ties, left
 
 
 def _within_buckets(buckets: Buckets, largest: int) -> HostArray:

@@ -53,6 +53,19 @@ class Buckets(NamedTuple):
         sizes: HostArray = self.edges[1:] - self.edges[:-1]
         return sizes.reshape(-1, 2)
 
+    @property
+    def lowest_keys(self) -> HostArray:
+        """The first key of each bucket's bin, in uint64."""
+        keys: HostArray = self.bins.view(np.uint64) << np.uint64(self.grid.shift)
+        return keys + np.uint64(self.grid.low)
+
+    def part(self, first: int, last: int) -> Buckets:
+        """Those buckets alone, of filled ones with no weights or segments."""
+        assert self.keys is not None
+        bins, edges = self.bins[first:last], self.edges[2 * first : 2 * last + 1]
+        keys, segments = self.keys[edges[0] :], np.array([0, bins.size])
+        return self._replace(bins=bins, edges=edges - edges[0], segments=segments, keys=keys)
+
 
 def partition(rows: Rows, grid: Grid | None = None) -> Buckets:
     """Bucket the rows, on a grid given or chosen. They are moved unless their bins tell all."""
@@ -78,13 +91,27 @@ def plan_buckets(rows: Rows, grid: Grid | None = None) -> tuple[Buckets, HostArr
 def fill_buckets(rows: Rows, buckets: Buckets, places: HostArray) -> Buckets:
     """The second pass, which moves the rows' keys and weights, and uses `places` up."""
     n_rows = int(buckets.edges[-1])
-    short = buckets.grid.shift <= 16
     buckets = buckets._replace(
-        keys=np.empty(n_rows + WINDOW, np.uint16 if short else key_type(rows.scores.dtype)),
+        keys=np.empty(n_rows + WINDOW, _moved_type(rows, buckets.grid)),
         weights=None if rows.weights is None else np.empty(n_rows, rows.weights.dtype.storage),
     )
     _move_rows(rows, buckets, places)
     return buckets
+
+
+def fill_some(rows: Rows, buckets: Buckets, places: HostArray, chosen: HostArray) -> Buckets:
+    """`fill_buckets` for the `chosen` buckets alone, in that order. No weights or segments."""
+    grid, n_parts = buckets.grid, len(places)
+    edges = np.zeros(2 * chosen.size + 1, np.int64)
+    buckets.sizes[chosen].cumsum(out=edges[1:])
+    by_bin, n_kept = places[:, : 2 * grid.n_bins].reshape(n_parts, -1, 2), int(edges[-1])
+    bins = buckets.bins[chosen]
+    kept = by_bin[:, bins] + (edges[:-1:2] - buckets.edges[2 * chosen])[:, None]
+    by_bin[:, buckets.bins] = n_kept
+    by_bin[:, bins] = kept
+    keys = np.empty(n_kept + WINDOW, _moved_type(rows, grid))
+    run_pass(move_keys, rows, grid, places, *_key_arguments(rows, grid), keys, n_kept)
+    return buckets._replace(bins=bins, edges=edges, segments=np.array([0, bins.size]), keys=keys)
 
 
 def partition_pieces(pieces: Iterable[Rows], bins: Bins, sizes: HostArray) -> Buckets | None:
@@ -130,13 +157,21 @@ def _empty_buckets(
 
 def _move_rows(rows: Rows, buckets: Buckets, places: HostArray) -> None:
     grid, weights = buckets.grid, buckets.weights
-    keys = key_type(rows.scores.dtype), np.uint64((1 << grid.shift) - 1), buckets.keys
+    arguments = (rows, grid, places, *_key_arguments(rows, grid), buckets.keys)
     if weights is not None:
-        bits = weights.view(f"u{weights.itemsize}")
-        run_pass(move_keys_and_weights, rows, grid, places, *keys, bits)
+        run_pass(move_keys_and_weights, *arguments, weights.view(f"u{weights.itemsize}"))
+    elif buckets.bins.size > _CACHED_BUCKETS:
+        run_pass(move_keys_far, *arguments)
     else:
-        move = move_keys if buckets.bins.size <= _CACHED_BUCKETS else move_keys_far
-        run_pass(move, rows, grid, places, *keys)
+        run_pass(move_keys, *arguments, int(buckets.edges[-1]))
+
+
+def _key_arguments(rows: Rows, grid: Grid) -> tuple[np.dtype[Any], np.uint64]:
+    return key_type(rows.scores.dtype), np.uint64((1 << grid.shift) - 1)
+
+
+def _moved_type(rows: Rows, grid: Grid) -> np.dtype[Any]:
+    return np.dtype(np.uint16) if grid.shift <= 16 else key_type(rows.scores.dtype)
 
 
 def _place_type(n_rows: int) -> np.dtype[Any]:

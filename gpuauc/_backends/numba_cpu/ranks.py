@@ -15,7 +15,6 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     lowest_bit,
     on_stack,
     shift_right,
-    smaller,
 )
 from gpuauc._inputs.dtypes import HostArray
 
@@ -34,10 +33,7 @@ def rank(keys: HostArray, edges: HostArray, distinct: HostArray | None = None) -
     """
     starts, n_distinct = edges[::2], np.empty(edges.size // 2, np.int64)
     if keys.itemsize == 2:
-        if distinct is None:
-            _rank_by_bitmap(keys, edges, np.empty(2**16, np.uint16), 0, n_distinct)
-        else:
-            _rank_by_bitmap(keys, edges, distinct, 1, n_distinct)
+        _rank_by_bitmap(keys, edges, keys[:0] if distinct is None else distinct, n_distinct)
         return n_distinct
     most = int((starts[1:] - starts[:-1]).max(initial=0))
     indices, table = np.empty((2, most), np.int64), np.empty(2 * _CACHED_ROWS + 1, np.int64)
@@ -50,21 +46,21 @@ def rank(keys: HostArray, edges: HostArray, distinct: HostArray | None = None) -
 
 @kernel
 def _rank_by_bitmap(
-    keys: HostArray, edges: HostArray, distinct: HostArray, is_kept: int, n_distinct: HostArray
+    keys: HostArray, edges: HostArray, distinct: HostArray, n_distinct: HostArray
 ) -> None:
     """A 16-bit key's rank is the number of bits set below its own, in a bitmap of all the keys.
 
-    A second bitmap tells the words in use, so that a small bucket visits only those. Unless
-    `distinct` is kept, every bucket writes from its start.
+    A second bitmap tells the words in use, so that a small bucket visits only those. `distinct` is
+    empty if it is not wanted.
     """
     words, used = on_stack(np.uint64, _WORDS), on_stack(np.uint64, _GROUPS)
-    before, one = on_stack(np.uint16, _WORDS), np.uint64(1)
+    in_use, before = on_stack(np.uint16, _WORDS), on_stack(np.uint16, _WORDS)
+    one = np.uint64(1)
     for word in range(_WORDS):
         words[word] = 0
     for bucket in range(n_distinct.size):
         start = at(edges, 2 * bucket)[0]
-        n = at(edges, 2 * bucket)[2] - start
-        own, out = at(keys, start), at(distinct, start * is_kept)
+        n, own, out = at(edges, 2 * bucket)[2] - start, at(keys, start), at(distinct, start)
         for i in range(n):
             key = own[i]
             words[key >> 6] |= one << np.uint64(key & 63)
@@ -73,21 +69,25 @@ def _rank_by_bitmap(
         if n < _WORDS:
             for i in range(n):
                 used[own[i] >> 12] |= one << np.uint64(own[i] >> 6 & 63)
-        count = 0
+        count = n_words = 0
         for group in range(_GROUPS):
-            in_use = used[group]
-            while in_use:
-                word = 64 * group + lowest_bit(in_use)
+            left = used[group]
+            while left:
+                in_use[n_words] = word = 64 * group + lowest_bit(left)
                 before[word] = count
-                count += count_bits(words[word])
-                in_use &= in_use - one
+                count, n_words, left = (
+                    count + count_bits(words[word]),
+                    n_words + 1,
+                    left & (left - one),
+                )
         for i in range(n):
             key = own[i]
             lower = words[key >> 6] & ((one << np.uint64(key & 63)) - one)
             own[i] = own_rank = before[key >> 6] + count_bits(lower)
-            out[own_rank] = key
-        for i in range(smaller(count, _WORDS)):
-            words[np.int64(out[i] >> 6) if count < _WORDS else i] = 0
+            if distinct.size:
+                out[own_rank] = key
+        for i in range(n_words):
+            words[in_use[i]] = 0
         at(n_distinct, bucket)[0] = count
 
 
@@ -105,7 +105,8 @@ def _rank_by_sorting(
     """Sort each bucket's keys, with their row numbers, into `distinct`, and number the runs.
 
     Counting sorts cut the keys into ever shorter ranges, until one insertion sort can finish all.
-    Meanwhile the keys' own place is scratch space.
+    Meanwhile the keys' own place is scratch space. Unless `distinct` is kept, every bucket uses its
+    start.
     """
     index, spare_index = at(indices, 0), at(indices, indices.shape[1])
     ends, ranges = at(table, 0), at(stack, 0)

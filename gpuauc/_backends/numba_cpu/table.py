@@ -17,7 +17,7 @@ from gpuauc._backends.numba_cpu.partition import (
 from gpuauc._backends.numba_cpu.ranks import rank
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import Placements, Rows, Table
-from gpuauc._inputs.dtypes import HostArray
+from gpuauc._inputs.dtypes import DType, HostArray
 
 # A plain sum of this many weights is within 1e-10 of the exact one. Longer ones are compensated.
 _PLAIN_SUM_ROWS = 2**19
@@ -25,9 +25,11 @@ _NARROW_ROWS = 2**31  # Below this many rows, a doubled placement fits in 32 bit
 
 
 def tie_table(rows: Rows) -> Table:
-    dtype, buckets = rows.scores.dtype, partition(rows)
-    grid, edges, keys = buckets.grid, buckets.edges, buckets.keys
-    bases = (buckets.bins.view(np.uint64) << np.uint64(grid.shift)) + np.uint64(grid.low)
+    return table_of(partition(rows), rows.scores.dtype)
+
+
+def table_of(buckets: Buckets, dtype: DType) -> Table:
+    edges, keys, bases = buckets.edges, buckets.keys, buckets.lowest_keys
     if keys is None:
         neg, pos = buckets.sizes.T.copy()
         scores, offsets = dtype.values(bases.astype(dtype.unsigned)), buckets.segments
@@ -41,25 +43,24 @@ def tie_table(rows: Rows) -> Table:
         entries = np.zeros(bases.size + 1, np.int64)
         n_distinct.cumsum(out=entries[1:])
         bits = np.empty(entries[-1], dtype.unsigned)
-        pos, neg = empty_totals(buckets, bits.size)
+        pos, neg = (np.empty(bits.size, total_type(buckets)) for _ in range(2))
         flip = np.uint64(0 if dtype.kind == "u" else dtype.top)
         plain = np.uint64(dtype.top if dtype.kind == "f" else 0)
 
-        def fill_some(first: int, last: int) -> None:
+        def total_some(first: int, last: int) -> None:
             own = edges[2 * first : 2 * last + 1], n_distinct[first:last]
             out = slice(entries[first], entries[last])
             _decode(*own, distinct, bases[first:last], flip, plain, bits[out])
             total_by_rank(buckets, *own, pos[out], neg[out])
 
-        over_ranges(fill_some, edges[::2])
+        over_ranges(total_some, edges[::2])
         scores, offsets = dtype.decode(bits.view(dtype.storage)), entries[buckets.segments]
-    return Table(scores, pos, neg, offsets if rows.n_segments > 1 else None, buckets.row_counts)
+    return Table(scores, pos, neg, offsets if offsets.size > 2 else None, buckets.row_counts)
 
 
-def empty_totals(buckets: Buckets, size: int) -> tuple[HostArray, HostArray]:
+def total_type(buckets: Buckets) -> type:
     is_float = buckets.weights is not None and buckets.weights.dtype.kind == "f"
-    dtype = np.float64 if is_float else np.int64
-    return np.empty(size, dtype), np.empty(size, dtype)
+    return np.float64 if is_float else np.int64
 
 
 def total_by_rank(
@@ -82,13 +83,25 @@ def total_by_rank(
 
 
 def placements(rows: Rows) -> Placements:
-    """Each row is placed within its bucket, and a third pass fetches the result from there."""
+    """Each row is placed within its bucket, and one more pass fetches the result from there."""
     buckets, places = plan_buckets(rows)
-    buckets = fill_buckets(rows, buckets, places.copy())
-    keys, edges, sizes = buckets.keys, buckets.edges, buckets.sizes
-    assert keys is not None
+    sizes, dtype = buckets.sizes, np.uint32 if rows.size < _NARROW_ROWS else np.int64
     lower = sizes.sum(axis=0) - sizes.cumsum(axis=0)
-    placed = np.empty(edges[-1], np.uint32 if rows.size < _NARROW_ROWS else np.int64)
+    if buckets.grid.shift:
+        step, placed = 1, _place_in_buckets(fill_buckets(rows, buckets, places.copy()), lower, dtype)
+    else:  # A bucket is one score, so each of its classes has one placement.
+        step, placed = 0, (2 * lower + sizes)[:, ::-1].astype(dtype).reshape(-1)
+        places[:, (2 * buckets.bins[:, None] + [0, 1]).reshape(-1)] = np.arange(placed.size)
+    doubled, classes = np.empty(rows.size, np.int64), np.empty(rows.size, np.uint8)
+    run_pass(fetch_values, rows, buckets.grid, places, step, placed, doubled, classes)
+    return Placements(doubled, classes, buckets.row_counts)
+
+
+def _place_in_buckets(buckets: Buckets, lower: HostArray, dtype: type) -> HostArray:
+    """The doubled placements, in the order of the buckets' keys."""
+    keys, edges = buckets.keys, buckets.edges
+    assert keys is not None
+    placed: HostArray = np.empty(edges[-1], dtype)
 
     def place_some(first: int, last: int) -> None:
         own = edges[2 * first : 2 * last + 1]
@@ -97,9 +110,7 @@ def placements(rows: Rows) -> Placements:
         _place(keys, own, n_distinct, lower[first:last], by_rank, placed)
 
     over_ranges(place_some, edges[::2])
-    doubled, classes = np.empty(rows.size, np.int64), np.empty(rows.size, np.uint8)
-    run_pass(fetch_values, rows, buckets.grid, places, placed, doubled, classes)
-    return Placements(doubled, classes, buckets.row_counts)
+    return placed
 
 
 @kernel
