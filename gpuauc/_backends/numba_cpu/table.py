@@ -88,7 +88,10 @@ def placements(rows: Rows) -> Placements:
     sizes, dtype = buckets.sizes, np.uint32 if rows.size < _NARROW_ROWS else np.int64
     lower = sizes.sum(axis=0) - sizes.cumsum(axis=0)
     if buckets.grid.shift:
-        step, placed = 1, _place_in_buckets(fill_buckets(rows, buckets, places.copy()), lower, dtype)
+        step, placed = (
+            1,
+            _place_in_buckets(fill_buckets(rows, buckets, places.copy()), lower, dtype),
+        )
     else:  # A bucket is one score, so each of its classes has one placement.
         step, placed = 0, (2 * lower + sizes)[:, ::-1].astype(dtype).reshape(-1)
         places[:, (2 * buckets.bins[:, None] + [0, 1]).reshape(-1)] = np.arange(placed.size)

@@ -8,79 +8,92 @@ import numpy as np
 
 from gpuauc._backends.records import RowCounts, Rows
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DType, HostArray
+from gpuauc._inputs.dtypes import HostArray
 
 
 class Classified(NamedTuple):
     keys: HostArray
+    low: int
+    high: int
+    """No key is outside these two."""
     is_pos: HostArray
-    is_neg: HostArray
+    kept: HostArray | None
+    """The rows that are not skipped, or None for all."""
     row_counts: RowCounts
 
-    def sorted_sides(self) -> tuple[HostArray, HostArray]:
-        """The positives' keys and the negatives', each rising."""
-        # compress is several times faster than a boolean index when the classes are mixed.
-        pos, neg = self.keys.compress(self.is_pos), self.keys.compress(self.is_neg)
-        pos.sort()
-        neg.sort()
-        return pos, neg
+    @property
+    def is_neg(self) -> HostArray:
+        return ~self.is_pos if self.kept is None else self.kept ^ self.is_pos
+
+    def kept_rows(self) -> tuple[HostArray, HostArray]:
+        """The keys of the rows that are not skipped, and which of those are positive."""
+        if self.kept is None:
+            return self.keys, self.is_pos
+        # compress is several times faster than a boolean index, unless the mask has long runs.
+        return self.keys.compress(self.kept), self.is_pos.compress(self.kept)
 
 
 def classify(rows: Rows) -> Classified:
-    keys = rows.scores.dtype.keys(rows.scores.values)
-    labels = rows.labels.dtype.keys(rows.labels.values)
-    live = None if rows.ignored is None else labels != rows.ignored
-    faults = [
-        _nans(keys, rows.scores.dtype),
-        _nans(labels, rows.labels.dtype),
-        None if rows.weights is None else _bad_weights(rows.weights),
-    ]
-    n_faults = [
-        0 if fault is None else int(np.count_nonzero(fault if live is None else fault & live))
-        for fault in faults
-    ]
-    for fault in faults:
-        if fault is not None:
-            live = ~fault if live is None else live & ~fault
+    keys, low, high, nan_scores = _keys(rows.scores)
+    # Integer labels are compared as they are stored. Their keys are their bits, XORed with `flip`.
+    dtype = rows.labels.dtype
+    flip = dtype.top if dtype.kind == "i" else 0
+    if dtype.kind == "f":
+        labels, _, _, nan_labels = _keys(rows.labels)
+    else:
+        labels, nan_labels = rows.labels.values.view(dtype.unsigned), None
 
-    is_pos = np.zeros(keys.size, bool) if rows.positive is None else labels == rows.positive
-    is_neg = ~is_pos
-    if live is not None:
-        is_pos &= live
-        is_neg &= live
-    n_pos, n_neg = int(np.count_nonzero(is_pos)), int(np.count_nonzero(is_neg))
-    row_counts = RowCounts(n_pos, n_neg, *n_faults, *_label_range(labels, is_neg, n_neg))
+    kept = heeded = None if rows.ignored is None else labels != rows.ignored ^ flip
+    n_faults = [0, 0, 0]
+    for i, fault in enumerate((nan_scores, nan_labels, rows.weights and _bad(rows.weights))):
+        if fault is not None:
+            n_faults[i] = int(np.count_nonzero(fault if heeded is None else fault & heeded))
+            kept = ~fault if kept is None else kept & ~fault
+
+    is_pos = np.zeros(keys.size, bool) if rows.positive is None else labels == rows.positive ^ flip
+    if kept is not None:
+        is_pos &= kept
+    n_pos = int(np.count_nonzero(is_pos))
+    n_neg = (keys.size if kept is None else int(np.count_nonzero(kept))) - n_pos
+    label_range = _label_range(labels, flip, is_pos, kept, n_neg) if n_neg else ()
+    row_counts = RowCounts(n_pos, n_neg, *n_faults, *label_range)
 
     if rows.weights is not None:
-        counted = rows.weights.values != 0
-        is_pos &= counted
-        is_neg &= counted
-    return Classified(keys, is_pos, is_neg, row_counts)
+        assert kept is not None
+        kept &= rows.weights.values != 0
+        is_pos &= kept
+    return Classified(keys, low, high, is_pos, kept, row_counts)
 
 
-def _nans(keys: HostArray, dtype: DType) -> HostArray | None:
-    """Which keys stand for NaN, or None if none does."""
-    if dtype.kind != "f" or not keys.size:
-        return None
-    lowest, highest = dtype.top - dtype.infinity, dtype.top + dtype.infinity
+def _keys(column: Column) -> tuple[HostArray, int, int, HostArray | None]:
+    """The keys, a lower and an upper bound on them, and which stand for NaN if any does."""
+    dtype, values = column.dtype, column.values
+    if not values.size:
+        return dtype.keys(values), 0, 0, None
     # argmin and argmax skip the set-up that min and max pay for, which dominates small calls.
-    if lowest <= keys.item(keys.argmin()) and keys.item(keys.argmax()) <= highest:
-        return None
-    return (keys < lowest) | (keys > highest)
+    top, bits = dtype.top, values.view(dtype.unsigned)
+    if dtype.kind == "f" and (largest := bits.item(bits.argmax())) <= dtype.infinity:
+        return bits ^ top, top, top + largest, None  # None is negative or NaN.
+    keys = dtype.keys(values)
+    low, high = keys.item(keys.argmin()), keys.item(keys.argmax())
+    lowest, highest = top - dtype.infinity, top + dtype.infinity
+    if dtype.kind != "f" or lowest <= low <= high <= highest:
+        return keys, low, high, None
+    return keys, low, high, (keys < lowest) | (keys > highest)
 
 
-def _bad_weights(weights: Column) -> HostArray:
+def _bad(weights: Column) -> HostArray:
     bad: HostArray = ~((weights.values >= 0) & (weights.values < np.inf))
     return bad
 
 
-def _label_range(labels: HostArray, is_neg: HostArray, n_neg: int) -> tuple[int, ...]:
-    if not n_neg:
-        return ()
-    first = labels.item(is_neg.argmax())
+def _label_range(
+    labels: HostArray, flip: int, is_pos: HostArray, kept: HostArray | None, n_neg: int
+) -> tuple[int, int]:
+    """The lowest and highest key of the negatives' labels, which are usually all the same."""
+    first = labels.item(is_pos.argmin() if kept is None else (kept ^ is_pos).argmax())
     same = labels == first
-    same &= is_neg
-    if np.count_nonzero(same) == n_neg:
-        return first, first
-    negatives = labels.compress(is_neg)
-    return int(negatives.min()), int(negatives.max())
+    if np.count_nonzero(same if kept is None else same & kept) == n_neg:
+        return first ^ flip, first ^ flip
+    keys = labels.compress(~is_pos if kept is None else kept ^ is_pos) ^ flip
+    return int(keys.min()), int(keys.max())
