@@ -1,16 +1,20 @@
 """Inputs that lead the Numba backend down each of its paths, most of which need many rows."""
 
 import math
+import operator
 import threading
 
 import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._backends.numba_cpu import pairs, partition, threads
+from gpuauc._backends.numba_cpu import fused, pairs, partition, table, threads
+from gpuauc._backends.numpy import NumpyBackend
 from tests import targets
-from tests.contract.cases import Case, segmented, spoiled
+from tests.contract.cases import Case, segmented, spoiled, weighted
 from tests.contract.test_counts import check_counts
+from tests.contract.test_fused import check_precision_sum, check_weighted_count
+from tests.contract.test_fused_curves import check_focused_table, check_placement_sums
 from tests.contract.test_tie_table import check_table
 from tests.oracles import midrank_counts
 
@@ -66,6 +70,71 @@ def test_tables(target, rng, shape):
     check_table(target, draw(rng, shape))
 
 
+def check_against_numpy(case, target):
+    """The fused sums against those of NumPy's table, in Python's integers."""
+    rows = case.rows(target)
+    _, pos, neg, _, row_counts = NumpyBackend().tie_table(rows)
+    tp, fp = pos.cumsum(), neg.cumsum()
+    precisions = map(int, np.ldexp(tp / (tp + fp), 96)[pos > 0])
+    total = sum(map(operator.mul, precisions, pos[pos > 0].tolist()))
+    assert target.backend.precision_sum(rows) == (total, row_counts)
+    of_pos, of_neg = (2 * fp - neg).astype(object), (2 * tp - pos).astype(object)
+    sums = neg @ of_neg, pos @ of_pos**2, neg @ of_neg**2
+    assert target.backend.placement_sums(rows) == (*sums, row_counts)
+    for got, expected in zip(
+        target.backend.placements(rows), NumpyBackend().placements(rows), strict=True
+    ):
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_fused_sums_and_placements(target, rng, shape):
+    case = draw(rng, shape, rng.choice([0.0005, 0.4]))
+    check_against_numpy(case, target)
+    check_focused_table(target, rng, case)
+
+
+def test_squared_placements_past_64_bits(target):
+    n = 3_000_000
+    case = Case(np.arange(2 * n) // n, np.arange(2 * n, dtype=np.float32) // n, "float32")
+    assert target.backend.placement_sums(case.rows(target))[:3] == (2 * n * n, 0, 4 * n**3)
+    assert 4 * n**3 > 2**64
+
+
+def test_the_counts_for_more_rows_than_32_bits_hold(target, rng, monkeypatch):
+    for module in (fused, partition, table):
+        monkeypatch.setattr(module, "_NARROW_ROWS", 10)
+    case = draw(rng, "dense buckets")
+    check_against_numpy(case, target)
+    check_focused_table(target, rng, case)
+
+
+def test_no_bit_of_a_weighted_count_depends_on_the_threads(target, rng):
+    rows = draw(rng, "middling buckets")._replace(weights=rng.random(ROWS)).rows(target)
+    counts = set()
+    for n_threads in (1, 2, 7):
+        with gpuauc.config_context(threads=n_threads):
+            counts.add(target.backend.weighted_count(rows))
+    assert len(counts) == 1
+
+
+@pytest.mark.parametrize("fault", ["nan labels", "nan scores", "both", "ignored", "minus zero"])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_blocks_with_one_negative_label(target, rng, fault, positive):
+    """`spoiled` adds a third label, which sends every block through the row-by-row check."""
+    labels, scores = rng.integers(0, 2, (2, 5000)).astype(np.float32)
+    odd = rng.random((2, 5000)) < 0.1
+    if fault != "nan scores":
+        labels[odd[0]] = {"ignored": -100, "minus zero": -0.0}.get(fault, -np.nan)
+    if fault != "nan labels":
+        scores[odd[1]] = np.nan
+    scores[:1024][labels[:1024] != positive] = np.nan  # Blocks in which no negative is left.
+    labels[:512][labels[:512] == 1 - positive] = 7
+    case = Case(labels, scores, "float32", "float32", positive, -100)
+    check_counts(target, case)
+    check_table(target, weighted(rng, case, "float64"))
+
+
 @pytest.mark.parametrize("shape", ["hundreds of rows a key", "every scale", "wide ties"])
 def test_large_buckets_are_partitioned_again(target, rng, shape, monkeypatch):
     monkeypatch.setattr(pairs, "_SHARED_ROWS", (20_000, 20_000))
@@ -84,12 +153,17 @@ def test_the_sums_for_more_pairs_than_int64_holds(target, rng, shape, monkeypatc
 def test_threads_and_steps_change_nothing(target, rng, n_threads, monkeypatch):
     monkeypatch.setattr(threads, "ROWS_PER_THREAD", 100)
     monkeypatch.setattr(threads, "ROWS_PER_STEP", 1_777)
+    monkeypatch.setattr(fused, "PIECE_ROWS", 999)
     scores = rng.normal(size=60_001).astype(np.float32)
     case = spoiled(rng, Case(rng.integers(0, 2, scores.size), scores, "float32"))
     with gpuauc.config_context(threads=n_threads):
         check_counts(target, case, oracle=midrank_counts)
         check_counts(target, case, "pairwise_count", midrank_counts)
         check_table(target, segmented(rng, case, 7, "columns"))
+        check_precision_sum(target, case, 5, 7)
+        check_placement_sums(target, case)
+        check_focused_table(target, rng, case)
+        check_weighted_count(target, case._replace(weights=rng.random(scores.size)))
 
 
 def test_more_buckets_than_a_cache_holds_with_rows_to_skip(target, rng):

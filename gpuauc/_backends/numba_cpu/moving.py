@@ -55,7 +55,10 @@ def move_keys(
             read_ahead(source.labels, first + group)
             for i in range(group, group + GROUP):
                 cell = cells[i]
-                if cell < n_cells and (place := next_places[cell]) < n_kept:
+                if cell >= n_cells:
+                    continue
+                place = next_places[cell]
+                if place < n_kept:
                     next_places[cell], moved[place] = place + 1, keys[i] & mask
                     prefetch_to_write(at(moved, place + _AHEAD))
 
