@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -28,6 +29,7 @@ Method: TypeAlias = Literal["auto", "rank", "pairwise", "trapezoid"]
 METHODS = get_args(Method)
 
 _EXACT_PAIRS = 2**52  # Twice as many are still whole numbers in float64.
+_MIN_DIGIT_BITS = 8
 _LIMB_BITS = 16
 _LIMB_BLOCK = 2**30  # Products of two limbs are under 2**32, so a block's sum fits in int64.
 
@@ -185,12 +187,33 @@ def exact_dot(xp: Any, left: Array, right: Array, left_total: int, right_max: in
     if left_total * right_max < 2**63:
         # GPU libraries have no quick matrix product of integers.
         return int(left @ right if xp is np else xp.sum(left * right))
-    mask, size = (1 << _LIMB_BITS) - 1, left.shape[0]
-    total = 0
+    if (width := 63 - left_total.bit_length()) >= _MIN_DIGIT_BITS:
+        digits = _digits(right, right_max, width)
+        return sum(exact_dot(xp, left, d, left_total, (1 << width) - 1) << i for i, d in digits)
+    size, total = left.shape[0], 0
     for start in range(0, size, _LIMB_BLOCK):
         block = slice(start, min(start + _LIMB_BLOCK, size))
-        for i in range(0, left_total.bit_length(), _LIMB_BITS):
-            limb = (left[block] >> i) & mask
-            for j in range(0, right_max.bit_length(), _LIMB_BITS):
-                total += int(xp.sum(limb * ((right[block] >> j) & mask))) << (i + j)
+        for i, limb in _digits(left[block], left_total, _LIMB_BITS):
+            for j, digit in _digits(right[block], right_max, _LIMB_BITS):
+                total += int(xp.sum(limb * digit)) << (i + j)
     return total
+
+
+def exact_moments(xp: Any, counts: Array, values: Array, total: int, most: int) -> tuple[int, int]:
+    """The sums of ``counts * values`` and ``counts * values**2``, as `exact_dot` has them."""
+    plain = squared = 0
+    for i, digit in _digits(values, most, 63 - total.bit_length()):
+        products = counts * digit
+        own = int(xp.sum(products))
+        plain += own << i
+        squared += exact_dot(xp, products, values, own, most) << i
+    return plain, squared
+
+
+def _digits(values: Array, most: int, width: int) -> Iterator[tuple[int, Array]]:
+    """Values of up to `most` in digits of `width` bits, each with its shift."""
+    if most.bit_length() <= width:
+        yield 0, values
+        return
+    for shift in range(0, most.bit_length(), width):
+        yield shift, (values >> shift) & ((1 << width) - 1)

@@ -42,6 +42,14 @@ class RangeTotals(NamedTuple):
     def whole(cls, pos: float, neg: float) -> RangeTotals:
         return cls(pos, neg, 0, 0, pos, neg)
 
+    def cut(self, pos: HostArray, neg: HostArray) -> RangeTotals:
+        """The totals of consecutive parts of this range, which have these rows."""
+        pos_above, neg_above = (
+            self.pos_above + pos.cumsum() - pos,
+            self.neg_above + neg.cumsum() - neg,
+        )
+        return RangeTotals(pos, neg, pos_above, neg_above, self.all_pos, self.all_neg)
+
 
 class Part(NamedTuple):
     """What a metric keeps of one range. It is small, on the host, and can be pickled."""

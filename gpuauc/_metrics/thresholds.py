@@ -18,7 +18,8 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.area import undefined
-from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
+from gpuauc._metrics.focused import FocusedMetric
+from gpuauc._metrics.metric import HOST, Part, RangeTotals, Result
 from gpuauc._metrics.running import both_totals, class_totals, from_origin, is_weighted, steps
 from gpuauc._pickling import public_result
 from gpuauc._validation.options import real, real_pair
@@ -86,7 +87,7 @@ class Points(NamedTuple):
         return self.fp / self.all_neg
 
 
-class PointMetric(Metric[Result]):
+class PointMetric(FocusedMetric[Result]):
     """A metric that chooses one point, and reads its result there in `of_table`.
 
     A range's summary is a table of up to three entries: the one that ends at the range's own best
@@ -299,7 +300,7 @@ class EqualErrorRate(PointMetric[float]):
 
 
 @dataclass(frozen=True)
-class KS(Metric[float]):
+class KS(FocusedMetric[float]):
     """The widest gap, either way, between TPR and FPR. A range's summary is its own widest."""
 
     name = "KS"

@@ -5,8 +5,9 @@ it is ranked correctly against. DeLong's variance adds the variances of those tw
 Obuchowski's sums the placements within each cluster first. Both are linear in the placements, so a
 difference of AUCs has the same variance formula over the differences of placements.
 
-Placements stay doubled counts until the last division. Their deviations are taken from the known
-mean and squared in float64, so that nothing overflows and no large sums cancel.
+Placements stay doubled counts until the last division. One model's variance is exact, from integer
+sums of their squares. For two models or clusters, deviations are taken from the known mean and
+squared in float64, so that nothing overflows and no large sums cancel.
 """
 
 from __future__ import annotations
@@ -14,14 +15,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Placements, Table
-from gpuauc._inputs.dtypes import Array
-from gpuauc._metrics.area import auc_of_counts, exact_dot, table_pairs, total_pairs
+from gpuauc._backends.records import Placements, Rows, Table
+from gpuauc._inputs.dtypes import Array, DType
+from gpuauc._metrics.area import auc_of_counts, exact_dot, exact_moments
 from gpuauc._metrics.ids import Numbered
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
-from gpuauc._metrics.running import blocks, steps
+from gpuauc._metrics.running import blocks
 from gpuauc._stats.inference import Estimate, can_vary
 
 
@@ -29,42 +32,63 @@ from gpuauc._stats.inference import Estimate, can_vary
 class DeLong(Metric[Estimate]):
     """The AUC of unweighted rows, with DeLong's variance. An entry's rows share a placement.
 
-    A range's summary is its own wins and ties, then each class's squared deviations from its mean
-    placement in the range. Rows in other ranges shift all those placements alike.
+    A range's summary is the three `PlacementSums` of its own rows. Rows in other ranges shift all
+    those placements alike.
     """
 
     name = "AUC"
     block_bytes = 65, 65
 
-    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> tuple[float, ...]:
-        xp, (n_pos, n_neg) = backend.xp, totals[:2]
-        wins, ties = table_pairs(backend, table, n_pos, n_neg)
-        pos_mean, neg_mean = _mean_placements(n_pos, n_neg, wins, ties)
-        pos_squares = neg_squares = 0.0
-        for pos, neg, tp, fp in steps(backend, table):
-            pos_squares += float(xp.sum(pos * xp.square(2 * fp - neg - pos_mean)))
-            neg_squares += float(xp.sum(neg * xp.square(2 * tp - pos - neg_mean)))
-        return wins, ties, pos_squares, neg_squares
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> tuple[int, ...]:
+        won, neg_squares = _placement_sums(backend, table.neg, table.pos)
+        return won, _placement_sums(backend, table.pos, table.neg)[1], neg_squares
 
     def combine(self, parts: list[Part]) -> Estimate:
-        n_pos, n_neg, _, _ = pairs = total_pairs(parts)
-        auc = auc_of_counts(*pairs)
+        n_pos: Any = 0
+        n_neg: Any = 0
+        won = pos_squares = neg_squares = 0
+        for pos, neg, (own_won, own_pos_squares, own_neg_squares), _ in parts:
+            pos_squares += _shifted(pos, 2 * pos * neg - own_won, own_pos_squares, 2 * n_neg)
+            neg_squares += _shifted(neg, own_won, own_neg_squares, 2 * n_pos)
+            won, n_pos, n_neg = won + own_won + 2 * n_pos * neg, n_pos + pos, n_neg + neg
+        auc, pairs = auc_of_counts(n_pos, n_neg, 0, won), 2 * n_pos * n_neg
         if math.isnan(auc) or not can_vary(n_pos, n_neg):
             return Estimate(auc, math.nan, n_pos + n_neg)
-        pos_mean, neg_mean = _mean_placements(*pairs)
-        pos_squares = neg_squares = pos_above = neg_above = 0.0
-        for pos, neg, (wins, ties, own_pos_squares, own_neg_squares), _ in parts:
-            own_pos_mean, own_neg_mean = _mean_placements(pos, neg, wins, ties)
-            pos_squares += own_pos_squares + pos * (2 * neg_above + own_pos_mean - pos_mean) ** 2
-            neg_squares += own_neg_squares + neg * (2 * pos_above + own_neg_mean - neg_mean) ** 2
-            pos_above, neg_above = pos_above + pos, neg_above + neg
-        return Estimate(auc, _variance(pos_squares, neg_squares, n_pos, n_neg), n_pos + n_neg)
+        of_pos = Fraction(n_pos * pos_squares - (pairs - won) ** 2, n_pos - 1)
+        of_neg = Fraction(n_neg * neg_squares - won**2, n_neg - 1)
+        return Estimate(auc, float((of_pos + of_neg) / pairs**2), n_pos + n_neg)
+
+    def primitive(self, weighted: bool) -> str:
+        return "placement_sums"
+
+    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+        return None if weighted else backend.fused_bytes_per_row("placement_sums", dtype)
+
+    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+        *sums, found = backend.placement_sums(rows)
+        return Part(found.n_pos, found.n_neg, tuple(sums), found)
 
 
-def _mean_placements(n_pos: float, n_neg: float, wins: int, ties: int) -> tuple[float, float]:
-    """Twice the other class's rows above a row, plus those tied: the mean in each class."""
-    won = 2 * wins + ties
-    return (2 * n_pos * n_neg - won) / (n_pos or 1), won / (n_neg or 1)
+def _placement_sums(backend: Backend, own: Array, other: Array) -> tuple[int, int]:
+    """The sum of one class's doubled placements in a table of counts, and of their squares."""
+    xp = backend.xp
+    total = squares = above = 0
+    for block in blocks(backend, own.shape[0]):
+        # Placements within a block are small, so their sums seldom need more than one digit.
+        running = xp.cumulative_sum(other[block])
+        n_own, n_other = int(xp.sum(own[block])), int(running[-1])
+        running += running
+        running -= other[block]
+        inner, inner_squares = exact_moments(xp, own[block], running, n_own, 2 * n_other)
+        total += inner + 2 * above * n_own
+        squares += _shifted(n_own, inner, inner_squares, 2 * above)
+        above += n_other
+    return total, squares
+
+
+def _shifted(count: Any, total: Any, squares: int, shift: int) -> int:
+    """The sum of some values' squares after `shift` is added to each."""
+    return int(squares + shift * (2 * total + count * shift))
 
 
 def placed_estimates(

@@ -121,7 +121,7 @@ def test_no_bit_of_a_weighted_count_depends_on_the_threads(target, rng):
 @pytest.mark.parametrize("fault", ["nan labels", "nan scores", "both", "ignored", "minus zero"])
 @pytest.mark.parametrize("positive", [0, 1])
 def test_blocks_with_one_negative_label(target, rng, fault, positive):
-    """`spoiled` adds a third label, which sends every block through the row-by-row check."""
+    """`spoiled` adds a third label, for which every block's label range is searched."""
     labels, scores = rng.integers(0, 2, (2, 5000)).astype(np.float32)
     odd = rng.random((2, 5000)) < 0.1
     if fault != "nan scores":

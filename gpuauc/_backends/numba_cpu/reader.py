@@ -4,9 +4,7 @@ A row's *cell* is its flat index in a table of ``[segment, bin, class]``.
 
 Each column is read by a *stage*: a vectorised loop over a block that stays in the first-level
 cache. A stage is compiled for its column's width alone and called by its address, so the kernels
-that read blocks are compiled once for all input dtypes. The stages handle what is common: one
-negative label, ignored rows, NaNs and zero weights. A block with anything else, which is nearly
-always an error, is *irregular*, and is then gone through row by row.
+that read blocks are compiled once for all input dtypes.
 """
 
 from __future__ import annotations
@@ -37,14 +35,13 @@ GROUP = 16
 """Kernels go through a block in groups of this many rows, and call `read_ahead` for each."""
 NO_CELL = 2**32 - 2
 """A row that is skipped or off the grid has this cell, or the one after it."""
-IGNORED, _NAN_LABEL = -1, -2
+_IGNORED, _FAULTY = -1, -2
 """The stages' classes besides 0 and 1. Either, ORed into a cell, makes it no cell."""
 
-# The counters of `RowCounts.from_counters`, and after them the maxima of ``~key`` and ``key``.
+# The counters of `RowCounts.from_counters`, and after them the maxima of ``~key`` and ``key``. The
+# stages report on one block in the same layout, but with no word complemented.
 _N_POS, _N_NEG, _NAN_SCORES, _NAN_LABELS, _BAD_WEIGHTS, _LOW_LABEL, _HIGH_LABEL = range(N_COUNTERS)
-LOW_KEY, HIGH_KEY = N_COUNTERS, N_COUNTERS + 1
-# The stages report on one block in the same layout, with one more word.
-_IRREGULAR, _N_FOUND = HIGH_KEY + 1, HIGH_KEY + 2
+LOW_KEY, HIGH_KEY, _N_FOUND = N_COUNTERS, N_COUNTERS + 1, N_COUNTERS + 2
 
 
 def read_block(
@@ -61,17 +58,16 @@ def read_block(
     call(labels.stage, (source, labels.address, start, n, classes, found))
     call(scores.stage, (source, scores.address, start, n, classes, keys, cells, found))
     if weights.address:
-        call(weights.stage, (source, weights.address, start, n, cells, found))
+        call(weights.stage, (source, weights.address, start, n, classes, cells, found))
+    for field in range(_LOW_LABEL):
+        counters[field] += found[field]
     counters[LOW_KEY] = larger(counters[LOW_KEY], ~found[LOW_KEY])
     counters[HIGH_KEY] = larger(counters[HIGH_KEY], found[HIGH_KEY])
-    if not found[_IRREGULAR]:
-        for field in range(_BAD_WEIGHTS):
-            counters[field] += found[field]
-        if found[_N_NEG]:
-            counters[_LOW_LABEL] = larger(counters[_LOW_LABEL], ~found[_LOW_LABEL])
-            counters[_HIGH_LABEL] = larger(counters[_HIGH_LABEL], found[_LOW_LABEL])
-    else:
-        call(source.check_rows, (source, start, n, cells, counters))
+    if found[_N_NEG]:
+        if found[_LOW_LABEL] != found[_HIGH_LABEL]:
+            call(source.find_label_range, (source, labels.address, start, n, classes, found))
+        counters[_LOW_LABEL] = larger(counters[_LOW_LABEL], ~found[_LOW_LABEL])
+        counters[_HIGH_LABEL] = larger(counters[_HIGH_LABEL], found[_HIGH_LABEL])
     if source.n_segments > 1:
         call(source.add_segments, (source, start, n, cells))
     for i in range(n, BLOCK):
@@ -89,29 +85,52 @@ def read_ahead(column: Any, row: int) -> None:
 def read_labels(
     source: Any, column: Pointer, start: int, n: int, classes: Pointer, found: Pointer
 ) -> None:
-    """Labels are compared as bits, and only the negative one is made a key."""
-    bits, labels = at(column, start), source.labels
-    positive, ignored = like(bits, source.positive_bits), like(bits, source.ignored_bits)
-    if_positive, if_ignored = source.if_positive, source.if_ignored
+    """Labels are compared as bits, which takes fewer instructions than making keys of them.
+
+    The negatives' label range is right only if its two ends are equal, as they usually are.
+    """
+    bits, labels, positive, ignored = (
+        at(column, start),
+        source.labels,
+        source.positive,
+        source.ignored,
+    )
+    positive_bits, positive_mask = like(bits, positive.bits), like(bits, positive.mask)
+    ignored_bits, ignored_mask = like(bits, ignored.bits), like(bits, ignored.mask)
     magnitude, infinity = like(bits, labels.plain), like(bits, source.infinite_label)
-    n_pos = n_neg = n_nans = np.uint16(0)
-    in_any, in_all = like(bits, 0), like(bits, -1)  # The bits set in the negatives.
+    in_any = in_all = like(bits, 0)  # The bits that are set in the negatives.
+    seen = like(bits, 0)
     for i in range(n):
-        label = bits[i]
-        kind = np.int8(_NAN_LABEL if like(bits, label & magnitude) > infinity else 0)
-        kind = np.int8(kind | (if_positive if label == positive else np.int8(0)))
-        classes[i] = kind = np.int8(kind | (if_ignored if label == ignored else np.int8(0)))
-        in_any = like(bits, in_any | (label if kind == 0 else like(bits, 0)))
-        in_all = like(bits, in_all & (label if kind == 0 else like(bits, -1)))
+        classes[i], seen = bits[i], like(bits, seen | bits[i])
+    if (seen > 1) | (source.labels_are_classes == 0):
+        in_all = like(bits, -1)
+        for i in range(n):
+            label = bits[i]
+            kind = np.int8(like(bits, label & positive_mask) == positive_bits)
+            kind = np.int8(_FAULTY) if like(bits, label & magnitude) > infinity else kind
+            kind = np.int8(_IGNORED) if like(bits, label & ignored_mask) == ignored_bits else kind
+            classes[i] = kind
+            in_any = like(bits, in_any | (label if kind == 0 else like(bits, 0)))
+            in_all = like(bits, in_all & (label if kind == 0 else like(bits, -1)))
+    n_pos = n_neg = n_nans = np.uint16(0)
     for i in range(n):
         n_pos, n_neg = np.uint16(n_pos + (classes[i] == 1)), np.uint16(n_neg + (classes[i] == 0))
-        n_nans = np.uint16(n_nans + (classes[i] == _NAN_LABEL))
-    key = np.uint64(to_key(in_any, labels.flip, labels.plain))
-    # -0.0 has the key of 0.0, but other bits.
-    kind = (key == source.positive) * if_positive | (key == source.ignored) * if_ignored
-    found[_IRREGULAR] = (n_neg != 0) & ((in_any != in_all) | (kind != 0))
+        n_nans = np.uint16(n_nans + (classes[i] == _FAULTY))
     found[_N_POS], found[_N_NEG], found[_NAN_LABELS] = n_pos, n_neg, n_nans
-    found[_LOW_LABEL], found[_NAN_SCORES] = key, 0
+    found[_NAN_SCORES] = found[_BAD_WEIGHTS] = 0
+    found[_LOW_LABEL] = key = np.uint64(to_key(in_any, labels.flip, labels.plain))
+    found[_HIGH_LABEL] = key if in_any == in_all else ~key
+
+
+def find_label_range(
+    source: Any, column: Pointer, start: int, n: int, classes: Pointer, found: Pointer
+) -> None:
+    bits, flip, plain = at(column, start), source.labels.flip, source.labels.plain
+    low, high = like(bits, -1), like(bits, 0)
+    for i in range(n):
+        key, unless_negative = to_key(bits[i], flip, plain), like(bits, -np.int8(classes[i] != 0))
+        low, high = smaller(low, key | unless_negative), larger(high, key & ~unless_negative)
+    found[_LOW_LABEL], found[_HIGH_LABEL] = low, high
 
 
 def read_scores(
@@ -138,25 +157,23 @@ def read_scores(
         cells[i] = np.int64(2 * bin_) | classes[i] | -np.int64(offset > span)
     lowest, highest = like(keys, scores.lowest), like(keys, scores.highest)
     if (low < lowest) | (high > highest):
-        low, high = highest, lowest
-        n_pos = n_neg = n_nans = np.uint32(0)
+        low, high, is_nan = highest, lowest, on_stack(np.int8, BLOCK)
         for i in range(n):
             key = like(keys, keys[i] + first)
-            is_nan = (key < lowest) | (key > highest)
-            cells[i] |= -np.int64(is_nan)
-            n_pos = np.uint32(n_pos + (is_nan & (classes[i] == 1)))
-            n_neg = np.uint32(n_neg + (is_nan & (classes[i] == 0)))
-            n_nans = np.uint32(n_nans + (is_nan & (classes[i] != IGNORED)))
-            if_nan = like(keys, -np.int64(is_nan))
-            low, high = smaller(low, like(keys, key | if_nan)), larger(high, key & ~if_nan)
-        found[_N_POS] -= n_pos
-        found[_N_NEG] -= n_neg
-        found[_NAN_SCORES] = n_nans
+            is_nan[i] = if_nan = like(keys, -np.int64((key < lowest) | (key > highest)))
+            low, high = smaller(low, key | if_nan), larger(high, key & ~if_nan)
+        found[_NAN_SCORES] = _skip_faults(is_nan, n, classes, cells, found)
     found[LOW_KEY], found[HIGH_KEY] = low, high
 
 
 def read_weights(
-    source: Any, column: Pointer, start: int, n: int, cells: Pointer, found: Pointer
+    source: Any,
+    column: Pointer,
+    start: int,
+    n: int,
+    classes: Pointer,
+    cells: Pointer,
+    found: Pointer,
 ) -> None:
     bits, weights = at(column, start), source.weights
     flip, plain = weights.flip, weights.plain
@@ -165,33 +182,30 @@ def read_weights(
     for i in range(n):
         key = to_key(bits[i], flip, plain)
         low, high = smaller(low, key), larger(high, key)
-    found[_IRREGULAR] |= (low < zero) | (high > highest)
-    if low <= zero:
+    if (low <= zero) | (high > highest):
+        is_bad = on_stack(np.int8, BLOCK)
         for i in range(n):
-            cells[i] |= -np.int64(to_key(bits[i], flip, plain) == zero)
+            key = to_key(bits[i], flip, plain)
+            cells[i] |= -np.int64(key == zero)
+            is_bad[i] = (key < zero) | (key > highest)
+        found[_BAD_WEIGHTS] = _skip_faults(is_bad, n, classes, cells, found)
 
 
-def check_rows(source: Any, start: int, n: int, cells: Pointer, counters: Pointer) -> None:
-    """Count an irregular block's rows, and correct the cells that the stages gave them."""
-    labels, scores, weights = source.labels, source.scores, source.weights
+@helper
+def _skip_faults(
+    is_fault: Pointer, n: int, classes: Pointer, cells: Pointer, found: Pointer
+) -> Word:
+    """Take back the class and the cell of each row with a fault. Counts those not ignored."""
+    n_pos = n_neg = n_faults = np.uint16(0)
     for i in range(n):
-        label = _key_at(labels, start + i)
-        score, weight = _key_at(scores, start + i), _key_at(weights, start + i)
-        is_heeded = (label != source.ignored) | (source.if_ignored == 0)
-        nan_label = is_heeded & ((label < labels.lowest) | (label > labels.highest))
-        nan_score = is_heeded & ((score < scores.lowest) | (score > scores.highest))
-        bad_weight = is_heeded & ((weight < weights.lowest) | (weight > weights.highest))
-        is_valid = is_heeded & ~(nan_label | nan_score | bad_weight)
-        is_pos = is_valid & (label == source.positive) & (source.if_positive != 0)
-        if_negative = np.uint64(-np.int64(is_valid & ~is_pos))
-        cells[i] |= np.int64(is_pos) | np.int64(is_valid) - 1
-        counters[_N_POS] += is_pos
-        counters[_N_NEG] -= if_negative
-        counters[_NAN_SCORES] += nan_score
-        counters[_NAN_LABELS] += nan_label
-        counters[_BAD_WEIGHTS] += bad_weight
-        counters[_LOW_LABEL] = larger(counters[_LOW_LABEL], ~label & if_negative)
-        counters[_HIGH_LABEL] = larger(counters[_HIGH_LABEL], label & if_negative)
+        kind = classes[i] if is_fault[i] else np.int8(_IGNORED)
+        n_pos, n_neg = np.uint16(n_pos + (kind == 1)), np.uint16(n_neg + (kind == 0))
+        n_faults = np.uint16(n_faults + (kind != _IGNORED))
+        classes[i] = kind = np.int8(_FAULTY) if kind != _IGNORED else classes[i]
+        cells[i] |= kind
+    found[_N_POS] -= n_pos
+    found[_N_NEG] -= n_neg
+    return n_faults
 
 
 def add_segments(source: Any, start: int, n: int, cells: Pointer) -> None:
@@ -206,19 +220,3 @@ def add_segments(source: Any, start: int, n: int, cells: Pointer) -> None:
     for i in range(n):
         cells[i] += np.uint32(0 if cells[i] >= NO_CELL else column * stride)
         column = column + 1 if column + 1 < n_columns else 0
-
-
-@helper
-def _key_at(column: Any, row: int) -> Word:
-    """The key of one item of any width. An absent column's is 0."""
-    address, size = column.address + row * column.itemsize, column.itemsize
-    bits = np.uint64(0)
-    if size == 1:
-        bits = np.uint64(pointer_to(address, np.uint8)[0])
-    elif size == 2:
-        bits = np.uint64(pointer_to(address, np.uint16)[0])
-    elif size == 4:
-        bits = np.uint64(pointer_to(address, np.uint32)[0])
-    elif size == 8:
-        bits = pointer_to(address, np.uint64)[0]
-    return to_key(bits, column.flip, column.plain) & column.max_key

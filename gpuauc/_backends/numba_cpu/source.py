@@ -11,9 +11,9 @@ import numpy as np
 
 from gpuauc._backends.numba_cpu import reader
 from gpuauc._backends.numba_cpu.compiling import callback
-from gpuauc._backends.numba_cpu.reader import HIGH_KEY, IGNORED, LOW_KEY
+from gpuauc._backends.numba_cpu.reader import HIGH_KEY, LOW_KEY
 from gpuauc._backends.numba_cpu.threads import zeros_apart
-from gpuauc._backends.records import N_COUNTERS, POSITIVE, RowCounts, Rows
+from gpuauc._backends.records import N_COUNTERS, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
@@ -22,27 +22,25 @@ _COLUMN = np.dtype(
         ("stage", "i8"),  # The address of the function that reads it.
         ("address", "i8"),  # All fields are 0 for a column that is absent.
         ("itemsize", "i8"),
-        ("max_key", "u8"),
         ("flip", "u8"),  # These two are for `to_key`.
         ("plain", "u8"),
         ("lowest", "u8"),  # A key outside these two is a NaN, or a bad weight.
         ("highest", "u8"),
     ]
 )
+# A label is this one if `label & mask == bits`.
+_LABEL = np.dtype([("mask", "u8"), ("bits", "u8")])
 _SOURCE = np.dtype(
     [
         ("read_block", "i8"),  # The addresses of those functions of `reader`.
-        ("check_rows", "i8"),
+        ("find_label_range", "i8"),
         ("add_segments", "i8"),
         ("labels", _COLUMN),
         ("scores", _COLUMN),
         ("weights", _COLUMN),
-        ("positive", "u8"),
-        ("positive_bits", "u8"),
-        ("if_positive", "i1"),  # The class of that label, or 0 if there is no such label.
-        ("ignored", "u8"),
-        ("ignored_bits", "u8"),
-        ("if_ignored", "i1"),
+        ("positive", _LABEL),
+        ("ignored", _LABEL),
+        ("labels_are_classes", "i8"),  # Whether the bits 0 and 1 stand for those classes.
         ("infinite_label", "u8"),  # No other label has a greater magnitude, but for NaNs.
         ("segments", "i8"),
         ("n_segments", "i8"),
@@ -51,8 +49,7 @@ _SOURCE = np.dtype(
         ("shift", "i8"),
         ("bin_mask", "i8"),
         ("n_bins", "i8"),
-    ],
-    align=True,
+    ]
 )
 _compiled: dict[object, Any] = {}  # Entries are never removed, since kernels hold their addresses.
 
@@ -75,18 +72,20 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
     Each segment has `n_bins` bins, by default those that the grid needs.
     """
     labels, scores = rows.labels, rows.scores
-    label_stage = _address(reader.read_labels, f"u{labels.values.itemsize} : i1 u8")
+    of_labels = f"u{labels.values.itemsize} : i1 u8"
     key_size = key_type(scores.dtype).itemsize
     score_stage = _address(reader.read_scores, f"u{scores.values.itemsize} : i1 u{key_size} u4 u8")
+    positive, ignored = _label(rows.positive, labels.dtype), _label(rows.ignored, labels.dtype)
     fields = (
         _address(reader.read_block, ": u8 u4 u8"),
-        _address(reader.check_rows, ": u4 u8"),
+        _address(reader.find_label_range, of_labels),
         _address(reader.add_segments, ": u4") if rows.n_segments > 1 else 0,
-        _column(label_stage, labels),
+        _column(_address(reader.read_labels, of_labels), labels),
         _column(score_stage, scores),
         _weights(rows.weights),
-        *_label(rows.positive, POSITIVE, labels.dtype),
-        *_label(rows.ignored, IGNORED, labels.dtype),
+        positive,
+        ignored,
+        positive == (labels.dtype.max_key, 1) and (rows.ignored is None or ignored[1] > 1),
         labels.dtype.infinity or labels.dtype.max_key,
         0 if rows.segments is None else rows.segments.values.ctypes.data,
         rows.n_segments,
@@ -143,7 +142,7 @@ def _address(function: Callable[..., None], pointers: str) -> int:
 def _column(stage: int, column: Column) -> tuple[int, ...]:
     values, dtype = column.values, column.dtype
     top, max_key = dtype.top, dtype.max_key
-    head = (stage, values.ctypes.data, values.itemsize, max_key)
+    head = (stage, values.ctypes.data, values.itemsize)
     if dtype.kind == "f":
         return (*head, top, top - 1, top - dtype.infinity, top + dtype.infinity)
     return (*head, top if dtype.kind == "i" else 0, max_key, 0, max_key)
@@ -153,15 +152,17 @@ def _weights(weights: Column | None) -> tuple[int, ...]:
     if weights is None:
         return (0,) * len(_COLUMN)
     dtype = weights.dtype
-    stage = _address(reader.read_weights, f"u{weights.values.itemsize} : u4 u8")
+    stage = _address(reader.read_weights, f"u{weights.values.itemsize} : i1 u4 u8")
     heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
     return (*_column(stage, weights)[:-2], dtype.top, heaviest)
 
 
-def _label(key: int | None, its_class: int, dtype: DType) -> tuple[int, int, int]:
-    """The label's key, its bits and its class."""
+def _label(key: int | None, dtype: DType) -> tuple[int, int]:
+    """The mask and the bits by which labels with this key are known."""
     if key is None:
-        return 0, 0, 0
+        return 0, 1
+    if dtype.kind == "f" and key == dtype.top:  # Both zeros.
+        return dtype.top - 1, 0
     if dtype.kind == "f" and key < dtype.top:
-        return key, -key & dtype.max_key, its_class
-    return key, key if dtype.kind == "u" else key ^ dtype.top, its_class
+        return dtype.max_key, -key & dtype.max_key
+    return dtype.max_key, key if dtype.kind == "u" else key ^ dtype.top

@@ -1,0 +1,50 @@
+"""The short cut for metrics that depend on a part of the ROC curve."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Rows
+from gpuauc._inputs.dtypes import DType, HostArray
+from gpuauc._metrics.metric import Metric, Part, RangeTotals, Result
+from gpuauc._metrics.running import class_totals
+
+
+class FocusedMetric(Metric[Result]):
+    """One whose `needs` picks few ranges, so that `Backend.focused_table` orders few rows."""
+
+    def focus(self, ranges: RangeTotals) -> tuple[HostArray, HostArray]:
+        """The two masks of a `Focus`. Both classes have rows."""
+        return self.needs(ranges), np.zeros(ranges.pos.size, bool)
+
+    def with_net_wins(self, summary: Any, net_wins: int) -> Any:
+        """The summary of a focused table, corrected for the pairs that `focus` had counted."""
+        return summary
+
+    def primitive(self, weighted: bool) -> str:
+        return "table" if weighted else "focused_table"
+
+    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+        n_bytes = None if weighted else backend.fused_bytes_per_row("focused_table", dtype)
+        if n_bytes is None:
+            return None
+        # At worst, each row is an entry of two counts and a score.
+        return max(n_bytes, 16 + dtype.decoded.width // 8 + self.table_bytes)
+
+    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+        def focus(pos: HostArray, neg: HostArray) -> tuple[HostArray, HostArray]:
+            whole = RangeTotals.whole(int(pos.sum()), int(neg.sum()))
+            if not (whole.pos and whole.neg):
+                return np.zeros(pos.size, bool), np.zeros(pos.size, bool)
+            return self.focus(whole.cut(pos, neg))
+
+        if totals is None:
+            table, net_wins = backend.focused_table(rows, focus)
+        else:  # `needs` is asked about all the rows at once, and has already picked this range.
+            table, net_wins = backend.tie_table(rows), 0
+        pos, neg = class_totals(backend, table)
+        summary = self.summarize(backend, table, totals or RangeTotals.whole(pos, neg))
+        return Part(pos, neg, self.with_net_wins(summary, net_wins), table.row_counts)
