@@ -82,7 +82,8 @@ def auc_interval(
             raise ValueError("method='bootstrap' resamples rows; with clusters use 'delong'.")
         (auc,), variance = _placed(labels, [scores], clusters, policy, backend)
         return normal_interval(auc, variance, level)
-    sample = Sample.of(labels, scores, None, policy, backend)
+    work = DeLong().primitive(False) if resampling is None else "table"
+    sample = Sample.of(labels, scores, None, policy, backend, work)
     if resampling is None:
         return normal_interval(*_estimate(sample)[:2], level)
     with sample.scope():
@@ -142,8 +143,9 @@ def compare_auc(
         return compare(auc_a, auc_b, variance, level, alternative)
     if clusters is not None:
         raise ValueError("clusters is for the paired test, and y_true_b asks for the unpaired one.")
-    first = Sample.of(labels, scores[0], None, policy, backend)
-    second = Sample.of(read_labels(y_true_b, "y_true_b"), scores[1], None, policy, backend)
+    work = DeLong().primitive(False)
+    first = Sample.of(labels, scores[0], None, policy, backend, work)
+    second = Sample.of(read_labels(y_true_b, "y_true_b"), scores[1], None, policy, backend, work)
     return compare_unpaired(_estimate(first), _estimate(second), level, alternative)
 
 

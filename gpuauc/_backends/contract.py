@@ -213,6 +213,9 @@ class Backend(ABC):
 
     # Fused primitives. Each is called only where `fused_bytes_per_row` offers it.
 
+    fuses_float32_weights: bool = False
+    """Whether they take float32 weights as well as float64 ones, which spares a converted copy."""
+
     def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
         """The most that it allocates for a row, or None if it is not offered for these scores."""
         return None

@@ -25,7 +25,8 @@ def compute(metric: Metric[Result], sample: Sample) -> Result:
     if budget is None:
         try:
             if fused:
-                return metric.combine([sample.run(partial(metric.fuse, backend))])
+                part = sample.run(partial(metric.fuse, backend), backend.fuses_float32_weights)
+                return metric.combine([part])
             return metric.of_table(backend, sample.run(backend.tie_table))
         except MemoryError:
             pass  # The traceback holds the failed attempt's arrays until this block ends.

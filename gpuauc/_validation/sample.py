@@ -10,7 +10,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import SKIPPED, RowCounts, Rows
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT64, Array, DType
+from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, Array, DType
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.policy import (
@@ -116,9 +116,12 @@ class Sample(NamedTuple):
             weights=self.weights and self.weights.part(start, stop),
         )
 
-    def rows(self) -> Rows:
-        """Load the columns, with scores rounded and weights in float64."""
+    def rows(self, keep_float32: bool = False) -> Rows:
+        """Load the columns, with scores rounded and weights in float64, unless float32 is kept."""
         backend, labels, scores, weights, policy = self
+        if weights is not None:
+            is_kept = keep_float32 and weights.dtype == FLOAT32
+            weights = backend.load(weights) if is_kept else backend.to_float64(weights)
         if policy.decimals is None:
             scores = backend.load(scores)
         else:
@@ -128,19 +131,19 @@ class Sample(NamedTuple):
             scores,
             label_key(labels, policy.positive),
             label_key(labels, policy.ignore_index),
-            weights and backend.to_float64(weights),
+            weights,
         )
 
     def summary(self, row_counts: RowCounts) -> InputSummary:
         return InputSummary.of(row_counts, self.labels.dtype, self.labels.categories)
 
-    def run(self, primitive: Callable[[Rows], Result]) -> Result:
+    def run(self, primitive: Callable[[Rows], Result], keep_float32: bool = False) -> Result:
         """The primitive's result on these rows, unless its row counts show bad input."""
-        result = primitive(self.rows())
+        result = primitive(self.rows(keep_float32))
         if (revised := self.check(result.row_counts)) is None:
             return result
         del result
-        return revised.run(primitive)
+        return revised.run(primitive, keep_float32)
 
     def check(self, row_counts: RowCounts) -> Sample | None:
         """Raise for bad input. If 1 turns out not to be the positive, give the sample to redo."""

@@ -26,6 +26,7 @@ from gpuauc._compute.histograms import count_keys, count_windows, new_counters
 from gpuauc._compute.plan import plan_ranges
 from gpuauc._compute.ranges import Ranges, summarize
 from gpuauc._compute.ranks import Group, across_ranks
+from gpuauc._inputs.dtypes import DTYPES
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics import thresholds
 from gpuauc._metrics.area import AUC
@@ -38,8 +39,9 @@ from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import Sample
 from gpuauc.dask import _job
 from tests.compute import cases
+from tests.contract.cases import SHAPES, draw_scores
 
-EXACT = {
+METRICS = {
     "auc": AUC(),
     "average precision": AveragePrecision(),
     "ks": thresholds.KS(),
@@ -50,8 +52,6 @@ EXACT = {
     "youden": thresholds.MinCost(None),
     "costs": thresholds.MinCost((1.0, 3.0)),
     "f1": thresholds.MaxF1(),
-}
-METRICS = EXACT | {
     "fpr range": area_over((0.1, 0.3), None, False),
     "tpr range": area_over(None, (0.8, 1), True),
     "delong": DeLong(),
@@ -121,7 +121,55 @@ def test_under_a_memory_limit(name, weighted, target, rng):
     sample = Sample.read(y, s.round(3), w, InputPolicy(), target.name)
     with gpuauc.config_context(memory_limit=1), sample.scope():
         found = compute(METRICS[name], sample)
-    assert_same(found, of_table(METRICS[name], y, s.round(3), w), name in EXACT and w is None)
+    assert_same(found, of_table(METRICS[name], y, s.round(3), w), exactly=w is None)
+
+
+@pytest.mark.filterwarnings("ignore::gpuauc.UndefinedMetricWarning")
+@pytest.mark.parametrize("shape", [*SHAPES, "separated"])
+@pytest.mark.parametrize("score_type", ["int16", "float32", "float64"])
+def test_a_short_cut_gives_the_very_float_of_the_table(score_type, shape, target, rng):
+    if not target.backend.fused_bytes_per_row("focused_table", DTYPES[score_type]):
+        pytest.skip(f"{target.name} takes the table")
+    spans = [area_over((0, 1e-9), None, True), area_over(None, (1 / 3, 0.9), False)]
+    metrics = [*METRICS.values(), *spans, *(rule(end) for rule in EXTREME for end in (0, 1))]
+    for n_rows, positives in [(3, 0.5), (700, 0), (700, 1), (20_000, 0.002), (20_000, 0.4)]:
+        y = rng.random(n_rows) < positives
+        s = draw_scores(rng, n_rows, score_type, "sorted" if shape == "separated" else shape)
+        y = np.sort(y) if shape == "separated" else y
+        sample = Sample.read(y, s, None, InputPolicy(), target.name)
+        for metric in metrics:
+            found = outcome(lambda m=metric, sample=sample: compute(m, sample))
+            expected = outcome(lambda m=metric, y=y, s=s: of_table(m, y, s))
+            np.testing.assert_equal(found, expected, repr(metric))
+
+
+@pytest.mark.parametrize("repeats", [1, 2**20, 2**43])
+def test_exact_sums_of_long_tables_and_huge_counts(repeats, rng):
+    y, s = rng.random(40_000) < 0.3, rng.integers(0, 300_000, 40_000)
+    _, index = np.unique(-s, return_inverse=True)
+    pos, neg = (np.bincount(index, side).astype(int).astype(object) * repeats for side in (y, ~y))
+    tp, fp, n_pos, n_neg = pos.cumsum(), neg.cumsum(), pos.sum(), neg.sum()
+    counts = np.full(y.size, repeats)
+
+    def variance_of_mean(rows, doubled, n_other):
+        n = rows.sum()
+        squares = rows @ (n * doubled - rows @ doubled) ** 2
+        return Fraction(squares, (2 * n_other * n) ** 2 * n * (n - 1))
+
+    variance = variance_of_mean(pos, 2 * fp - neg, n_neg) + variance_of_mean(
+        neg, 2 * tp - pos, n_pos
+    )
+    assert of_table(DeLong(), y, s, counts)[1] == float(variance)
+
+    low, high, lost = Fraction(0.1) * n_neg, Fraction(0.95) * n_neg, 0
+    for p, n, t, f in zip(pos, neg, tp, fp, strict=True):
+        left, right = max(f - n, low), min(f, high)
+        if left < right:
+            lost += (right - left) * (n_pos - t + p * (f - Fraction(left + right, 2)) / n)
+    shortfall = float(lost / ((high - low) * n_pos))
+    assert of_table(area_over((0.1, 0.95), None, False), y, s, counts) == (0.95 - 0.1) * (
+        1 - shortfall
+    )
 
 
 @pytest.mark.parametrize("kind", ["one huge tie", "top of uint64", "edges of float32", "int8"])
@@ -150,7 +198,7 @@ def test_single_figures_need_no_room_for_the_table(call, rng):
         with gpuauc.config_context(memory_limit=500_000):
             with pytest.raises(MemoryError, match="distinct values"):
                 gpuauc.tie_table(y, s)
-            assert_same(call(y, s), expected, exactly=False)
+            assert_same(call(y, s), expected, exactly=True)
 
 
 @pytest.mark.parametrize("name", ["eer", "max_fpr", "min_tpr"])
@@ -200,7 +248,7 @@ def dealt(y, s):
 def test_across_ranks(name, rng):
     y, s = cases.make("one huge tie", rng, 2000)
     for found in on_ranks(AveragedMetric(METRICS[name]), dealt(y, s)):
-        assert_same(found, of_table(METRICS[name], y, s), name in EXACT)
+        assert_same(found, of_table(METRICS[name], y, s), exactly=True)
 
 
 @pytest.mark.parametrize("positives", [0, 0.3])
@@ -219,7 +267,7 @@ def test_on_dask(name, rng):
     columns = da.from_array(y, 2500), da.from_array(s, 2500)
     with dask.config.set(scheduler="synchronous", num_workers=2):
         found = _job.compute(METRICS[name], *columns, None, InputPolicy(), "numpy")
-    assert_same(found, of_table(METRICS[name], y, s), name in EXACT)
+    assert_same(found, of_table(METRICS[name], y, s), exactly=True)
 
 
 def test_a_metric_with_no_code_for_columns_gets_them_one_at_a_time(target, rng):

@@ -1,5 +1,6 @@
 """Inputs that lead the Numba backend down each of its paths, most of which need many rows."""
 
+import functools
 import math
 import operator
 import threading
@@ -179,6 +180,18 @@ def test_a_long_tie_of_weights_is_summed_without_drift():
     )
     # Added one by one, these are off by 6e-11.
     assert table.pos[0] == pytest.approx(math.fsum([0.1] * n_rows), rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize("n_scores", [1, 10**6])
+def test_float32_weights_give_the_float_of_their_float64_copy(rng, n_scores):
+    y, s = rng.random(2 * ROWS) < 0.5, rng.integers(0, n_scores, 2 * ROWS).astype(np.float32)
+    w = rng.choice(np.array([0, -0.0, 1e-44, 0.1, 3], np.float32), y.size)
+    y[0], s[0] = True, 2**30
+    auc = functools.partial(gpuauc.roc_auc_score, y, s, backend="numba")
+    assert auc(sample_weight=w) == auc(sample_weight=w.astype(np.float64))
+    w[[5, 600, -1]] = -1e-44, np.inf, np.nan
+    with pytest.raises(ValueError, match="3 negative or non-finite"):
+        auc(sample_weight=w)
 
 
 def test_every_thread_works_at_once():

@@ -28,6 +28,7 @@ from gpuauc._inputs.dtypes import DType, HostArray
 
 class NumbaBackend(HostBackend):
     name = "numba"
+    fuses_float32_weights = True
 
     def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
         moved = 8 if dtype.width == 64 else 2
