@@ -28,7 +28,8 @@ class WholeTable(Metric[Table]):
         return [backend.to_host(field) for field in table[:3]]
 
     def combine(self, parts: list[Part]) -> Table:
-        return Table(*(np.concatenate([part.summary[i] for part in parts]) for i in range(3)))
+        scores, pos, neg = (np.concatenate([part.summary[i] for part in parts]) for i in range(3))
+        return Table(scores, pos, neg)
 
 
 def widen(backend: Backend, column: Column, dtype: DType) -> Array:

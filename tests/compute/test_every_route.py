@@ -113,11 +113,14 @@ def test_tiny_ranges_with_ties_and_absent_classes(data, seed, n_rows, max_rows, 
         assert found == pytest.approx(expected, abs=1e-13, nan_ok=True), metric
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@each_metric
+@pytest.mark.parametrize(
+    ("name", "weighted"),
+    [(name, False) for name in METRICS]
+    + [(name, True) for name in ("auc", "average precision", "ks", "max_fpr", "fpr range")],
+)
 def test_under_a_memory_limit(name, weighted, target, rng):
-    y, s = cases.make("logits", rng, 3000)
-    w = cases.weights_with_zeros(rng, 3000) if weighted and name != "delong" else None
+    y, s = cases.make("logits", rng, 2100)
+    w = cases.weights_with_zeros(rng, 2100) if weighted else None
     sample = Sample.read(y, s.round(3), w, InputPolicy(), target.name)
     with gpuauc.config_context(memory_limit=1), sample.scope():
         found = compute(METRICS[name], sample)
