@@ -12,6 +12,7 @@ A script calls `plug_in` first.
 """
 
 import functools
+import gc
 from contextlib import contextmanager
 
 import numpy as np
@@ -108,11 +109,13 @@ def memory_cap(n_bytes):
     idle = [pool.malloc(_POOL_UNIT) for _ in range(pool.free_bytes() // _POOL_UNIT)]
     heap = memory.heaps()[machine.device]
     capacity, heap.capacity = heap.capacity, heap.used_bytes + n_bytes
+    gc.freeze()  # CuPy collects garbage at each failed allocation, a second's work in a test run.
     try:
         yield
     finally:
         heap.capacity = capacity
         idle.clear()
+        gc.unfreeze()
 
 
 @contextmanager
