@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.samples import AUC, CLEAN, COLUMNS, LABELS, SCORES, USERS, assert_clean, csv_of, save
@@ -25,6 +27,7 @@ def auc_of(command, file, score, *flags):
 def test_parquet_under_any_name(command, name):
     FRAME.to_parquet(name, compression="gzip")
     assert_clean(command.score(name, *COLUMNS))
+    assert "a Parquet file; leave out --format" in command.refusal(name, *COLUMNS, "--format=csv")
 
 
 def test_parquet_within_gzip(command):
@@ -167,6 +170,13 @@ def test_the_item_that_a_refusal_shows_is_the_score(command, suffix, column):
 )
 def test_an_item_that_is_not_there(command, suffix, score, message):
     assert message in command.refusal(nested(suffix), "--label", "label", "--score", score)
+
+
+def test_a_map(command):
+    pairs = pa.array([[("fraud", s)] for s in SCORES], pa.map_(pa.string(), pa.float64()))
+    pq.write_table(pa.table({"label": LABELS, "p": pairs}), "p.parquet")
+    assert "as in 'p.fraud'" in command.refusal("p.parquet", "--label=label", "--score=p")
+    assert auc_of(command, "p.parquet", "p.fraud") == AUC
 
 
 def test_sparse_vectors_of_spark(command):

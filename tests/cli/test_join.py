@@ -40,6 +40,12 @@ def test_keys_as_people_save_them(command):
     assert_clean(command.score(*JOIN))
 
 
+def test_dates_as_keys(command):
+    frame = FRAME.assign(id=pd.date_range("2024-03-01", periods=10))
+    ours = write(frame[["id", "score"]], "a.parquet")
+    assert_clean(command.score(ours, "--join", write(frame[["id", "label"]], "b.csv"), *JOIN[3:]))
+
+
 def test_either_side_may_be_standard_input(command):
     command.stdin = SOLUTION.to_csv()
     assert_clean(command.score(write(SUBMISSION, "a.csv"), "--join", "-", "--on=id", *COLUMNS))

@@ -106,6 +106,8 @@ class Delimited:
             return ""
         if "".join(self._head[:2]).lstrip("[ \n").startswith("{"):
             return " If it is JSON, pass --format json."
+        if self._options.encoding != "utf-8" and not "".join(self.header).isascii():
+            return " If those are garbled, pass another --encoding."
         if any("\n" in name for name in self.header):
             return " If a quote in or above the header is not closed, remove it."
         if looks_like_data(self.header):

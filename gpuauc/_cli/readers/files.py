@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import glob
-import gzip
 import io
 import lzma
 import os
@@ -49,7 +48,7 @@ _PACKED = re.compile(
 _RESAVE = "which is not read; save it as CSV or Parquet"
 # What a file that failed as text may be instead, by its first bytes.
 _SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
-    b"PAR1": "a Parquet file that is cut off; copy or write it again",
+    b"PAR1": "a Parquet file that is cut off or packed; copy it again, or pass --format parquet",
     b"PK\x03\x04": "a zip archive; unpack it, or pass --format excel or npz if it is one of those",
     b"\xd0\xcf\x11\xe0": "an Office document; pass --format excel if it is a workbook",
     b"\x93NUMPY": "a NumPy array; end its name in .npy, and give it as --label or --score",
@@ -155,7 +154,7 @@ def _describe(path: str, options: FileOptions, cleanup: ExitStack) -> File:
     if options.format:
         kind = _SYNONYMS.get(options.format, options.format)
     else:
-        kind = "parquet" if _is_parquet(path) else _format_of_name(name)
+        kind = "parquet" if is_parquet(path) else _format_of_name(name)
     pairs = (folder.partition("=") for folder in PurePath(name).parts[:-1] if "=" in folder)
     partitions = {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, _, v in pairs}
     return File(name, path, kind, partitions)
@@ -167,7 +166,7 @@ def _format_of_name(path: str) -> str:
     return next((kind for kind, suffixes in _SUFFIXES.items() if name.endswith(suffixes)), "csv")
 
 
-def _is_parquet(path: str) -> bool:
+def is_parquet(path: str) -> bool:
     with open(path, "rb") as file:
         if file.read(4) != b"PAR1":
             return False
@@ -185,12 +184,13 @@ def compression(file: File) -> str | None:
 def open_bytes(file: File) -> Iterator[io.BufferedReader]:
     """The file's bytes, unpacked."""
     unpacker = import_module(_UNPACKERS[compression(file)])
-    damage = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+    damage = (EOFError, OSError, zlib.error, lzma.LZMAError)
     try:
         with unpacker.open(file.path, "rb") as stream:
             yield stream
     except (*damage, getattr(unpacker, "ZstdError", EOFError)) as error:
-        raise ValueError(f"{file.name} cannot be read: {str(error).strip('.')}.") from error
+        cause = getattr(error, "strerror", None) or str(error).strip(".")
+        raise ValueError(f"{file.name} cannot be read: {cause}.") from error
 
 
 @contextmanager
@@ -211,6 +211,8 @@ def open_text(file: File, encoding: str) -> Iterator[IO[str]]:
 
 def not_text(file: File, encoding: str) -> ValueError:
     """Why the file is not text in this encoding."""
+    if is_parquet(file.path):
+        return ValueError(f"{file.name} is a Parquet file; leave out --format.")
     with open_bytes(file) as stream:
         start = stream.read(16)
     for signature, what in _SIGNATURES.items():

@@ -81,7 +81,11 @@ def find_layout(
 ) -> Layout:
     """By the first line that has most of the names; failing any, the likeliest header."""
     split = {dialect: _records(lines, dialect, options.skip or 0) for dialect in dialects}
-    split = {dialect: records for dialect, records in split.items() if records}
+    split = {
+        dialect: records
+        for dialect, records in split.items()
+        if (_uncommented(records, lines) if options.no_header else records)
+    }
     if not split:
         skipped = f" after --skip {options.skip}" if options.skip else ""
         raise ValueError(f"{path} is empty{skipped}.")
@@ -158,7 +162,7 @@ def _numbered(lines: list[str], split: dict[Dialect, list[_Record]], decimal: st
     """With no header, the separator is the one that splits most lines as it does the first."""
 
     def rank(dialect: Dialect) -> tuple[bool, float, bool]:
-        rows = _uncommented(split[dialect], lines) or split[dialect]
+        rows = _uncommented(split[dialect], lines)
         widths = [len(row.cells) for row in rows]
         # A comma may be a decimal mark, and a space is part of many a cell.
         is_common = dialect.separator in ", "
@@ -167,7 +171,7 @@ def _numbered(lines: list[str], split: dict[Dialect, list[_Record]], decimal: st
 
     dialect = max(split, key=rank)
     records = split[dialect]
-    first = (_uncommented(records, lines) or records)[0]
+    first = _uncommented(records, lines)[0]
     if dialect.separator == " " and not all(first.cells):
         dialect = dialect._replace(aligned=True)
         first = next(record for record in split[dialect] if record.start >= first.start)

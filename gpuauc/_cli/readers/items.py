@@ -12,7 +12,9 @@ Step: TypeAlias = int | str
 """The place of an item in a list, from 0, or the name of a field."""
 
 _LAST_STEP = re.compile(r"(.+)(?:\[(\d{1,9})\]|\.([^.\[\]]+))", re.DOTALL)
-_FIELD = re.compile(r"""['"]([^'"]+)['"]\s*:""")
+_FIELD = re.compile(
+    r"""[{,]\s*['"]?([^'"{},:=]+)['"]?\s*[:=]"""
+)  # Of a struct, an object or a map.
 
 
 class Item(NamedTuple):

@@ -113,9 +113,10 @@ class _Side:
     ) -> None:
         self.table, self.title = table, title
         self._database, self._source, self._on, self._keys = database, source, on, keys
-        # As text, 7 in Parquet matches 7 in a CSV, and the 7.0 that pandas may have made of it.
+        # As text, 7 in Parquet matches 7 in a CSV.
         texts = ", ".join(
-            f"nullif({_whole(id_text(f'{key}::VARCHAR'))}, '') AS {key}" for key in keys.split(", ")
+            f"nullif({_shortened(id_text(f'{key}::VARCHAR'))}, '') AS {key}"
+            for key in keys.split(", ")
         )
         database.execute(
             f"CREATE TABLE {table} AS SELECT row_number() OVER () - 1 AS place, {texts} "
@@ -159,6 +160,8 @@ class _Side:
         return f"{listed(cells)} in {self._source.place(self._on[0], row)}"
 
 
-def _whole(text: str) -> str:
-    stripped = rf"regexp_replace({text}, '^(-?\d+)\.0$', '\1')"
-    return f"CASE WHEN ends_with({text}, '.0') THEN {stripped} ELSE {text} END"
+def _shortened(text: str) -> str:
+    """Without the .0 of a whole number or the midnight of a date, which only some tools write."""
+    short = rf"regexp_replace({text}, '^(-?\d+)\.0$|^([\d-]{{10}}) 00:00:00$', '\1\2')"
+    may_be_long = f"ends_with({text}, '.0') OR ends_with({text}, ':00')"
+    return f"CASE WHEN {may_be_long} THEN {short} ELSE {text} END"

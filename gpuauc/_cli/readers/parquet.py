@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuauc._cli.readers.cells import TEXT, Selection, text_item
-from gpuauc._cli.readers.files import File
+from gpuauc._cli.readers.files import File, is_parquet
 from gpuauc._cli.readers.items import Item, Step, split_item
 from gpuauc._cli.readers.source import find_column, matches
 from gpuauc._cli.readers.sql import Database, file_literal, identifier, literal, one_row
@@ -20,6 +20,11 @@ class Parquet:
     doubts: Sequence[str] = ()
 
     def __init__(self, database: Database, file: File) -> None:
+        if not is_parquet(file.path):
+            raise ValueError(
+                f"{file.name} cannot be read: it is cut off, encrypted or not Parquet. "
+                "If it is in another format, pass --format."
+            )
         self.file = file
         relation = database.sql(f"FROM {read_parquet([file])}")
         self.header, self._types = relation.columns, relation.types

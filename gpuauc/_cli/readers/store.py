@@ -80,8 +80,8 @@ class Store(NamedTuple):
         return count, first
 
 
-def no_room(error: OSError) -> OSError:
-    return OSError(
+def no_room(error: OSError) -> RuntimeError:
+    return RuntimeError(
         f"A temporary copy cannot be written in {tempfile.gettempdir()}: {error.strerror}; "
         "set TMPDIR to a folder with more room."
     )
