@@ -1,4 +1,4 @@
-"""A plain AUC of data on the GPU, beside the peers, a bare sort and a copy. It needs a GPU."""
+"""AUC and average precision on a GPU, beside the peers, a bare sort and a copy."""
 
 from __future__ import annotations
 
@@ -11,9 +11,15 @@ import numpy as np
 import gpuauc
 from bench import data
 from bench.harness import Bench, Call, Race
+from bench.suites.shapes import awkward
 from gpuauc._backends import probe
+from gpuauc._backends.cupy.merging import by_sorting
+from gpuauc._backends.cupy.metric import PAIRS
+from gpuauc._backends.cupy.partition import by_partition
+from gpuauc._backends.records import Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES
+from gpuauc._inputs.read import read_numbers
 
 _REPEATS = 10
 
@@ -48,12 +54,40 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
     labels, scores = on_gpu = [xp.tile(column, (_REPEATS,)) for column in on_gpu]
     work = f"AUC of {scores.size:,} float32"
     done = race(work, auc, on_gpu, read=lambda: (labels.copy(), scores.copy()))
-    milliseconds(done, 40)
+    milliseconds(done, 10)
     extra = peak_bytes(backend.gpu.cupy, lambda: gpuauc.roc_auc_score(labels, scores))
-    bench.figure(work, "extra bytes a row", extra / scores.size, at_most=8.5)
+    bench.figure(work, "extra bytes a row", extra / scores.size, at_most=2.5)
     sorting = bench.time(lambda: xp.sort(scores))
-    bench.figure(work, "times the time of a bare cupy.sort", done.ours.seconds / sorting)
+    bench.figure(
+        work, "times the time of a bare cupy.sort", done.ours.seconds / sorting, at_most=0.5
+    )
     bench.figure(work, "times the time of a device copy", done.ours.seconds / done.read_seconds)
+
+    # Both routes, to show whether the backend's own timing has chosen well.
+    rows = Rows(*(backend.load(read_numbers(column, "x")) for column in on_gpu))
+    for count in (by_partition, by_sorting):
+        seconds = bench.time(functools.partial(count, backend.gpu, rows, PAIRS))
+        bench.figure(f"{work}, {count.__name__.replace('_', ' ')}", "ms", seconds * 1e3)
+
+    ours = functools.partial(gpuauc.average_precision_score, labels, scores, backend="cupy")
+    expected = gpuauc.average_precision_score(*on_host, backend="numpy")
+    work = f"average precision of {scores.size:,} float32"
+    milliseconds(bench.race(work, ours, {}, expected=expected, tolerance=0), 45)
+
+    weights = np.random.default_rng(0).uniform(0.5, 2, on_host[0].size)
+    tiled_weights = xp.tile(xp.asarray(weights), (_REPEATS,))
+    ours = functools.partial(
+        gpuauc.roc_auc_score, labels, scores, sample_weight=tiled_weights, backend="cupy"
+    )
+    work = f"weighted AUC of {scores.size:,} float32"
+    expected = reference(*on_host, sample_weight=weights)
+    milliseconds(bench.race(work, ours, {}, expected=expected), 120)
+    del ours, tiled_weights
+
+    # Ties make shared atomics queue, which no count of traffic shows.
+    for shape, *columns in awkward(bench.rows(10**7)):
+        tiled = [xp.tile(xp.asarray(column), (_REPEATS,)) for column in columns]
+        milliseconds(race(f"AUC of {tiled[0].size:,}: {shape}", reference(*columns), tiled))
 
     # bfloat16 is the top half of float32. Equal scores would make plain atomics queue.
     halves = (on_host[1].view(np.uint32) >> 16).astype(np.uint16)
@@ -61,7 +95,7 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
         narrow = Column(bits, DTYPES["bfloat16"], "y_score")
         tiled = narrow._replace(values=xp.tile(xp.asarray(bits), (_REPEATS,)), on_gpu=True)
         work = f"AUC of {labels.size:,}{kind} bfloat16"
-        milliseconds(race(work, reference(on_host[0], narrow), (labels, tiled)), 5)
+        milliseconds(race(work, reference(on_host[0], narrow), (labels, tiled)), 2)
 
     # Either side of the size up to which a class is searched, to show if that size is right.
     for n_pos in (10**5, 2 * 10**5):

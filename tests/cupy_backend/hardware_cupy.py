@@ -103,8 +103,8 @@ def test_classify_and_histogram_return_while_the_device_is_busy(target):
     assert not busy.query()
 
 
-def test_a_sort_that_finds_no_memory_raises(target):
-    n_rows = 10**8
+def test_a_sort_that_finds_no_memory_raises(limited):
+    target, n_rows = limited(partition_rows=2**62), 10**8
     torch.cuda.empty_cache()
     columns = [
         torch.empty(n_rows, dtype=kind, device="cuda") for kind in (torch.uint8, torch.int32)
@@ -120,15 +120,32 @@ def test_a_sort_that_finds_no_memory_raises(target):
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
+@pytest.mark.parametrize("shape", ["spread", "whole range", "narrow", "constant", "sorted"])
+def test_the_partition_with_its_real_limits(limited, rng, shape):
+    target, case = limited(timed_rows=0), draw_case(rng, 2**23 + 4321, "float32", shape)
+    rows = case.rows(target)
+    assert target.backend.rank_count(rows)[:2] == midrank_counts(case.labels, case.scores)[2:]
+    assert target.backend.precision_sum(rows) == limited(
+        partition_rows=2**62
+    ).backend.precision_sum(rows)
+
+
+def test_two_and_a_half_bytes_a_row_by_partition(limited):
+    backend = limited(timed_rows=0).backend
+    rows = Rows(*(backend.load(read_numbers(x, "x")) for x in data.probabilities(10**7)))
+    assert peak_bytes(cupy, lambda: backend.rank_count(rows)) <= 2.5 * rows.size
+
+
 def test_eight_and_a_half_bytes_a_row():
     labels, scores = (cupy.tile(cupy.asarray(x), 100) for x in data.probabilities(10**6, 0.01))
     assert peak_bytes(cupy, lambda: gpuauc.roc_auc_score(labels, scores)) <= 8.5 * scores.size
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_more_than_two_to_the_32_rows(target, dtype):
-    labels, scores = LABELS, SCORES.astype(dtype)
-    repeats = 2**32 // labels.size + 100
+@pytest.mark.parametrize(("dtype", "more"), [(np.float16, 100), (np.float32, 100), (np.float32, 0)])
+def test_about_two_to_the_32_rows(limited, dtype, more):
+    """Just under, the partition's 32-bit positions are at their end. Over, the rows are sorted."""
+    target, labels, scores = limited(timed_rows=0), LABELS, SCORES.astype(dtype)
+    repeats = 2**32 // labels.size + more
     if target.backend.free_memory() < 11 * repeats * labels.size:
         pytest.skip("the device has too little memory")
     columns = []

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import gpuauc
+from gpuauc import _backends
 from gpuauc._backends.records import N_COUNTERS, Bins
 from gpuauc._inputs.dtypes import DTYPES
 from tests import targets
@@ -30,6 +32,50 @@ def test_float32_takes_two_syncs_and_eight_and_a_half_bytes_a_row(emulator, rng,
     usage = scored(emulator, draw_case(rng, 100_000, "float32", "spread", positives))
     assert usage.syncs <= 2
     assert 4 <= usage.peak_bytes / 100_000 <= 8.5
+
+
+@pytest.mark.parametrize("shape", ["spread", "whole range", "constant"])
+def test_the_partition_takes_two_syncs_and_no_sort(emulator, rng, shape):
+    target = target_of(emulator, partition_rows=0, timed_rows=0)
+    rows = draw_case(rng, 30_000, "float32", shape).rows(target)
+    with emulator.watch() as usage:
+        target.backend.rank_count(rows)
+    assert (usage.syncs, usage.sorts) == (2, [])
+    assert ("group_rows" in usage.kernels) == (shape == "whole range")
+
+
+def test_the_partition_moves_fourteen_bytes_and_keeps_two_for_each_further_row(emulator, rng):
+    target, found = target_of(emulator, partition_rows=0, timed_rows=0), []
+    for n_rows in (2**19, 2**19 + 2**17):  # With fewer, the peak is while the buckets are planned.
+        rows = draw_case(rng, n_rows, "float32", "narrow").rows(target)
+        with emulator.watch(traffic=True) as usage:
+            target.backend.rank_count(rows)
+        steps = [step for step in usage.traffic if not step.name.startswith("settle")]
+        found.append([sum(step.n_bytes for step in steps), usage.peak_bytes])
+    moved, kept = np.diff(found, axis=0)[0] / 2**17
+    # Settling reads the words too: once on an H100, and for each window on this smaller card.
+    assert moved == pytest.approx(14 - 2, abs=0.2)
+    assert kept == pytest.approx(2, abs=0.01)
+
+
+def test_fused_metrics_build_no_table(emulator, rng):
+    case = draw_case(rng, 50_000, "float32")
+    labels, scores, weights = map(emulator.place, (*case[:2], rng.uniform(1, 2, 50_000)))
+    with emulator.watch() as usage:
+        gpuauc.average_precision_score(labels, scores)
+    assert usage.syncs <= 3
+    assert usage.peak_bytes <= 8.5 * 50_000
+    with emulator.watch() as usage:
+        gpuauc.roc_auc_score(labels, scores, sample_weight=weights)
+    assert usage.syncs <= 3
+    assert usage.peak_bytes <= 17 * 50_000
+
+
+def test_more_weighted_rows_than_a_word_can_number_go_by_key_range(emulator, rng, monkeypatch):
+    monkeypatch.setitem(_backends._loaded, "cupy", emulator.backend(packed_rows=4000))
+    case, weights = draw_case(rng, 9000, "float32"), rng.uniform(1, 2, 9000)
+    found = gpuauc.roc_auc_score(*case[:2], sample_weight=weights, backend="cupy")
+    assert found == pytest.approx(roc_auc_score(*case[:2], sample_weight=weights), abs=1e-12)
 
 
 @pytest.mark.parametrize("positives", [0.002, 0.998])

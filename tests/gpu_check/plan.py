@@ -7,7 +7,11 @@ import sys
 from tests.gpu_check.steps import ROOT, Step
 
 _PYTEST = ("-q", "-rs", "-p", "no:cacheprovider", "--junitxml={junit}")
-_CUPY_TESTS = ("tests/contract", "tests/cupy_backend/test_paths.py")
+_CUPY_TESTS = (
+    "tests/contract",
+    "tests/cupy_backend/test_paths.py",
+    "tests/cupy_backend/test_partition.py",
+)
 # Within a pool's large blocks, an overrun would go unseen.
 _PYTEST_WITHOUT_POOL = (
     "import sys, cupy, pytest; cupy.cuda.set_allocator(None); sys.exit(pytest.main(sys.argv[1:]))"
