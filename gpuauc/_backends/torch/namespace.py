@@ -93,7 +93,7 @@ def _scan(sums: Tensor) -> None:
     size, half = sums.shape[0], 1
     while half < size:
         n_groups, rest = divmod(size, 2 * half)
-        groups = sums[: size - rest].unflatten(0, (n_groups, 2 * half))
+        groups = torch.unflatten(sums[: size - rest], 0, (n_groups, 2 * half))
         groups[:, half:].add_(groups[:, half - 1 : half].clone())
         if rest > half:
             middle = size - rest + half
