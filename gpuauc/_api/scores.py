@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from gpuauc._compute.engine import check_pairs, compute
 from gpuauc._compute.matrix import Average, Matrix, is_multiclass
+from gpuauc._compute.small import small_auc
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
@@ -83,6 +84,9 @@ def roc_auc_score(
         raise ValueError(
             f"method={method!r} counts unweighted pairs; with sample_weight use 'trapezoid'."
         )
+    is_plain = sample_weight is max_fpr is pos_label is decimals is None and nan_policy == "raise"
+    if is_plain and method == "auto" and (auc := small_auc(y_true, y_score, backend)) is not None:
+        return auc
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
 
     if is_vector(scores) or _is_pooled(scores, average):

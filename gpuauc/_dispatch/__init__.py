@@ -26,6 +26,9 @@ logger = logging.getLogger("gpuauc")
 _FOR_TENSORS = {"NVIDIA": ("cupy", "torch", "numba-cuda"), "AMD": ("torch",)}
 _ON_HOST = Column(np.empty(0, np.float32), FLOAT32)
 
+_TAKES = "Backend %s takes %d rows: %s."
+_IS_SMALL = "small host data needs no compiled code"
+
 _importing_process = os.getpid()
 _warned_of_no_numba = False
 
@@ -57,11 +60,7 @@ def choose(
     """
     if isinstance(requested, Backend):
         return requested
-    name, source, job = requested, "backend", Job(work, anchor.dtype.width, n_rows)
-    if name is None:
-        name, source = _config.current().backend, "the config"
-    if name is None:
-        name, source = os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
+    (name, source), job = _requested(requested), Job(work, anchor.dtype.width, n_rows)
     if name == "auto":
         backend, reason = _automatic(job, anchor, host_to_gpu)
     else:
@@ -70,8 +69,29 @@ def choose(
         payback.compiled.settle(job)
     elif backend.loads_to_gpu and backend.name != "torch":
         payback.gpu.settle(job)
-    logger.debug("Backend %s takes %d rows: %s.", backend.name, n_rows, reason)
+    logger.debug(_TAKES, backend.name, n_rows, reason)
     return backend
+
+
+def takes_numpy(requested: str | None, n_rows: int) -> bool:
+    """Whether `choose` gives NumPy for a few rows on the host. If so, this stands in for it."""
+    name, source = _requested(requested)
+    if name == "numpy":
+        logger.debug(_TAKES, name, n_rows, f"it is named by {source}")
+    elif name == "auto" and Job("rank", 32, n_rows).is_small:
+        logger.debug(_TAKES, "numpy", n_rows, _IS_SMALL)
+    else:
+        return False
+    return True
+
+
+def _requested(name: str | None) -> tuple[str, str]:
+    """The backend's name, and what gave it."""
+    if name is not None:
+        return name, "backend"
+    if (name := _config.current().backend) is not None:
+        return name, "the config"
+    return os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
 
 
 def _named(name: str, source: str, anchor: Column) -> Backend:
@@ -95,7 +115,7 @@ def _automatic(job: Job, anchor: Column, host_to_gpu: bool) -> tuple[Backend, st
     elif host_to_gpu and (backend := _gpu_for_host_data(job, anchor)):
         return backend, "a GPU repays its start and the copy"
     if job.is_small:
-        reason = "small host data needs no compiled code"
+        reason = _IS_SMALL
     elif backend := _compiled(job):
         return backend, "compiled code repays its cost"
     else:

@@ -17,6 +17,7 @@ from gpuauc._inputs.dtypes import HostArray
 _BLOCK = 2**16  # The temporaries of this many rows stay in cache.
 # From here on, counting every possible 16-bit key is cheaper than sorting the rows.
 _COUNTED_ROWS = 2**14
+_FEW_ROWS = 2**12  # Fewer 32-bit keys are sorted sooner in 64 bits than in two halves.
 
 
 def count_pairs(found: Classified) -> tuple[int, int]:
@@ -31,7 +32,7 @@ def count_pairs(found: Classified) -> tuple[int, int]:
         for first in range(0, tagged.size, _BLOCK):
             (positives,) = (tagged[first : first + _BLOCK] & 1).astype(bool).nonzero()
             places += int(np.add.reduce(positives)) + (start + first) * positives.size
-            ties += _ties(tagged, first)
+            ties += count_ties(tagged, first)
         start += tagged.size
     # The rows before a positive are the negatives that it beats or ties, and other positives.
     n_pos = found.row_counts.n_pos
@@ -88,6 +89,8 @@ def _sorted_halves(found: Classified) -> Iterator[tuple[int, HostArray]]:
     keys, is_pos = found.kept_rows()
     if keys.itemsize < 4:
         keys = keys.astype(np.uint32)
+    elif keys.size < _FEW_ROWS and (found.low ^ found.high) >> 31:
+        keys = keys.astype(np.uint64, copy=False)
     top = 1 << 8 * keys.itemsize - 1
     if found.low & top == found.high & top:
         yield found.low & top, _sorted_tags(keys, is_pos)
@@ -105,8 +108,8 @@ def _sorted_tags(keys: HostArray, is_pos: HostArray) -> HostArray:
     return tagged
 
 
-def _ties(tagged: HostArray, first: int) -> int:
-    """The tied pairs of each key whose last negative is in the block that starts at `first`."""
+def count_ties(tagged: HostArray, first: int) -> int:
+    """The tied pairs in sorted ``2 * key + is_pos``, whose last negative is in one block."""
     block = tagged[first : first + _BLOCK + 1]
     (last_neg,) = (block[1:] ^ block[:-1] == 1).nonzero()
     if not last_neg.size:
