@@ -75,15 +75,15 @@ def _calls() -> Iterator[tuple[str, Callable[..., Any]]]:
         logits, weights = rng.normal(size=size) + truth, rng.random(size)
         for score_type in _SCORE_TYPES:
             scores, labels = logits.astype(score_type), truth.astype(_LABEL_TYPES[0])
-            for name, metric in _metrics(scores, weights).items():
+            for name, metric in _metrics(weights).items():
                 yield f"{name} of {score_type} scores", partial(metric, labels, scores)
             for label_type in _LABEL_TYPES[1:]:
                 call = partial(roc_auc_score, truth.astype(label_type), scores)
                 yield f"the AUC of {score_type} scores and {label_type} labels", call
 
 
-def _metrics(scores: Any, weights: Any) -> dict[str, Callable[..., Any]]:
-    groups = np.arange(scores.size) % 10
+def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
+    groups = np.arange(weights.size) % 10
     return {
         "the AUC": roc_auc_score,
         "the weighted AUC": partial(roc_auc_score, sample_weight=weights),
@@ -94,11 +94,13 @@ def _metrics(scores: Any, weights: Any) -> dict[str, Callable[..., Any]]:
             operating_point(*rows, max_fpr=0.01, backend=backend).tpr
         ),
         "the interval": lambda *rows, backend: auc_interval(*rows, backend=backend).low,
-        "the paired test": lambda *rows, backend: (
-            compare_auc(*rows, -scores, backend=backend).standard_error
+        "the paired test": lambda labels, scores, backend: (
+            compare_auc(labels, scores, -scores, backend=backend).standard_error
         ),
         "a stream": _streamed,
-        "the AUC by group": lambda *rows, backend: grouped_auc(*rows, groups, backend=backend).auc,
+        "the AUC by group": lambda labels, scores, backend: (
+            grouped_auc(labels, scores, groups, backend=backend).auc
+        ),
     }
 
 

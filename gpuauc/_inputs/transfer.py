@@ -66,7 +66,7 @@ class Origin(NamedTuple):
     on_gpu: bool = False
 
     @classmethod
-    def of(cls, data: object) -> Origin:
+    def of(cls, data: Any) -> Origin:
         if isinstance(data, np.ndarray | list):
             return cls()
         import array_api_compat

@@ -107,6 +107,20 @@ def test_the_input_is_awkward_in_every_dtype(dtype):
         assert {-np.inf, -smallest, 0, smallest, np.inf} <= set(table.scores.tolist())
 
 
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+@pytest.mark.parametrize("dtype", [DTYPES["bfloat16"], FLOAT32], ids=lambda dtype: dtype.name)
+def test_a_sound_backend_passes(request, name, dtype):
+    if name == "cupy":
+        request.getfixturevalue("mock_device")
+    backend = _backends.probe(name)
+    for primitive, like in EVERY_PRIMITIVE.items():
+        if primitive == "weighted_count" and not backend.fused_bytes_per_row(primitive, dtype):
+            continue
+        if isinstance(like, Rows):
+            like = like._replace(scores=column(dtype))
+        selfcheck.check(primitive, Route("", backend, 3000), (like,))
+
+
 @pytest.fixture
 def launches(mock_device, monkeypatch):
     """The grid of each of our kernels, as launched within checks and outside them."""

@@ -1,5 +1,6 @@
 """When "auto" takes the torch backend."""
 
+import functools
 import types
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 import torch
 
 import gpuauc
+import gpuauc.torch
 from gpuauc import _backends, _dispatch
 from gpuauc._backends.numpy import NumpyBackend
+from gpuauc._dispatch import guard
 from gpuauc._inputs import read, transfer
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32
@@ -102,3 +105,19 @@ def test_host_data_never_imports_torch():
         "print(choose(None, 10**9).name != 'torch', 'torch' in sys.modules)"
     )
     assert run_script(script).split() == ["True", "False"]
+
+
+@pytest.mark.usefixtures("pretend_gpu")
+def test_a_metric_is_computed_although_a_kernel_is_wrong(monkeypatch):
+    backend = _backends.probe("torch").for_data(True)
+    right = type(backend).rank_count
+    monkeypatch.setattr(type(backend), "rank_count", lambda *given: right(*given)._replace(ties=1))
+    monkeypatch.setattr(guard, "_health_of", functools.cache(lambda backend: guard._Health()))
+    monkeypatch.setattr(guard, "_guard_of", guard._Guard)
+    monkeypatch.setitem(_backends._loaded, "numba-cuda", "ImportError: absent")
+    metric = gpuauc.torch.BinaryAUROC()
+    metric.update(S, Y)
+    with pytest.warns(match="'torch' cannot run.*rank_count disagrees with NumPy"):
+        assert metric.compute() == 0.75
+    metric.update(S, Y)
+    assert metric.compute() == 0.75
