@@ -113,7 +113,7 @@ CALLS = {
     "table": _of_table,
     "exact stream": lambda d: _fed(gpuauc.Accumulator(), d, sample_weight=d.w),
     "mixed stream": _mixed,
-    "binned stream": lambda d: _fed(gpuauc.BinnedAccumulator(50, (0, 100)), d),
+    "binned stream": lambda d: _fed(gpuauc.BinnedAccumulator(50_000, (0, 100)), d),
     "window": lambda d: _fed(gpuauc.WindowAccumulator(1500), d),
     "report": lambda d: (
         gpuauc.evaluate(d.y, {"a": d.s, "b": d.other}).to_dict() | {"backend": "", "created": ""}
