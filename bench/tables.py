@@ -54,8 +54,28 @@ def _figures(figures: list[Figure]) -> str:
         sign, bound = ("≥", figure.at_least) if figure.at_most is None else ("≤", figure.at_most)
         return f"{sign} {bound:.4g}" + ("" if figure.met else ", **missed**")
 
-    rows = [[f.work, f"{_number(f.value)} {f.measure}", target(f)] for f in figures]
-    return _table(["Work", "Measured", "Target"], rows)
+    # Three or more works that have the same three or more measures get a column for each.
+    works: dict[str, list[Figure]] = {}
+    for figure in figures:
+        works.setdefault(figure.work, []).append(figure)
+    alike: dict[tuple[str, ...], list[list[Figure]]] = {}
+    for own in works.values():
+        alike.setdefault(tuple(figure.measure for figure in own), []).append(own)
+    grids = {
+        measures: grid for measures, grid in alike.items() if min(len(measures), len(grid)) > 2
+    }
+
+    def cell(figure: Figure) -> str:
+        return _number(figure.value) + (f" ({target(figure)})" if target(figure) else "")
+
+    tables = [
+        _table(["Work", *measures], [[own[0].work, *map(cell, own)] for own in grid])
+        for measures, grid in grids.items()
+    ]
+    in_grids = {own[0].work for grid in grids.values() for own in grid}
+    rest = [figure for figure in figures if figure.work not in in_grids]
+    rows = [[f.work, f"{_number(f.value)} {f.measure}", target(f)] for f in rest]
+    return "\n\n".join(filter(None, [*tables, _table(["Work", "Measured", "Target"], rows)]))
 
 
 def _races(races: list[Race]) -> str:
