@@ -70,7 +70,8 @@ rng : int or numpy.random.Generator, optional
 clusters : array_like of int or str, optional
     Which rows belong together, such as a user's rows or an image's pixels: an id for each label,
     or for each item of the labels' first axis. The variance is then Obuchowski's (1997), which
-    takes only the clusters to be independent.
+    takes only the clusters to be independent, and Student's t allows for their number. They are
+    not subgroups: the AUC is still that of all rows.
 bins : int, optional
     How many equal bins divide `range`, which it needs: by default 65,536. A bin takes 16 bytes.
 range : (float, float), optional

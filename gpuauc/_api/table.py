@@ -29,8 +29,8 @@ from gpuauc._pickling import public
 from gpuauc._stats.band import ROCBand, table_band
 from gpuauc._stats.bootstrap import Resampling, bootstrap_auc, bootstrap_statistic
 from gpuauc._stats.delong import DeLong
-from gpuauc._stats.inference import Interval, normal_interval
-from gpuauc._stats.interval import IntervalMethod, interval_options
+from gpuauc._stats.inference import Interval
+from gpuauc._stats.interval import IntervalMethod, delong_interval, interval_options
 from gpuauc._stats.polyline import from_host, read_grid
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample
@@ -208,9 +208,10 @@ class TieTable:
 
         Parameters
         ----------
-        method : {"delong", "bootstrap"}
-            The normal interval with DeLong's variance, or the percentile interval of a bootstrap
-            that resamples each class to its own size.
+        method : {"delong", "delong-logit", "bootstrap"}
+            The normal interval with DeLong's variance; the same on the scale of log odds, which is
+            better for a small class or an AUC near 0 or 1; or the percentile interval of a
+            bootstrap that resamples each class to its own size.
         {confidence_level, n_resamples, rng}
         """
         level, resampling = interval_options(method, confidence_level, n_resamples, rng)
@@ -218,7 +219,7 @@ class TieTable:
             table = self._counts("auc_interval")
             if resampling is not None:
                 return bootstrap_auc(self._backend, table, resampling)
-            return normal_interval(*DeLong().of_table(self._backend, table)[:2], level)
+            return delong_interval(method, *DeLong().of_table(self._backend, table)[:2], level)
 
     @shared_parameters
     def bootstrap(

@@ -22,13 +22,14 @@ from gpuauc._stats.inference import (
     check_confidence_level,
     compare,
     compare_unpaired,
-    normal_interval,
+    few_clusters,
 )
-from gpuauc._stats.interval import IntervalMethod, interval_options
+from gpuauc._stats.interval import IntervalMethod, delong_interval, interval_options
 from gpuauc._validation.aligned import align, match_samples, shared_scope
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, read_columns
+from gpuauc._warnings import warn
 
 _BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
 
@@ -51,13 +52,15 @@ def auc_interval(
     """The AUC with a confidence interval, within [0, 1].
 
     Sample weights are not supported. If a class has fewer than two rows (or clusters) the interval
-    is NaN, with a warning. One of zero width, as a perfect model has, also warns.
+    is NaN, with a warning. One of zero width, as a perfect model has, also warns, as does
+    one that rests on few clusters, or that is cut off at 0 or 1.
 
     Parameters
     ----------
     {y_true, y_score}
-    method : {"delong", "bootstrap"}
-        The normal interval with DeLong's variance [1]_, or the percentile interval of a bootstrap
+    method : {"delong", "delong-logit", "bootstrap"}
+        The normal interval with DeLong's variance [1]_; the same on the scale of log odds, which
+        is better for a small class or an AUC near 0 or 1; or the percentile interval of a bootstrap
         that resamples each class to its own size. The bootstrap needs the memory of the tie table,
         and takes no `clusters` [2]_.
     {confidence_level, clusters, n_resamples, rng}
@@ -70,9 +73,10 @@ def auc_interval(
 
     Examples
     --------
-    >>> found = auc_interval([0, 0, 0, 0, 1, 1, 1, 1], [1, 2, 4, 6, 3, 5, 7, 8])
-    >>> found.estimate, round(found.low, 3), found.high
-    (0.8125, 0.481, 1.0)
+    >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
+    >>> found = auc_interval(y, [1, 2, 4, 6, 3, 5, 7, 8], method="delong-logit")
+    >>> found.estimate, round(found.low, 2), round(found.high, 2)
+    (0.8125, 0.33, 0.97)
     """
     level, resampling = interval_options(method, confidence_level, n_resamples, rng)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
@@ -80,12 +84,12 @@ def auc_interval(
     if clusters is not None:
         if resampling is not None:
             raise ValueError("method='bootstrap' resamples rows; with clusters use 'delong'.")
-        (auc,), variance = _placed(labels, [scores], clusters, policy, backend)
-        return normal_interval(auc, variance, level)
+        (auc,), variance, freedom = _placed(labels, [scores], clusters, policy, backend)
+        return delong_interval(method, auc, variance, level, freedom)
     work = DeLong().primitive(False) if resampling is None else "table"
     sample = Sample.of(labels, scores, None, policy, backend, work)
     if resampling is None:
-        return normal_interval(*_estimate(sample)[:2], level)
+        return delong_interval(method, *_estimate(sample)[:2], level)
     with sample.scope():
         table = compute_table(sample, _BOOTSTRAP_ENTRY_BYTES)
         return bootstrap_auc(sample.backend, table, resampling)
@@ -139,8 +143,8 @@ def compare_auc(
     labels = read_labels(y_true, "y_true")
     scores = [read_numbers(score_a, "score_a"), read_numbers(score_b, "score_b")]
     if y_true_b is None:
-        (auc_a, auc_b), variance = _placed(labels, scores, clusters, policy, backend)
-        return compare(auc_a, auc_b, variance, level, alternative)
+        (auc_a, auc_b), variance, freedom = _placed(labels, scores, clusters, policy, backend)
+        return compare(auc_a, auc_b, variance, level, alternative, freedom)
     if clusters is not None:
         raise ValueError("clusters is for the paired test, and y_true_b asks for the unpaired one.")
     work = DeLong().primitive(False)
@@ -160,7 +164,7 @@ def _placed(
     clusters: Any,
     policy: InputPolicy,
     requested: str | None,
-) -> tuple[list[float], float]:
+) -> tuple[list[float], float, float | None]:
     """`placed_estimates` of the rows that have a value in every column."""
     ids = None if clusters is None else read_labels(clusters, "clusters")
     samples = match_samples(labels, scores, None, policy, requested, "placements")
@@ -170,4 +174,10 @@ def _placed(
         samples, ids = align(samples, ids)
         numbered = None if ids is None else number_ids(backend, ids)
         models = [sample.run(backend.placements) for sample in samples]
-        return placed_estimates(backend, models, numbered)
+        aucs, variance, freedom = placed_estimates(backend, models, numbered)
+    if numbered is not None and (few := few_clusters(numbered.n_segments, freedom)):
+        warn(
+            f"{few} Clusters mark rows that are not independent, such as one patient's. For "
+            "subgroups, such as the sexes, pass no clusters, and make a call for each one's rows."
+        )
+    return aucs, variance, freedom

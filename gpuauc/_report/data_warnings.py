@@ -7,6 +7,7 @@ from typing import Any
 
 from gpuauc._report.formats import fixed, percent, rows
 from gpuauc._report.models import ModelScores
+from gpuauc._stats.inference import few_clusters
 
 # Below about this many rows in a class, the normal approximation behind the intervals is poor.
 FEW_ROWS = 30
@@ -41,6 +42,15 @@ def about_rows(counts: Mapping[str, Any]) -> list[str]:
                 "rare or small, every figure is rough, and intervals may be too narrow."
             )
     return found
+
+
+def about_groups(n_groups: int, freedom: float | None) -> list[str]:
+    if (few := few_clusters(n_groups, freedom, "groups")) is None:
+        return []
+    return [
+        f"{few} Groups (--group) mark rows that are not independent, such as one patient's. They "
+        "do not split the figures by subgroup: if that was the aim, leave them out."
+    ]
 
 
 def about_model(name: str, model: Mapping[str, Any]) -> list[str]:

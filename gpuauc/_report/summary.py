@@ -57,7 +57,7 @@ def summarize(
             del table
             models[name] |= _measure(data, name, figures.results)
             if data.weights is None:
-                models[name] |= _uncertainty(data, name, baseline)
+                models[name] |= _uncertainty(data, name, baseline, found)
         found += data_warnings.about_model(name, models[name])
         found += dict.fromkeys(f"{name}: {warning.message}" for warning in caught)
     method = "delong" if data.groups is None else "clustered"
@@ -145,10 +145,13 @@ def _measure(data: ModelScores, name: str, results: Fields) -> Fields:
     return fields
 
 
-def _uncertainty(data: ModelScores, name: str, baseline: list[Placements]) -> Fields:
+def _uncertainty(
+    data: ModelScores, name: str, baseline: list[Placements], found: list[str]
+) -> Fields:
     """The clustered interval and the paired test, which need every row's placement.
 
-    The first model's placements are put in `baseline`, to test every other model against.
+    The first model's placements are put in `baseline`, to test every other model against. A
+    warning about the groups goes to `found`.
     """
     backend, first, groups = data.backend, next(iter(data.models)), data.groups
     fields: Fields = {}
@@ -159,12 +162,14 @@ def _uncertainty(data: ModelScores, name: str, baseline: list[Placements]) -> Fi
         if name == first:
             baseline.append(placed)
         if groups is not None:
-            (auc,), variance = placed_estimates(backend, [placed], groups)
-            interval = normal_interval(auc, variance, CONFIDENCE_LEVEL)
+            (auc,), variance, freedom = placed_estimates(backend, [placed], groups)
+            interval = normal_interval(auc, variance, CONFIDENCE_LEVEL, freedom)
+            if name == first:
+                found += data_warnings.about_groups(groups.n_segments, freedom)
             fields["interval"] = _pick(interval, *_INTERVAL_FIELDS)
         if name != first:
-            (auc, other), variance = placed_estimates(backend, [placed, *baseline], groups)
-            test = compare(auc, other, variance, CONFIDENCE_LEVEL, "two-sided")
+            (auc, other), variance, freedom = placed_estimates(backend, [placed, *baseline], groups)
+            test = compare(auc, other, variance, CONFIDENCE_LEVEL, "two-sided", freedom)
             outcome = _pick(test, "difference", "low", "high", "statistic", "pvalue")
             fields["comparison"] = {"against": first, **outcome}
     return fields

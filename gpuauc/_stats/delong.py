@@ -25,7 +25,7 @@ from gpuauc._metrics.area import auc_of_counts, exact_dot, exact_moments
 from gpuauc._metrics.ids import Numbered
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import blocks
-from gpuauc._stats.inference import Estimate, can_vary
+from gpuauc._stats.inference import Estimate, are_few, can_vary
 
 
 @dataclass(frozen=True)
@@ -93,26 +93,31 @@ def _shifted(count: Any, total: Any, squares: int, shift: int) -> int:
 
 def placed_estimates(
     backend: Backend, models: Sequence[Placements], clusters: Numbered | None
-) -> tuple[list[float], float]:
+) -> tuple[list[float], float, float | None]:
     """The AUCs of one model or two, and the variance of the one or of the first minus the second.
 
-    The models have the same rows, of which none is skipped.
+    Last come a clustered variance's degrees of freedom, or None. The models have the same rows, of
+    which none is skipped.
     """
     n_pos, n_neg = models[0].row_counts[:2]
     if not (n_pos and n_neg):
-        return [auc_of_counts(n_pos, n_neg, 0, 0)] * len(models), math.nan
+        return [auc_of_counts(n_pos, n_neg, 0, 0)] * len(models), math.nan, None
     # The positives' placements add up to twice the pairs won, and the negatives' to the rest.
     doubled_pairs = 2 * n_pos * n_neg
     won = [_positives_total(backend, model) for model in models]
     aucs = [total / doubled_pairs for total in won]
     if not can_vary(n_pos, n_neg):
-        return aucs, math.nan
+        return aucs, math.nan, None
     pos_total = won[0] - sum(won[1:])
     neg_total = (doubled_pairs if len(models) == 1 else 0) - pos_total
     means = pos_total / n_pos, neg_total / n_neg
     if clusters is None:
-        return aucs, _independent_variance(backend, models, *means)
-    return aucs, _clustered_variance(backend, models, clusters, *means)
+        return aucs, _independent_variance(backend, models, *means), None
+    variance, freedom = _clustered_variance(backend, models, clusters, *means)
+    if are_few(freedom):
+        # A few clusters may agree by chance, and would then seem to say more than all their rows.
+        variance = max(variance, _independent_variance(backend, models, *means))
+    return aucs, variance, freedom
 
 
 def _variance(pos_squares: float, neg_squares: float, n_pos: int, n_neg: int) -> float:
@@ -165,7 +170,8 @@ def _clustered_variance(
     clusters: Numbered,
     pos_mean: float,
     neg_mean: float,
-) -> float:
+) -> tuple[float, float | None]:
+    """Obuchowski's variance, and its degrees of freedom."""
     xp = backend.xp
     codes = backend.asarray(clusters.segments)
     # Whole numbers in float64 add exactly up to 2**53, and cannot overflow beyond.
@@ -179,7 +185,7 @@ def _clustered_variance(
     neg_rows, pos_rows = rows[0::2], rows[1::2]
     n_with_pos, n_with_neg = int(xp.count_nonzero(pos_rows)), int(xp.count_nonzero(neg_rows))
     if not can_vary(n_with_pos, n_with_neg, "cluster"):
-        return math.nan
+        return math.nan, None
     # A negative's placement counts the positives below it, which are the pairs lost.
     pos, neg = sums[1::2] - pos_rows * pos_mean, neg_rows * neg_mean - sums[0::2]
     # Obuchowski's S10/M + S01/N + 2 S11/MN, regrouped into squares so that it is never negative.
@@ -190,4 +196,9 @@ def _clustered_variance(
         + (1 / (n_with_neg - 1) - overall) * float(xp.sum(xp.square(neg)))
     )
     n_pos, n_neg = models[0].row_counts[:2]
-    return corrected / (2 * n_pos * n_neg) ** 2
+    # A few large clusters leave little to estimate the variance from, however many small ones there
+    # are. Kish's effective number is that of the clusters if they are equal, and otherwise less.
+    effective = min(
+        n_pos**2 / float(xp.sum(xp.square(pos_rows))), n_neg**2 / float(xp.sum(xp.square(neg_rows)))
+    )
+    return corrected / (2 * n_pos * n_neg) ** 2, max(effective - 1, 1.0)

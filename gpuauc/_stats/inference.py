@@ -17,6 +17,9 @@ from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
+# With fewer clusters than this, in effect, a test's error rate depends on how they are distributed.
+FEW_CLUSTERS = 20
+
 
 @public_result
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Comparison:
     standard_error : float
         Of the difference.
     statistic : float
-        ``difference / standard_error``: z for a paired test, t for an unpaired one.
+        ``difference / standard_error``: z for a paired test, t for a clustered or unpaired one.
     pvalue : float
     """
 
@@ -107,15 +110,51 @@ def warn_of_zero_width() -> None:
     )
 
 
-def normal_interval(auc: float, variance: float, level: float) -> Interval:
-    """The AUC plus and minus so many standard errors, cut to [0, 1]."""
+def are_few(freedom: float | None) -> bool:
+    """Whether a variance with these degrees of freedom rests on few clusters."""
+    return freedom is not None and round(freedom + 1) < FEW_CLUSTERS
+
+
+def few_clusters(n_clusters: int, freedom: float | None, unit: str = "clusters") -> str | None:
+    """What to tell the user if the clusters `are_few`."""
+    if freedom is None or not are_few(freedom):
+        return None
+    count = f"only {n_clusters:,} {unit}"
+    if (effective := round(freedom + 1)) < n_clusters:
+        count = f"{n_clusters:,} {unit}, so uneven in size or class that they count as {effective}"
+    return (
+        f"Intervals and tests rest on {count}. They are widened for that, but are rough with fewer "
+        f"than {FEW_CLUSTERS}."
+    )
+
+
+def normal_interval(
+    auc: float, variance: float, level: float, freedom: float | None = None
+) -> Interval:
+    """The AUC plus and minus so many standard errors, cut to [0, 1].
+
+    How many comes from Student's t, if the variance has degrees of `freedom`.
+    """
     error = math.sqrt(variance)
     if math.isnan(error):
         return no_interval(auc)
     if not error:
         warn_of_zero_width()
-    margin = _critical_value((1 - level) / 2) * error
+    margin = _critical_value((1 - level) / 2, freedom) * error
     return Interval(auc, max(auc - margin, 0.0), min(auc + margin, 1.0), error)
+
+
+def logit_interval(
+    auc: float, variance: float, level: float, freedom: float | None = None
+) -> Interval:
+    """`normal_interval` of the AUC's log odds, by the delta method, turned back into AUCs."""
+    error = math.sqrt(variance)
+    if not (error > 0 and 0 < auc < 1):
+        return normal_interval(auc, variance, level, freedom)
+    # The ends' odds are the AUC's, times and divided by this.
+    ratio = math.exp(-_critical_value((1 - level) / 2, freedom) * error / (auc * (1 - auc)))
+    low, high = auc * ratio / (auc * ratio + (1 - auc)), auc / (auc + (1 - auc) * ratio)
+    return Interval(auc, low, high, error)
 
 
 def percentiles(replicates: HostArray, level: float) -> HostArray:

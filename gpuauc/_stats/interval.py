@@ -1,20 +1,45 @@
-"""The two ways to an interval for the AUC of a tie table."""
+"""The choice between the ways to an interval for an AUC."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from gpuauc._stats.bootstrap import Resampling
-from gpuauc._stats.inference import check_confidence_level
+from gpuauc._stats.inference import (
+    Interval,
+    are_few,
+    check_confidence_level,
+    logit_interval,
+    normal_interval,
+)
+from gpuauc._validation.options import check_choice
+from gpuauc._warnings import warn
 
-IntervalMethod: TypeAlias = Literal["delong", "bootstrap"]
+DeLongMethod: TypeAlias = Literal["delong", "delong-logit"]
+IntervalMethod: TypeAlias = Literal[DeLongMethod, "bootstrap"]
 
 
 def interval_options(
     method: IntervalMethod, confidence_level: float, n_resamples: int, rng: Any
 ) -> tuple[float, Resampling | None]:
     """The checked confidence level, and how to resample if the method does."""
-    if method not in ("delong", "bootstrap"):
-        raise ValueError(f"method must be 'delong' or 'bootstrap', got {method!r}.")
+    check_choice(method, "method", get_args(IntervalMethod))
     level = check_confidence_level(confidence_level)
     return level, Resampling.of(level, n_resamples, rng) if method == "bootstrap" else None
+
+
+def delong_interval(
+    method: IntervalMethod, auc: float, variance: float, level: float, freedom: float | None = None
+) -> Interval:
+    """The interval of a `DeLongMethod`. The default warns where the other would do better."""
+    if method == "delong-logit":
+        return logit_interval(auc, variance, level, freedom)
+    found = normal_interval(auc, variance, level, freedom)
+    is_cut = variance > 0 and (found.low == 0 or found.high == 1)
+    # With few clusters the width is their doing, and they have a warning of their own.
+    if is_cut and not are_few(freedom):
+        warn(
+            f"The interval was cut off at {int(found.high == 1)}. So near the end of the scale it "
+            "holds the true AUC less often than stated; method='delong-logit' does better."
+        )
+    return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, get_args
 
 from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.partial import area_over, area_up_to
@@ -10,7 +10,9 @@ from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
 from gpuauc._stats.delong import DeLong
-from gpuauc._stats.inference import Interval, check_confidence_level, normal_interval
+from gpuauc._stats.inference import Interval, check_confidence_level
+from gpuauc._stats.interval import DeLongMethod, delong_interval
+from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc.dask._job import compute
 
@@ -146,6 +148,7 @@ def auc_interval(
     y_true: Any,
     y_score: Any,
     *,
+    method: DeLongMethod = "delong",
     confidence_level: float = 0.95,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
@@ -156,9 +159,15 @@ def auc_interval(
 
     Parameters
     ----------
-    {dask.y_true, confidence_level}
+    {dask.y_true}
+    method : {"delong", "delong-logit"}
+        The second works on the scale of log odds, which is better for a small class or an AUC near
+        0 or 1.
+    {confidence_level}
     {pos_label, nan_policy, decimals, dask.backend}
     """
+    check_choice(method, "method", get_args(DeLongMethod))
     level = check_confidence_level(confidence_level)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    return normal_interval(*compute(DeLong(), y_true, y_score, None, policy, backend)[:2], level)
+    estimate = compute(DeLong(), y_true, y_score, None, policy, backend)
+    return delong_interval(method, estimate.auc, estimate.variance, level)

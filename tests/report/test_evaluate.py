@@ -231,3 +231,15 @@ def test_figures_and_json_need_no_extra(tmp_path):
         'Report.plot needs matplotlib: pip install ".[cli]" in the checkout\n'
     )
     assert json.loads((tmp_path / "r.json").read_text())["models"]["score"]["auc"] == 1
+
+
+def test_two_groups_give_no_false_significance_and_one_warning(rng):
+    y, sex = np.arange(400) % 2, np.arange(400) // 200
+    models = dict(zip("ab", y + rng.standard_normal((2, 400)), strict=True))
+    summary = gpuauc.evaluate(y, models, groups=sex).to_dict()
+    test = summary["models"]["b"]["comparison"]
+    # Student's t with one degree of freedom is Cauchy's distribution.
+    assert test["pvalue"] == pytest.approx(1 - 2 * np.arctan(abs(test["statistic"])) / np.pi)
+    (warning,) = summary["warnings"]
+    assert "only 2 groups" in warning
+    assert "do not split the figures by subgroup" in warning

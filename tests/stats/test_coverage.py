@@ -68,3 +68,39 @@ def test_band(rng):
     ]
     for share in share_holding(stats.norm.cdf(1 + stats.norm.ppf(fpr)), bands):
         assert share == about_95_percent(1000)
+
+
+def false_alarms(rng, sizes, n_trials):
+    """How often a test at the 5% level parts two equal models, whose skill varies by cluster."""
+    ids = np.repeat(np.arange(len(sizes)), sizes)
+    y = np.arange(ids.size) % 2
+
+    def model():
+        return y * rng.normal(1, 0.5, len(sizes))[ids] + rng.standard_normal(ids.size)
+
+    tests = [gpuauc.compare_auc(y, model(), model(), clusters=ids) for _ in range(n_trials)]
+    return np.mean([test.pvalue < 0.05 for test in tests])
+
+
+@pytest.mark.filterwarnings("ignore:Intervals and tests rest on")
+@pytest.mark.parametrize("n_clusters", [2, 5, 10])
+def test_few_equal_clusters_hold_the_level(rng, n_clusters):
+    assert false_alarms(rng, [300 // n_clusters] * n_clusters, 600) <= 0.06
+
+
+@pytest.mark.filterwarnings("ignore:Intervals and tests rest on")
+@pytest.mark.parametrize("sizes", [[240, 60], [10, 20, 40, 80, 160], [180] + [20] * 9])
+def test_few_unequal_clusters_hold_the_level(rng, sizes):
+    assert false_alarms(rng, sizes, 600) <= 0.06
+
+
+@pytest.mark.filterwarnings("ignore:The interval")
+def test_log_odds_restore_the_coverage_of_a_high_auc_on_few_rows(rng):
+    y = np.arange(60) % 2
+    samples = y * math.sqrt(2) * stats.norm.ppf(0.95) + rng.standard_normal((1500, 60))
+    plain, logit = (
+        share_holding(0.95, [gpuauc.auc_interval(y, scores, method=method) for scores in samples])
+        for method in ("delong", "delong-logit")
+    )
+    assert plain < 0.91
+    assert logit == about_95_percent(1500)

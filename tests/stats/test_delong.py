@@ -104,7 +104,8 @@ def test_zero_width_warns(place, options, slope, auc):
             place([0, 0, 0, 1, 1, 1]), place(slope * np.arange(6)), **options
         )
     assert astuple(found) == (auc, auc, auc, 0.0)
-    assert [warning.filename for warning in caught] == [__file__]
+    n_warnings = 1 + ("clusters" in options)  # Few clusters have their own.
+    assert [warning.filename for warning in caught] == [__file__] * n_warnings
 
 
 @pytest.mark.filterwarnings("error")
@@ -112,7 +113,7 @@ def test_zero_width_warns(place, options, slope, auc):
 def test_models_that_rank_alike_give_p_of_one(place, rng, alternative):
     y, scores = binormal(rng, 100, decimals=1)
     alike = place(np.exp(scores).astype(np.float32))
-    for clusters in (None, np.arange(100) % 7):
+    for clusters in (None, np.arange(100) % 70):
         test = gpuauc.compare_auc(
             place(y), place(scores), alike, alternative=alternative, clusters=clusters
         )
@@ -209,7 +210,7 @@ def test_placements_beyond_the_memory_limit_are_refused(rng):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"method": "wald"}, ValueError, "method must be 'delong' or 'bootstrap', got 'wald'"),
+        ({"method": "wald"}, ValueError, "method must be one of 'delong', .* got 'wald'"),
         ({"confidence_level": 95}, ValueError, r"confidence_level must be in \(0, 1\).*got 95"),
         ({"confidence_level": math.nan}, ValueError, "confidence_level must be in"),
         ({"confidence_level": "95%"}, TypeError, "confidence_level must be a number"),
@@ -252,3 +253,28 @@ def test_a_weighted_table_is_refused(method):
     table = gpuauc.tie_table([0, 1, 0, 1], [1, 2, 3, 4], sample_weight=[1, 2, 1, 2])
     with pytest.raises(ValueError, match=f"{method} does not support sample_weight"):
         getattr(table, method)(*[gpuauc.TieTable.auc] * (method == "bootstrap"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_logit_interval_is_normal_in_log_odds(place, rng):
+    y, scores = binormal(rng, 80, decimals=1)
+    plain = gpuauc.auc_interval(y, scores)
+    auc, error = plain.estimate, plain.standard_error
+    ends = stats.logistic.cdf(
+        stats.norm.interval(0.9, stats.logistic.ppf(auc), error / (auc * (1 - auc)))
+    )
+    rows, options = (place(y), place(scores)), {"method": "delong-logit", "confidence_level": 0.9}
+    for found in (
+        gpuauc.auc_interval(*rows, **options),
+        gpuauc.tie_table(*rows).auc_interval(**options),
+    ):
+        assert astuple(found) == pytest.approx((auc, *ends, error), rel=1e-12)
+
+
+def test_an_interval_that_is_cut_off_points_to_log_odds():
+    y, scores = [0, 0, 0, 0, 1, 1, 1, 1], [1, 2, 4, 6, 3, 5, 7, 8]
+    with pytest.warns(UserWarning, match="cut off at 1.*method='delong-logit'"):
+        assert gpuauc.auc_interval(y, scores).high == 1
+    assert gpuauc.auc_interval(y, scores, method="delong-logit").high < 1
+    with pytest.warns(UserWarning, match="zero width"):
+        assert astuple(gpuauc.auc_interval(y, y, method="delong-logit")) == (1, 1, 1, 0)
