@@ -61,7 +61,10 @@ class ModelFigures(Metric[Figures]):
 
     name = "AUC"
     block_bytes = PartialAUC.block_bytes
-    table_bytes = MaxFPR.table_bytes
+
+    @property
+    def table_bytes(self) -> int:  # type: ignore[override]
+        return max(metric.table_bytes for metric in self.metrics.values())
 
     @cached_property
     def metrics(self) -> dict[str, Metric[Any]]:
