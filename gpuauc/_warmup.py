@@ -19,6 +19,8 @@ from gpuauc._streaming.binned import BinnedAccumulator
 
 # Backends have other kernels for many rows than for few.
 _SIZES = (30_000, 2**19 + 2**16)
+# And a GPU has others again for very many float32 scores.
+_MOST_ROWS = 2**23
 _SCORE_TYPES = ("float32", "float64", "float16")
 _LABEL_TYPES = ("int64", "bool", "int32", "float32", "float64")
 
@@ -80,6 +82,9 @@ def _calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             for label_type in _LABEL_TYPES[1:]:
                 call = partial(roc_auc_score, truth.astype(label_type), scores)
                 yield f"the AUC of {score_type} scores and {label_type} labels", call
+    labels, scores = np.resize(truth, _MOST_ROWS), rng.standard_normal(_MOST_ROWS, np.float32)
+    for metric in (roc_auc_score, average_precision_score):
+        yield f"{_MOST_ROWS:,} float32 scores", partial(metric, labels, scores)
 
 
 def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
@@ -87,6 +92,7 @@ def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
     return {
         "the AUC": roc_auc_score,
         "the weighted AUC": partial(roc_auc_score, sample_weight=weights),
+        "the float32-weighted AUC": partial(roc_auc_score, sample_weight=weights.astype("f4")),
         "the average precision": average_precision_score,
         "the partial AUC": partial(partial_auc, fpr=(0, 0.1)),
         "the ROC curve": lambda *rows, backend: roc_curve(*rows, backend=backend)[1],

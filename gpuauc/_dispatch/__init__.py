@@ -151,7 +151,9 @@ def _gpu_for_host_data(job: Job, anchor: Column) -> Backend | None:
 def _compiled(job: Job) -> Backend | None:
     global _warned_of_no_numba
     payback.compiled.add(job, job.saved_by_compiling)
-    if payback.compiled.total < payback.LOADING_NUMBA:
+    repays_compiling = payback.compiled.on_jobs_like(job) >= payback.COMPILING
+    repays_loading = payback.compiled.total >= payback.LOADING_NUMBA
+    if not (repays_compiling or (repays_loading and payback.may_have_a_cache())):
         return None
     backend = probe("numba")
     if isinstance(backend, str):
@@ -160,9 +162,7 @@ def _compiled(job: Job) -> Backend | None:
             warn(f"Backend 'numba' is unavailable ({backend}), so NumPy serves, which is slower.")
         return None
     # A cache that an earlier process filled is one that lasts, so what it lacks is compiled once.
-    if backend.is_cached or payback.compiled.on_jobs_like(job) >= payback.COMPILING:
-        return backend
-    return None
+    return backend if backend.is_cached or repays_compiling else None
 
 
 def _maker_of_tensor(anchor: Column) -> str | None:

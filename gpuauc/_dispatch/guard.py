@@ -15,13 +15,13 @@ from typing import Any, cast
 import numpy as np
 
 from gpuauc._backends import describe_error
-from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.contract import Backend, Fused, Route
 from gpuauc._backends.records import Rows
 from gpuauc._dispatch import selfcheck
 from gpuauc._dispatch.awkward import types_of
 from gpuauc._dispatch.reference import PRIMITIVES, run_on_host
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT32, Array
+from gpuauc._inputs.dtypes import FLOAT32, Array, DType
 from gpuauc._warnings import warn
 
 _FLOATS = Column(np.empty(0, np.float32), FLOAT32)
@@ -65,6 +65,15 @@ class _Guard:
         if name in PRIMITIVES:
             return functools.partial(self.run, name)
         return getattr(self._backend, name)
+
+    # Short cuts for which there is no check are not offered.
+
+    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
+        is_checked = primitive in PRIMITIVES
+        return self._backend.fused_bytes_per_row(primitive, dtype) if is_checked else None
+
+    def piece_counter(self, dtype: DType) -> None:
+        return None
 
     def start(self, anchor: Column) -> bool:
         """Open the device and run one kernel, while another backend can still take the call."""

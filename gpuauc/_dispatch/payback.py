@@ -7,8 +7,11 @@ next, it has then lost at most about that cost.
 
 from __future__ import annotations
 
+import functools
 import math
+import os
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 from gpuauc._config import thread_count
@@ -16,7 +19,7 @@ from gpuauc._config import thread_count
 # Below this, a call is no faster with compiled kernels. Any batch of a stream is.
 _COMPILED_ROWS = 10_000
 
-# In seconds, from ``python -m bench cold_start``.
+# In seconds, and roughly what ``python -m bench cold_start`` measures.
 LOADING_NUMBA = 0.5
 COMPILING = 4.0
 # Importing CuPy takes 0.43. A context and NVRTC's first kernels are not yet measured on a GPU.
@@ -100,3 +103,12 @@ class Account:
 
 
 compiled, gpu = Account(), Account()
+
+
+@functools.cache
+def may_have_a_cache() -> bool:
+    """False where Numba would surely find no kernel on disk, so it is not imported just to look."""
+    if folder := os.environ.get("NUMBA_CACHE_DIR"):
+        return any(Path(folder).glob("numba_cpu_*/*.nbi"))
+    package = Path(__file__).parents[1] / "_backends" / "numba_cpu"
+    return not os.access(package, os.W_OK) or any(package.glob("__pycache__/*.nbi"))

@@ -26,6 +26,7 @@ def numba(monkeypatch):
     """The backend, as it is with nothing on disk."""
     backend = _backends.probe("numba")
     monkeypatch.setattr(backend, "is_cached", False)
+    monkeypatch.setattr(payback, "may_have_a_cache", lambda: True)
     return backend
 
 
@@ -113,10 +114,10 @@ def test_a_cache_counts_only_if_an_earlier_process_left_it_for_this_processor(tm
     script = """
 import numpy as np
 from gpuauc._backends import probe
-backend = probe("numba")
-print(backend.is_cached)
+from gpuauc._dispatch.payback import may_have_a_cache
+print(may_have_a_cache(), (backend := probe("numba")).is_cached)
 backend.segmented_cumsum(np.ones(3), np.array([0, 3]))
 """
     cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
-    assert [run_script(script, **cache) for _ in range(2)] == ["False", "True"]
-    assert run_script(script, **cache, NUMBA_CPU_NAME="generic") == "False"
+    assert [run_script(script, **cache) for _ in range(2)] == ["False False", "True True"]
+    assert run_script(script, **cache, NUMBA_CPU_NAME="generic") == "True False"

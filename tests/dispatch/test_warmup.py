@@ -14,6 +14,7 @@ from gpuauc._dispatch import choose
 def _few(monkeypatch):
     """Kernels that other tests compile too."""
     monkeypatch.setattr(_warmup, "_SIZES", (12_000,))
+    monkeypatch.setattr(_warmup, "_MOST_ROWS", 12_000)
     monkeypatch.setattr(_warmup, "_SCORE_TYPES", ("float32",))
     monkeypatch.setitem(_backends._loaded, "numba-cuda", "ImportError: absent")
 

@@ -1,16 +1,17 @@
 """The check of a GPU's kernels: what it covers, what it notices, and how often it runs."""
 
 import inspect
+import typing
 
 import numpy as np
 import pytest
 
 import gpuauc
 from gpuauc import _backends
-from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.contract import Backend, Fused, Route
 from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.records import Rows
-from gpuauc._dispatch import reference, selfcheck
+from gpuauc._dispatch import guard, reference, selfcheck
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT32, FLOAT64, INT32, INT64, UINT8
 from tests.oracles import exact_auc
@@ -41,10 +42,23 @@ EVERY_PRIMITIVE = {
 def test_every_method_of_the_contract_is_checked_or_computes_nothing():
     methods = {name for name, _ in inspect.getmembers(Backend, inspect.isfunction)}
     moving = {"scope", "load", "load_ahead", "asarray", "to_host", "for_data"}
-    telling = {"devices", "current_device", "routes", "free_memory", "piece_counter"}
-    unchecked = methods - set(reference.PRIMITIVES) - moving - telling
+    telling = {"devices", "current_device", "routes", "free_memory"}
+    optional = {"piece_counter", *typing.get_args(Fused)}
+    unchecked = methods - set(reference.PRIMITIVES) - moving - telling - optional
     assert [name for name in unchecked if not name.endswith("bytes_per_row")] == []
     assert set(EVERY_PRIMITIVE) == set(reference.PRIMITIVES)
+
+
+def test_a_short_cut_with_no_check_is_not_offered():
+    backend, fused = _backends.probe("numba"), set(typing.get_args(Fused))
+    guarded = guard.started(backend, column(FLOAT32), is_named=True)
+
+    def offered(by):
+        return {name for name in fused if by.fused_bytes_per_row(name, FLOAT32) is not None}
+
+    assert offered(guarded) == offered(backend) & set(reference.PRIMITIVES) != offered(backend)
+    assert backend.piece_counter(FLOAT32)
+    assert guarded.piece_counter(FLOAT32) is None
 
 
 def spoilings(record):
