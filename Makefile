@@ -2,10 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: test demo lint bench gpu-check
+.PHONY: test test-oldest demo lint bench gpu-check
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# The metrics override private hooks of torchmetrics. `test` has its newest release, and this the
+# oldest that pyproject.toml allows.
+OLDEST := $(shell sed -n 's/.*"torchmetrics>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+test-oldest: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target build/oldest torchmetrics==$(OLDEST)
+	PYTHONPATH=build/oldest $(BIN)/python -m pytest tests/torch_adapter/test_collections.py \
+		tests/torch_adapter/test_wrappers.py tests/torch_adapter/test_life_cycle.py
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py

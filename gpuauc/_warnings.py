@@ -10,6 +10,7 @@ from types import FrameType
 from gpuauc._pickling import public
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_COMPILER = os.path.join("torch", "_dynamo", "")
 
 
 @public
@@ -20,6 +21,11 @@ class UndefinedMetricWarning(UserWarning):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and _is_inner(frame.f_code.co_filename):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def _is_inner(filename: str) -> bool:
+    """Whether it is our code, or the wrapper that keeps our code out of `torch.compile`."""
+    return filename.startswith(_PACKAGE) or _COMPILER in filename

@@ -41,6 +41,15 @@ It is told bins that cover them, out of 2**16 equal ones over all keys, and the 
 ``[bin, class]`` counts of their rows. It gives None if it finds other counts.
 """
 
+BinCounter: TypeAlias = Callable[
+    [HostArray, HostArray, HostArray | None, HostArray, HostArray], None
+]
+"""Given ``scores, classes, weights, edges, out``, adds each row to ``out[column, bin, class]``.
+
+Scores are float32 or float64 matrices, as are the uint8 classes; weights are one for each row. The
+edges are rising float64, and a score's bin is the number of them at or below it.
+"""
+
 
 class Route(NamedTuple):
     """One of a primitive's several ways, and how to make a small input take it."""
@@ -185,6 +194,10 @@ class Backend(ABC):
 
     def piece_counter(self, dtype: DType) -> PieceCounter | None:
         """One that allocates no more than `rank_count` and keeps no piece, if there is one."""
+        return None
+
+    def bin_counter(self) -> BinCounter | None:
+        """One for NumPy arrays, if there is one that is quicker than a search for each row."""
         return None
 
     def segment_count(self, rows: Rows) -> SegmentCounts:

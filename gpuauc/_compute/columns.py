@@ -42,7 +42,7 @@ class AveragedMetric(NamedTuple):
     def of_totals(self, totals: HostArray) -> Any:
         """From each class's totals in rising bins, of shape ``(columns, bins, 2)``."""
         if self.is_pooled:
-            return self.metric.of_table(HOST, _table(totals.sum(axis=0, keepdims=True)))
+            return self.metric.of_table(HOST, table_of_bins(totals.sum(axis=0, keepdims=True)))
         return self.averaged(self.columns_of_totals(totals))
 
     def columns_of_rows(self, backend: Backend, rows: Rows) -> PerSegment:
@@ -57,7 +57,7 @@ class AveragedMetric(NamedTuple):
         return PerSegment(*map(backend.to_host, compute_segments(self.metric, sample, count)))
 
     def columns_of_totals(self, totals: HostArray) -> PerSegment:
-        return self.metric.of_segments(HOST, _table(totals))
+        return self.metric.of_segments(HOST, table_of_bins(totals))
 
     def averaged(self, found: PerSegment) -> float | HostArray:
         averager = Averager(HOST, self.metric, self.skip_undefined, self.kind)
@@ -66,10 +66,11 @@ class AveragedMetric(NamedTuple):
         return averager.mean(found, found.n_pos if self.average == "weighted" else None)
 
 
-def _table(totals: HostArray) -> Table:
-    """A segment for each column. Positions stand in for its scores."""
+def table_of_bins(totals: HostArray, lows: HostArray | None = None) -> Table:
+    """A segment for each column. Its scores are the bins' `lows`, or else their positions."""
     n_columns, n_bins, _ = totals.shape
     falling = totals[:, ::-1].reshape(-1, 2)
     cells = occupied_bins(falling)
     offsets = cells.searchsorted(np.arange(n_columns + 1) * n_bins)
-    return Table(-cells, falling[cells, 1], falling[cells, 0], offsets if n_columns > 1 else None)
+    scores = -cells if lows is None else lows[n_bins - 1 - cells % n_bins]
+    return Table(scores, falling[cells, 1], falling[cells, 0], offsets if n_columns > 1 else None)

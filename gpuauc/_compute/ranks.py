@@ -81,7 +81,8 @@ def across_ranks(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Gr
         ranges = _ranges(wanted.metric, backend, rows, group)
         return ranges.combine(_summarize(wanted.metric, backend, rows, ranges.needed, group))
     if rows.n_segments >= group.size:
-        parts = _by_column(wanted, backend, rows, group)
+        mine = own_columns(backend, rows, group)
+        parts = group.agree(lambda: wanted.columns_of_rows(backend, mine))
     else:
         takes = (
             partial(column_blocks, backend, rows, [(i, i + 1)]) for i in range(rows.n_segments)
@@ -137,18 +138,15 @@ def _one_column(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Gro
     return found._replace(values=np.array([value]))
 
 
-def _by_column(
-    wanted: AveragedMetric, backend: Backend, rows: Rows, group: Group
-) -> list[PerSegment]:
-    """Give each rank some whole columns, which needs no plan of key ranges."""
+def own_columns(backend: Backend, rows: Rows, group: Group) -> Rows:
+    """All ranks' rows of this rank's block of columns. There is a column for each rank or more."""
     n_columns = rows.n_segments
     blocks = list(itertools.pairwise(i * n_columns // group.size for i in range(group.size + 1)))
     widths = [stop - start for start, stop in blocks]
     sent = [rows.size // n_columns * width for width in widths]
     arrange = partial(column_blocks, backend, rows, blocks)
     mine = _exchange(backend, group.guard(arrange), sent, group)
-    mine = mine._replace(n_segments=widths[group.rank])
-    return group.agree(lambda: wanted.columns_of_rows(backend, mine))
+    return mine._replace(n_segments=widths[group.rank])
 
 
 def _exchange(backend: Backend, rows: Rows, sent: list[int], group: Group) -> Rows:

@@ -53,7 +53,7 @@ def compute_groups(
     require_room_for_groups(sample, groups.n_segments)
     found = compute_segments(AUC(), sample, groups.n_segments, groups.segments)
     averager = Averager(sample.backend, AUC(), skip_undefined=True, kind="group")
-    return averager.mean(found, _group_weights(sample.backend, found, weighting)), found
+    return averager.mean(found, group_weights(sample.backend, found, weighting)), found
 
 
 def require_room_for_groups(sample: Sample, n_groups: int) -> None:
@@ -64,7 +64,7 @@ def require_room_for_groups(sample: Sample, n_groups: int) -> None:
     require_memory(sample.backend, n_bytes, "grouped_auc", "Pass some of the groups at a time")
 
 
-def _group_weights(backend: Backend, found: PerSegment, weighting: Weighting) -> Array | None:
+def group_weights(backend: Backend, found: PerSegment, weighting: Weighting) -> Array | None:
     xp = backend.xp
     if weighting == "pairs":
         n_pos, n_neg = (xp.astype(side, xp.float64) for side in (found.n_pos, found.n_neg))

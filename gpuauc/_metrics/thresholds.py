@@ -29,7 +29,7 @@ Objective: TypeAlias = Literal["youden", "f1"]
 # Weighted merits this close, as a share of their range, are equal but for rounding.
 _WEIGHTED_TIE = 1e-13
 # A range is gathered if it comes this close to holding the point, so that rounding loses none.
-_MARGIN = 1e-9
+MARGIN = 1e-9
 
 
 @public_result
@@ -155,11 +155,11 @@ class MaxFPR(Threshold):
     limit: float
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
-        return _last_positive(backend, table, _last(backend.xp, points.fpr <= self.limit))
+        return last_positive(backend, table, last_true(backend.xp, points.fpr <= self.limit))
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
-        return _from_last(ranges, end.fpr < self.limit - _MARGIN, start.fpr < self.limit + _MARGIN)
+        return _from_last(ranges, end.fpr < self.limit - MARGIN, start.fpr < self.limit + MARGIN)
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class MinTPR(Threshold):
     limit: float
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
-        point = _last(backend.xp, points.tpr < self.limit) + 1
+        point = last_true(backend.xp, points.tpr < self.limit) + 1
         # Positives that cost no further false positive are taken too.
         with_negatives = backend.xp.nonzero(table.neg > 0)[0]
         later = with_negatives[with_negatives >= point]
@@ -175,8 +175,8 @@ class MinTPR(Threshold):
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
-        stops = (start.tpr > self.limit + _MARGIN) & (ranges.neg > 0)
-        reaches: HostArray = (end.tpr > self.limit - _MARGIN) & (ranges.pos > 0)
+        stops = (start.tpr > self.limit + MARGIN) & (ranges.neg > 0)
+        reaches: HostArray = (end.tpr > self.limit - MARGIN) & (ranges.pos > 0)
         reaches[np.cumsum(stops) > stops] = False  # Those after the first stop.
         return reaches
 
@@ -187,17 +187,17 @@ class MinPrecision(Threshold):
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         precision = points.tp[1:] / (points.tp[1:] + points.fp[1:])
-        if (entry := _last(backend.xp, precision >= self.limit)) < 0:
+        if (entry := last_true(backend.xp, precision >= self.limit)) < 0:
             # The highest precision, for the error to quote.
-            entry = _last(backend.xp, precision == backend.xp.max(precision))
-        return _last_positive(backend, table, entry + 1)
+            entry = last_true(backend.xp, precision == backend.xp.max(precision))
+        return last_positive(backend, table, entry + 1)
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         _, end, best = Points.corners(ranges)
         reached = end.tp / (end.tp + end.fp)
-        wanted = min(self.limit, reached.max()) - _MARGIN
+        wanted = min(self.limit, reached.max()) - MARGIN
         may = best.tp >= wanted * (best.tp + best.fp)
-        return _from_last(ranges, reached > self.limit + _MARGIN, may)
+        return _from_last(ranges, reached > self.limit + MARGIN, may)
 
     def of_table(self, backend: Backend, table: Table) -> OperatingPoint:
         found = super().of_table(backend, table)
@@ -221,7 +221,7 @@ class _BestMerit(Threshold):
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         _, (reached, extent), (best, _) = map(self.merit, Points.corners(ranges))
-        may: HostArray = (best >= reached.max() - _MARGIN * extent) & (ranges.pos > 0)
+        may: HostArray = (best >= reached.max() - MARGIN * extent) & (ranges.pos > 0)
         return may
 
 
@@ -282,11 +282,11 @@ class EqualErrorRate(PointMetric[float]):
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         """The first point past the crossing."""
-        return min(_last(backend.xp, points.tpr + points.fpr < 1) + 1, int(table.pos.shape[0]))
+        return min(last_true(backend.xp, points.tpr + points.fpr < 1) + 1, int(table.pos.shape[0]))
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         start, end = (points.tpr + points.fpr for points in Points.corners(ranges)[:2])
-        crosses: HostArray = (start < 1 + _MARGIN) & (end > 1 - _MARGIN)
+        crosses: HostArray = (start < 1 + MARGIN) & (end > 1 - MARGIN)
         return crosses
 
     def of_table(self, backend: Backend, table: Table) -> float:
@@ -309,7 +309,7 @@ class KS(FocusedMetric[float]):
     def needs(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
         widest = np.maximum(end.tpr - start.fpr, end.fpr - start.tpr)
-        may: HostArray = widest > np.abs(end.tpr - end.fpr).max() - _MARGIN
+        may: HostArray = widest > np.abs(end.tpr - end.fpr).max() - MARGIN
         return may & super().needs(ranges)
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
@@ -328,19 +328,19 @@ class KS(FocusedMetric[float]):
         return float(min(1.0, max(part.summary for part in parts)))
 
 
-def _last(xp: Any, mask: Array) -> int:
+def last_true(xp: Any, mask: Array) -> int:
     """The index of the last true item, or -1."""
     found = xp.nonzero(mask)[0]
     return int(found[-1]) if found.shape[0] else -1
 
 
-def _last_positive(backend: Backend, table: Table, point: int) -> int:
+def last_positive(backend: Backend, table: Table, point: int) -> int:
     """The first point with as many true positives as this one."""
-    return _last(backend.xp, table.pos[: max(point, 0)] > 0) + 1
+    return last_true(backend.xp, table.pos[: max(point, 0)] > 0) + 1
 
 
 def _from_last(ranges: RangeTotals, sure: HostArray, may: HostArray) -> HostArray:
     """The ranges that could hold the last positive to meet a limit: none above one that does."""
     needed: HostArray = may & (ranges.pos > 0)
-    needed[: max(_last(np, sure & needed), 0)] = False
+    needed[: max(last_true(np, sure & needed), 0)] = False
     return needed

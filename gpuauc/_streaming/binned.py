@@ -5,9 +5,11 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any, Self
 
+from gpuauc._api.table import TieTable
 from gpuauc._backends.records import Rows
 from gpuauc._docstrings import shared_parameters
-from gpuauc._inputs.dtypes import HostArray
+from gpuauc._inputs.dtypes import DTYPES, HostArray
+from gpuauc._metrics.metric import HOST
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
@@ -60,6 +62,17 @@ class BoundedStream(Stream):
                 f"{high:.3f}]. {self._binning.remedy()}; or use the exact Accumulator."
             )
         return (low + high) / 2
+
+    def table(self) -> TieTable:
+        """A `TieTable` with an entry for each bin that has rows, as if their scores were tied.
+
+        An entry's score is the lowest that its bin takes, so the counts at each such threshold are
+        exact; with no `range`, for the scores as float32. Its arrays have the type of the first
+        batch's scores.
+        """
+        with self._checked():
+            table = self._binning.table(self._totals())
+        return TieTable._of(HOST, table, DTYPES[table.scores.dtype.name], self._origin)
 
     def _options(self) -> dict[str, Any]:
         return {"bins": self._binning.n_bins, "range": self._binning.range} | super()._options()

@@ -15,7 +15,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, Rows, Table
 from gpuauc._compute.histograms import occupied_bins
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT32, INT32, DType, HostArray
+from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, INT32, DType, HostArray
 from gpuauc._metrics.area import AUC, table_pairs, undefined
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.running import class_totals
@@ -80,13 +80,7 @@ class Binning(NamedTuple):
 
     def bounds(self, totals: HostArray) -> tuple[float, float]:
         """The AUC if every pair within a bin is lost, and if every one is won."""
-        bins = occupied_bins(totals)[::-1]
-        totals = totals[bins]
-        tiny = np.flatnonzero(np.abs(bins - _ZERO_BIN + 0.5) < _SUBNORMAL_BINS)
-        if self.range is None and tiny.size:
-            # A GPU rounds float64 to zero where a CPU rounds it to a subnormal float32.
-            totals[tiny[0]] = totals[tiny].sum(axis=0)
-            totals[tiny[1:]] = 0
+        bins, totals = self._occupied(totals)
         neg, pos = totals.T
         table = Table(bins, pos, neg)
         n_pos, n_neg = class_totals(HOST, table)
@@ -97,6 +91,37 @@ class Binning(NamedTuple):
             return wins / (n_pos * n_neg), (wins + ties) / (n_pos * n_neg)
         middle, reach = AUC().of_table(HOST, table), float(tied_share(totals)) / 2 + _ROUNDING
         return max(middle - reach, 0.0), min(middle + reach, 1.0)
+
+    def table(self, totals: HostArray) -> Table:
+        """An entry for each bin that has rows, at the lowest score that the bin takes."""
+        bins, totals = self._occupied(totals)
+        neg, pos = np.ascontiguousarray(totals.T)
+        if self.range is not None:
+            return Table(self._lowest_scores(bins - 1), pos, neg)
+        return Table(FLOAT32.values(bins.astype(np.uint32) << _FLOAT_BINS.shift), pos, neg)
+
+    def _occupied(self, totals: HostArray) -> tuple[HostArray, HostArray]:
+        """The bins that have rows, falling, and their totals."""
+        bins = occupied_bins(totals)[::-1]
+        totals = totals[bins]
+        tiny = np.flatnonzero(np.abs(bins - _ZERO_BIN + 0.5) < _SUBNORMAL_BINS)
+        if self.range is not None or not tiny.size:
+            return bins, totals
+        # A GPU rounds float64 to zero where a CPU rounds it to a subnormal float32.
+        totals[tiny[-1]] = totals[tiny].sum(axis=0)
+        return np.delete(bins, tiny[:-1]), np.delete(totals, tiny[:-1], axis=0)
+
+    def _lowest_scores(self, codes: HostArray) -> HostArray:
+        """By bisection, since `coded` rounds, and so may put the plain edge in the bin below."""
+        ends = FLOAT64.keys(np.array([-math.inf, math.inf]))
+        low, high = (np.full(codes.size, key) for key in ends)
+        classes = np.zeros(codes.size, np.uint8)
+        while (low < high).any():
+            middle = low + (high - low) // 2
+            rows = Rows.classified(classes, Column(FLOAT64.values(middle), FLOAT64))
+            reaches = self.coded(HOST, rows).scores.values >= codes
+            low, high = np.where(reaches, low, middle + 1), np.where(reaches, middle, high)
+        return FLOAT64.values(low)
 
     def remedy(self) -> str:
         if self.range is None:

@@ -1,31 +1,50 @@
-"""A metric's value from its history, on one process or across a group of them."""
+"""Handing a metric's state to the engine, in one process or across a group of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+import contextlib
+import itertools
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from gpuauc._backends.records import Rows
-from gpuauc._compute.columns import AveragedMetric
-from gpuauc._compute.ranks import Group, across_ranks
+from gpuauc._api.table import TieTable
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Rows, Table
+from gpuauc._compute.budget import fits, sample_bytes, segmented_bytes
+from gpuauc._compute.columns import AveragedMetric, table_of_bins
+from gpuauc._compute.engine import compute
+from gpuauc._compute.queries import PerQuery, compute_queries
+from gpuauc._compute.ranking import Ranking, rank, ranking_of
+from gpuauc._compute.ranks import across_ranks
+from gpuauc._compute.rows import column_blocks
+from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
-from gpuauc._inputs.dtypes import BOOL, DTYPES
+from gpuauc._inputs.dtypes import BOOL, DTYPES, FLOAT64, Array, DType, HostArray
 from gpuauc._inputs.read import read_numbers
+from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.metric import HOST, Metric, Result
 from gpuauc._streaming.bins import WIDE_BOUNDS, tied_share
 from gpuauc._streaming.exact import stream_dtype
 from gpuauc._validation.policy import InputPolicy, InputSummary
 from gpuauc._validation.sample import Sample
 from gpuauc._warnings import warn
-from gpuauc.torch._batch import Task
+from gpuauc.torch._batch import BatchReader
+from gpuauc.torch._checks import check
 from gpuauc.torch._group import TorchGroup
-from gpuauc.torch._history import History
+from gpuauc.torch._state import State
+from gpuauc.torch._stored import check_same_options
+
+Item = TypeVar("Item")
+
+_POINT_BYTES = 3 * 8  # Two rates and a threshold.
 
 
-class Summary(NamedTuple):
+class RankSummary(NamedTuple):
     """What the ranks must know of each other before any rows move."""
 
     options: dict[str, Any]
@@ -33,83 +52,210 @@ class Summary(NamedTuple):
     n_samples: int
     dtypes: list[str]
     is_weighted: bool
+    has_logits: bool
 
 
-class Evaluation(NamedTuple):
-    task: Task
-    goal: AveragedMetric
-    backend: str | None
-    history: History
-    is_final: bool
-    """Whether this is `compute`, rather than the value of one batch."""
+@contextlib.contextmanager
+def joined_group(process_group: Any, device: torch.device) -> Iterator[TorchGroup]:
+    """A collective."""
+    on_gpu = device.type == "cuda"
+    current = torch.cuda.device(device) if on_gpu else contextlib.nullcontext()
+    with torch.inference_mode(False), current:  # Gloo's threads write from outside inference mode.
+        yield TorchGroup(process_group, on_gpu)
 
-    def alone(self, summarize: Callable[[], Summary]) -> Any:
-        return self._value([summarize()], None)
 
-    def together(self, summarize: Callable[[], Summary], process_group: Any) -> Any:
-        """A collective. What `summarize` raises on one rank is raised on all."""
-        device = self.history.totals.device
-        on_gpu = device.type == "cuda"
-        # Gloo's threads write to tensors from outside inference mode.
-        with torch.inference_mode(False), torch.cuda.device(device) if on_gpu else nullcontext():
-            group = TorchGroup(process_group, on_gpu)
-            return self._value(group.agree(summarize), group)
+class Evaluation:
+    """One call of `compute`. With a group, each method is a collective.
 
-    def _value(self, summaries: list[Summary], group: Group | None) -> Any:
+    `pooled` takes all the columns as one binary problem.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        reader: BatchReader,
+        edges: Tensor | None,
+        backend: str | None,
+        summaries: list[RankSummary],
+        group: TorchGroup | None,
+        is_final: bool,
+    ) -> None:
+        """`is_final` is false for the value of one batch."""
         found = InputSummary()
-        for rank, summary in enumerate(summaries):
-            check_same_options(summary.options, summaries[0].options, f"Rank {rank}", "rank 0")
+        for i, summary in enumerate(summaries):
+            check_same_options(summary.options, summaries[0].options, f"Rank {i}", "rank 0")
             found = found.merged(summary.found)
-        self.task.check(found)
-        if self.is_final and not any(summary.n_samples for summary in summaries):
+        check(reader, found)
+        if is_final and not any(summary.n_samples for summary in summaries):
             raise ValueError("This metric has no rows; call update before compute.")
-        weighted = any(summary.is_weighted for summary in summaries)
-        if self.history.totals.numel():
-            return self._of_bins(weighted, group)
+        self.has_logits = any(summary.has_logits for summary in summaries)
+        self._weighted = any(summary.is_weighted for summary in summaries)
         dtypes = [DTYPES[name] for summary in summaries for name in summary.dtypes]
-        dtype = getattr(torch, stream_dtype(dtypes or [BOOL], "preds").name)
-        if group is None:
-            sample = self._sample(dtype, weighted)
-            with sample.scope():
-                return self.goal.of_rows(sample.backend, self._rows(sample))
-        sample = group.guard(lambda: self._sample(dtype, weighted))
-        with sample.scope():
-            rows = group.guard(lambda: self._rows(sample))
-            return across_ranks(self.goal, sample.backend, rows, group)
+        self._dtype = stream_dtype(dtypes or [BOOL], "preds")
+        self._torch_dtype = getattr(torch, self._dtype.name)
+        self._state, self._reader, self._edges = state, reader, edges
+        self._requested, self._group, self._is_final = backend, group, is_final
+        self._anchor = read_numbers(
+            torch.empty(1, dtype=self._torch_dtype, device=state.faults.device), "preds"
+        )
 
-    def _sample(self, dtype: torch.dtype, weighted: bool) -> Sample:
-        scores, classes, weights = self.history.joined(dtype, weighted)
-        columns = read_numbers(classes, "target"), read_numbers(scores, "preds")
-        work = self.goal.metric.primitive(weighted) if self.goal.is_pooled else "segments"
-        backend = choose(self.backend, scores.numel(), columns[1], work=work)
-        rule = InputPolicy(decimals=self.task.rule.decimals)
-        weighing = None if weights is None else read_numbers(weights, "sample_weight")
-        return Sample(backend, *columns, weighing, rule)
+    def averaged(self, wanted: AveragedMetric) -> Any:
+        """A float, or an array with one for each column."""
+        metric, pooled, group = wanted.metric, wanted.is_pooled, self._group
+        if self._edges is not None:
+            totals = self.totals(pooled)
+            self._warn_of_wide_bins(totals)
+            return wanted.of_totals(totals)
+        with self._ranked(pooled, metric) as (backend, ranking):
+            if ranking is None:
+                rows = self._rows(backend, pooled)
+                if group is None:
+                    return wanted.of_rows(backend, rows)
+                return across_ranks(wanted, backend, rows, group)
+            if pooled:
+                return ranking.results(metric, group)[0]
+            return wanted.averaged(ranking.values(metric, group))
 
-    def _rows(self, sample: Sample) -> Rows:
-        rows = sample.rows()
-        classified = Rows.classified(sample.backend.asarray(rows.labels), rows.scores, rows.weights)
-        return classified._replace(n_segments=1 if self.goal.is_pooled else self.task.n_columns)
+    def each(self, metric: Metric[Result]) -> list[Result]:
+        """Each column's result, which need not be a float."""
+        is_single, group = self._reader.n_columns == 1, self._group
+        with self._ranked(is_single, metric if is_single else None) as (backend, ranking):
+            if ranking is not None:
+                return ranking.results(metric, group if self._edges is None else None)
+            rows = self._rows(backend, is_single)
+            if group is not None:
+                return [across_ranks(AveragedMetric(metric), backend, rows, group)]
+            return [compute(metric, sample) for sample in _columns(backend, rows)]
 
-    def _of_bins(self, weighted: bool, group: Group | None) -> Any:
-        totals = self.history.totals.cpu().numpy().astype(np.float64 if weighted else np.int64)
+    def from_tables(
+        self, read: Callable[[Backend, Table, DType], Item], pooled: bool
+    ) -> list[Item]:
+        """What `read` makes of each column's whole tie table."""
+        dtype = self._key_dtype()
+        with self._ranked(pooled, None) as (backend, ranking):
+            if ranking is None:
+                samples = _columns(backend, self._rows(backend, pooled))
+                return [read(backend, compute_table(s, _POINT_BYTES), dtype) for s in samples]
+            group = self._group if self._edges is None else None
+            holder = backend if group is None else HOST
+            return [read(holder, table, dtype) for table in ranking.tables(group)]
+
+    def table(self) -> TieTable:
+        origin = Origin.of(self._state.faults)
+
+        def wrap(backend: Backend, table: Table, dtype: DType) -> TieTable:
+            return TieTable._of(backend, table, dtype, origin)
+
+        return self.from_tables(wrap, pooled=True)[0]
+
+    def queries(self, metric: Metric[float], top_k: int | None) -> PerQuery:
+        backend, state = self._choose("segments"), self._state
+        with backend.scope(self._anchor):
+            ids = self._guard(
+                lambda: backend.load(read_numbers(state.matrix(state.indexes, torch.int64), ""))
+            )
+            rows = self._rows(backend, pooled=True)
+            return compute_queries(metric, backend, rows, ids, top_k, self._group)
+
+    def totals(self, pooled: bool) -> HostArray:
+        """Of a metric with thresholds: ``(columns, bins, 2)``."""
+        totals = self._state.totals.cpu().numpy().astype(np.float64 if self._weighted else np.int64)
+        if pooled:
+            totals = totals.sum(axis=0, keepdims=True)
+        return totals if self._group is None else self._group.sum(totals)
+
+    def tensor(self, values: Array) -> Tensor:
+        """Numbers, or an array of any backend, as float64 on the device of the state."""
+        device = self._state.faults.device
+        if hasattr(values, "__dlpack__"):
+            values = Origin.of(self._state.faults).restore(values)
+        return torch.as_tensor(values, dtype=torch.float64, device=device)
+
+    @contextlib.contextmanager
+    def _ranked(
+        self, pooled: bool, metric: Metric[Any] | None
+    ) -> Iterator[tuple[Backend, Ranking | None]]:
+        """A backend's scope, and the ranking to read; or None, if the rows must be read instead.
+
+        That is where one metric has the rows to itself, since it may then need no table, and where
+        one process has no room for the table. With no `metric`, tables are wanted.
+        """
+        if self._edges is not None:
+            lows = np.append(-np.inf, self._edges.numpy())
+            yield HOST, ranking_of(HOST, table_of_bins(self.totals(pooled), lows), FLOAT64)
+            return
+        cache, group = self._state.cache, self._group
+        key = pooled, self._reader.policy.decimals, self._requested, group is None
+        mark, backend, ranking = cache.rankings.get(key, (None, None, None))
+        is_shared = cache.is_shared
         if group is not None:
-            totals = group.sum(totals)
-        tied = tied_share(totals.sum(axis=0) if self.goal.is_pooled else totals).mean()
-        if self.is_final and tied > WIDE_BOUNDS:
+            # A rank's share is of use only if every rank still has its own from the same exchange.
+            offers = group.gather((is_shared, mark, uuid.uuid4().bytes))
+            is_shared = any(offer[0] for offer in offers)
+            if any(offer[1] != mark for offer in offers):
+                ranking = None
+            mark = offers[0][2]
+        wants_ranking = ranking is None and (is_shared or metric is None)
+        if ranking is None:
+            lone = metric is not None and not is_shared
+            work = metric.primitive(self._weighted) if metric and lone else "table"
+            backend = self._choose(work if pooled else "segments")
+        with backend.scope(self._anchor):
+            if wants_ranking:
+                cache.rankings.pop(key, None)
+                ranking = self._rank(backend, pooled)
+                if is_shared and ranking is not None:
+                    cache.rankings[key] = mark, backend, ranking
+            yield backend, ranking
+
+    def _rank(self, backend: Backend, pooled: bool) -> Ranking | None:
+        rows = self._rows(backend, pooled)
+        if self._group is not None:
+            return rank(backend, rows, self._group)
+        sample = Sample.of_rows(backend, rows)
+        n_bytes = sample_bytes(sample) if pooled else rows.size * segmented_bytes(sample)
+        with contextlib.suppress(MemoryError):
+            if fits(backend, n_bytes + rows.size * _POINT_BYTES):
+                return rank(backend, rows, None)
+        return None
+
+    def _choose(self, work: str) -> Backend:
+        size = sum(piece.numel() for piece in self._state.scores)
+        return self._guard(lambda: choose(self._requested, size, self._anchor, work=work))
+
+    def _key_dtype(self) -> DType:
+        is_as_given = self._edges is None and self._reader.policy.decimals is None
+        return self._dtype.decoded if is_as_given else FLOAT64
+
+    def _rows(self, backend: Backend, pooled: bool) -> Rows:
+        def joined() -> Rows:
+            state = self._state
+            classes = read_numbers(state.matrix(state.classes, torch.uint8), "target")
+            scores = state.matrix(state.scores, self._torch_dtype)
+            weights = None
+            if self._weighted:
+                weights = read_numbers(state.matrix(state.weights, torch.float64), "sample_weight")
+            policy = InputPolicy(decimals=self._reader.policy.decimals)
+            rows = Sample(backend, classes, read_numbers(scores, "preds"), weights, policy).rows()
+            rows = Rows.classified(backend.asarray(rows.labels), rows.scores, rows.weights)
+            return rows._replace(n_segments=1 if pooled else self._reader.n_columns)
+
+        return self._guard(joined)
+
+    def _guard(self, work: Callable[[], Item]) -> Item:
+        return work() if self._group is None else self._group.guard(work)
+
+    def _warn_of_wide_bins(self, totals: HostArray) -> None:
+        tied = tied_share(totals).mean()
+        if self._is_final and tied > WIDE_BOUNDS:
             warn(
                 f"{tied:.1%} of the pairs lie between the same two thresholds, where their order "
                 "is unknown. Pass more thresholds, ones that fit the scores, or thresholds=None "
                 "for the exact value."
             )
-        return self.goal.of_totals(totals)
 
 
-def check_same_options(
-    first: dict[str, Any], second: dict[str, Any], first_name: str, second_name: str
-) -> None:
-    for name, value in first.items():
-        if value != second[name]:
-            raise ValueError(
-                f"{first_name} has {name}={value!r}, but {second_name} has {name}={second[name]!r}."
-            )
+def _columns(backend: Backend, rows: Rows) -> Iterator[Sample]:
+    for span in itertools.pairwise(range(rows.n_segments + 1)):
+        own = rows if rows.n_segments == 1 else column_blocks(backend, rows, [span])
+        yield Sample.of_rows(backend, own, "preds")

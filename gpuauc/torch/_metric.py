@@ -2,84 +2,73 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import hashlib
-import json
 import math
-import numbers
+import operator
+import weakref
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torchmetrics import Metric
 
-from gpuauc._backends.records import SKIPPED
-from gpuauc._compute.columns import AveragedMetric
 from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
-from gpuauc._metrics.partial import PartialAUC, area_up_to
-from gpuauc._metrics.precision import AveragePrecision
-from gpuauc._pickling import check_version
 from gpuauc._streaming.base import stream_policy
 from gpuauc._streaming.bins import MAX_BINS, whole_number
-from gpuauc._streaming.exact import stream_dtype
 from gpuauc._validation.policy import InputPolicy, NanPolicy
-from gpuauc.torch._batch import Audit, Batch, Kind, Task, check_tensor, dtype_of, moved
+from gpuauc._warnings import warn
+from gpuauc.torch._batch import CPU, Batch, BatchReader, TaskName, check_tensor, dtype_of, moved
+from gpuauc.torch._checks import check, classify
 from gpuauc.torch._eager import eager
-from gpuauc.torch._evaluate import Evaluation, Summary, check_same_options
-from gpuauc.torch._history import History, threshold_edges
+from gpuauc.torch._evaluate import Evaluation, RankSummary, joined_group
+from gpuauc.torch._state import Cache, Pieces, State
+from gpuauc.torch._stored import check_layout, decoded, encoded, new_layout, pickled, unpickled
+from gpuauc.torch._thresholds import bin_edges
 
-_VERSION = 1  # Of the state, as checkpoints hold it.
-_CPU = torch.device("cpu")
-_DEVICE_STATES = (*Audit._fields, *History._fields)
+# Work that is put off is done once this many batches wait for it, or about this many scores. On a
+# GPU that spreads some forty launches over the batches. On the host the rows are still in cache.
+_FLUSH_BATCHES = 64
+_FLUSH_GPU_SCORES, _FLUSH_HOST_SCORES = 2**24, 2**18
+
+_SET_DIRECTLY = frozenset({"layout", "_computed", "_update_count", *State._fields})
+_get_states = operator.itemgetter(*State._fields)
+_last_forward: weakref.WeakValueDictionary[bytes, RankingMetric] = weakref.WeakValueDictionary()
+"""For each layout, the metric that was called last."""
 
 
 class RankingMetric(Metric):
-    """See `AUROC` for the arguments.
+    """A subclass supplies `_result`. `AUROC` describes the arguments.
 
-    Every state is declared with `add_state`, and is replaced rather than changed. Beside the
-    fields of `Audit` and `History`, these four stay on the host:
-
-    layout
-        JSON of the version and of each option that shapes the state. A `MetricCollection` lets
-        metrics whose states are equal after one batch share one, so options must show there.
-    seen
-        The samples given so far.
-    dtypes
-        An empty tensor of each dtype that the scores have had.
-    error
-        The first error that is waiting for `compute`, as JSON.
+    Its states are the fields of `State`, and `layout`: JSON of the version and of each option that
+    shapes them. A `MetricCollection` lets metrics whose states are equal after one batch share one,
+    so options must show there.
     """
 
     is_differentiable = False
-    higher_is_better = True
+    higher_is_better: bool | None = True
     full_state_update = False
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
 
-    layout: Tensor
-    seen: Tensor
-    dtypes: list[Tensor]
-    error: list[Tensor]
-    faults: Tensor
-    extremes: Tensor
-    scores: list[Tensor]
-    classes: list[Tensor]
-    weights: list[Tensor]
-    totals: Tensor
+    if TYPE_CHECKING:  # TorchScript would try to read the annotation of an attribute.
+        layout: Tensor
+    _task: ClassVar[TaskName]
+    _takes_indexes: ClassVar[bool] = False
+    _options: tuple[str, ...] = ()
+    """The attributes that `_result` reads, on which all ranks must agree."""
 
     def __init__(
         self,
-        kind: Kind,
         n_columns: int,
-        goal: AveragedMetric,
         thresholds: Any,
         ignore_index: int | None,
         validate_args: bool,
         *,
+        normalization: str | None = None,
         skip_undefined: bool = False,
         dataset_size: int | None = None,
         pos_label: float | None = None,
@@ -99,51 +88,50 @@ class RankingMetric(Metric):
             check_backend_name(backend, "backend")
         if decimals is not None and thresholds is not None:
             raise ValueError("Pass decimals or thresholds, not both.")
-        if kind != "multiclass":
-            rule = stream_policy(pos_label, nan_policy, decimals, ignore_index)
+        if self._task != "multiclass":
+            policy = stream_policy(pos_label, nan_policy, decimals, ignore_index)
         elif pos_label is None:
-            rule = InputPolicy.of(None, nan_policy, decimals, ignore_index=ignore_index)
+            policy = InputPolicy.of(None, nan_policy, decimals, ignore_index=ignore_index)
         else:
             raise ValueError("pos_label is for binary and multilabel tasks, not for multiclass.")
-        if isinstance(rule.pos_label, str | bytes):
+        if isinstance(policy.pos_label, str | bytes):
             raise TypeError(f"pos_label must be a number, as a tensor's are, got {pos_label!r}.")
-        self.thresholds = None if thresholds is None else threshold_edges(thresholds)
+        squash: Any = "softmax" if self._task == "multiclass" else "sigmoid"
+        if normalization not in (None, "none", squash):
+            raise ValueError(f"normalization must be {squash!r} or 'none', got {normalization!r}.")
+        squash = squash if normalization == squash else None
+        self.thresholds = self._edges = None if thresholds is None else bin_edges(thresholds)
         self.ignore_index, self.validate_args = ignore_index, validate_args
+        self.normalization, self.skip_undefined = normalization, bool(skip_undefined)
         self.dataset_size = dataset_size
-        self._task, self._backend = Task(kind, n_columns, rule), backend
-        self._goal = goal._replace(skip_undefined=bool(skip_undefined))
-        self._in_forward = False
+        self._reader, self._backend = BatchReader(self._task, n_columns, policy, squash), backend
+        self._in_forward = self._warned_of_logits = False
         self._add_states(thresholds)
 
     def _add_states(self, thresholds: Any) -> None:
-        (kind, n_columns, rule), edges = self._task, self.thresholds
+        n_columns, edges = self._reader.n_columns, self._edges
         n_bins = 0 if edges is None else len(edges) + 1
         if n_columns * n_bins > MAX_BINS:
             raise ValueError(
                 f"{n_columns:,} columns of {n_bins:,} bins are more than {MAX_BINS:,} bins; "
                 "pass fewer thresholds."
             )
-        layout = {
-            "version": _VERSION,
-            "task": kind,
-            "columns": n_columns,
-            "thresholds": None if edges is None else _fingerprint(thresholds, edges),
-            "pos_label": rule.pos_label,
-            "ignore_index": rule.ignore_index,
-            "nan_policy": rule.nan_policy,
-            "dataset_size": self.dataset_size,
-        }
-        totals = torch.zeros((n_columns, n_bins, 2), dtype=torch.int64, device=_CPU)
-        states = {
-            "layout": _encoded(layout),
-            "seen": torch.tensor(0, device=_CPU),
-            "dtypes": [],
-            "error": [],
-            **Audit.empty()._asdict(),
-            **History([], [], [], totals)._asdict(),
-        }
-        for name, default in states.items():
+        kind = "retrieval" if self._takes_indexes else self._task
+        self.add_state(
+            "layout", new_layout(self._reader, thresholds, edges, self.dataset_size, kind)
+        )
+        for name, default in State.empty(n_columns, n_bins).plain().items():
             self.add_state(name, default)
+
+    def _result(self, evaluation: Evaluation) -> Any:
+        """What `compute` returns."""
+        raise NotImplementedError
+
+    def _undefined_result(self) -> Any:
+        """NaN, in the shape of `_result`."""
+        raise NotImplementedError
+
+    # Updating
 
     @eager
     def update(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None = None) -> None:
@@ -152,141 +140,207 @@ class RankingMetric(Metric):
         Parameters
         ----------
         preds : Tensor
-            Real scores, which are ranked as given. Of shape ``(N, ...)`` for a binary task, and
-            otherwise ``(N, C, ...)``.
+            Real scores. Of shape ``(N, ...)`` for a binary task, and otherwise ``(N, C, ...)``.
         target : Tensor
             Labels of the same shape; for multiclass, classes of shape ``(N, ...)``.
         sample_weight : Tensor, optional
             Finite weights of at least 0, of shape ``(N,)`` or ``(N, ...)``.
         """
+        self._update(preds, target, sample_weight, None)
+
+    def _update(self, preds: Tensor, target: Tensor, weights: Any, indexes: Any) -> None:
         try:
-            self._add(preds, target, sample_weight)
+            self._add(preds, target, weights, indexes)
         except (TypeError, ValueError) as error:
             if not self._is_distributed():
                 raise
             # To raise here would leave the other ranks waiting in their next collective.
-            self.error = self.error or [_encoded([isinstance(error, TypeError), str(error)])]
+            state, kept = self._state(), encoded([isinstance(error, TypeError), str(error)])
+            self._set_state(state.changed(error=state.error or [kept]))
 
-    def _add(self, preds: Tensor, target: Tensor, sample_weight: Tensor | None) -> None:
+    def _add(self, preds: Tensor, target: Tensor, weights: Any, indexes: Any) -> None:
         check_tensor(preds, "preds")
+        if self._takes_indexes:
+            check_tensor(indexes, "indexes")
         device = self._home(preds.device)
         if device != preds.device and not self.compute_on_cpu:
             warn_of_host_copy(f"preds is on {preds.device}, which is not a CUDA device")
-        batch = self._task.read(preds, target, sample_weight, device)
+        batch = self._reader.read(preds, target, weights, indexes, device)
         if not batch.scores.numel():
             return
-        dtypes = self._dtypes_with([batch.scores])
-        if self.faults.device != device:
-            self._move(device)
-            self._device = preds.device
-        before = Audit(self.faults, self.extremes)
-        classes, audit = self._task.classify(batch, before)
-        if audit is not before and device == _CPU and self.validate_args:
-            self._task.check(audit.findings())
+        state, n_samples = self._state(), preds.shape[0] if preds.ndim else 1
+        counts = {"dtypes": state.dtypes_with([batch.scores]), "seen": state.seen + n_samples}
         if self.dataset_size is not None:
-            classes[self._rows_before_padding(batch, self.dataset_size) :].fill_(SKIPPED)
-        if self.thresholds is None:
-            history = self._history.with_rows(batch.scores, classes, batch.weights)
+            batch = self._without_padding(batch, n_samples, self.dataset_size)
+        if state.totals.device != device:
+            self._move(device)
+            state, self._device = self._state(), preds.device
+        size = batch.scores.numel()
+        if not size:
+            state = state.changed(**counts)
+        elif _checks_at_once(device):
+            before = state.summary
+            classes, summary = classify(self._reader, batch, before)
+            if summary is not before and self.validate_args:
+                check(self._reader, summary.on_host())
+            state = state.with_batch(batch, classes, **counts, **summary._asdict())
         else:
-            edges = self.thresholds
-            history = self._history.with_binned(edges, batch.scores, classes, batch.weights)
-        self._set(audit, history, seen=self.seen + batch.n_samples, dtypes=dtypes)
+            state = state.with_batch(batch, None, **counts)
+        self._set_state(state)
+        n_waiting = len(state.targets if self._edges is None else state.scores)
+        limit = _FLUSH_HOST_SCORES if device == CPU else _FLUSH_GPU_SCORES
+        if n_waiting >= _FLUSH_BATCHES or n_waiting * size >= limit:
+            self._flush()
 
-    def _dtypes_with(self, others: list[Tensor]) -> list[Tensor]:
-        known = [marker.dtype for marker in self.dtypes]
-        new = [other.dtype for other in others if other.dtype not in known]
-        if not new or self.thresholds is not None:
-            return self.dtypes
-        markers = self.dtypes + [torch.empty(0, dtype=dtype, device=_CPU) for dtype in new]
-        stream_dtype([dtype_of(marker) for marker in markers], "preds")
-        return markers
-
-    def _rows_before_padding(self, batch: Batch, dataset_size: int) -> int:
+    def _without_padding(self, batch: Batch, n_samples: int, dataset_size: int) -> Batch:
         """`DistributedSampler` pads its indices at the end, then deals them out in turn."""
         rank, n_ranks, group = 0, 1, self.process_group
         if self._is_distributed():
             rank, n_ranks = dist.get_rank(group), dist.get_world_size(group)
-        seen, most = int(self.seen), -(-dataset_size // n_ranks)
-        if seen + batch.n_samples > most:
+        seen, most = int(self._state().seen), -(-dataset_size // n_ranks)
+        if seen + n_samples > most:
             raise ValueError(
                 f"With dataset_size={dataset_size:,}, each of {n_ranks} ranks gets at most "
-                f"{most:,} samples, but this one has had {seen + batch.n_samples:,}; pass the "
+                f"{most:,} samples, but this one has had {seen + n_samples:,}; pass the "
                 "length of the dataset, and call reset between epochs."
             )
-        n_real = len(range(rank, dataset_size, n_ranks))
-        return max(n_real - seen, 0) * (len(batch.scores) // batch.n_samples)
+        n_real = max(len(range(rank, dataset_size, n_ranks)) - seen, 0)
+        if n_real >= n_samples:
+            return batch
+        return batch.first(n_real * (len(batch.scores) // n_samples))
 
+    @torch.jit.unused
     @eager
-    def compute(self) -> Tensor:
-        """The value over all batches, as float64. Under `torch.distributed` it is a collective."""
-        is_final = not self._in_forward
-        evaluation = Evaluation(self._task, self._goal, self._backend, self._history, is_final)
-        if self._is_collective():
-            value = evaluation.together(self._summary, self.process_group)
-        else:
-            try:
-                value = evaluation.alone(self._summary)
-            except (TypeError, ValueError):
-                if is_final or not self._is_distributed():
-                    raise
-                is_each = self._goal.average is None
-                value = np.full(self._task.n_columns, math.nan) if is_each else math.nan
-        return torch.tensor(value, dtype=torch.float64, device=self.totals.device).squeeze()
-
-    def _summary(self) -> Summary:
-        if self.error:
-            is_type_error, message = _decoded(self.error[0])
-            raise (TypeError if is_type_error else ValueError)(message)
-        found = Audit(self.faults, self.extremes).findings()
-        self._task.check(found)
-        goal = self._goal
-        options = _decoded(self.layout) | {
-            "metric": goal.metric.name,
-            "max_fpr": goal.metric.span.high if isinstance(goal.metric, PartialAUC) else None,
-            "average": goal.average,
-            "skip_undefined": goal.skip_undefined,
-            "decimals": self._task.rule.decimals,
-        }
-        dtypes = [dtype_of(marker).name for marker in self.dtypes]
-        return Summary(options, found, int(self.seen), dtypes, self._history.is_weighted)
-
-    @eager
-    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
         """`update`, and return the value of this batch alone. It costs only that batch."""
-        earlier = self._history
-        self._set(History([], [], [], torch.zeros_like(earlier.totals, dtype=torch.int64)))
-        self._in_forward = True
+        earlier = self._flush()
+        origin = earlier.cache.identity if earlier.seen or earlier.error else None
+        self._set_state(earlier.without_rows())
+        self._in_forward, after = True, None
         try:
             self.update(*args, **kwargs)
-            self._forward_cache = value = self.compute()  # type: ignore[assignment]
+            self._flush().cache.is_shared = earlier.cache.is_shared
+            after = self._follow_twin(origin)
+            self._forward_cache = value = self.compute()
         finally:
-            self._in_forward = False
-            self._set(History(*_moved_all(earlier, self.totals.device)).merged(self._history))
+            self._in_forward, batch = False, self._flush()
+            if after is None:
+                if earlier.totals.device != batch.totals.device:
+                    earlier = earlier.on(batch.totals.device)
+                after = batch.after(earlier)
+                after.cache.made_of = origin, batch
+            self._set_state(after)
         return value
+
+    def _follow_twin(self, origin: object) -> State | None:
+        """If another metric has just taken this same step, share its rows, and give its new state.
+
+        A `MetricCollection` shares states in `update`, but calls each member in `forward`.
+        """
+        layout = bytes(self.layout.tolist())
+        twin, _last_forward[layout] = _last_forward.get(layout), self
+        if twin is None or twin is self:
+            return None
+        after = twin._state()
+        step = after.cache.made_of
+        if step is None or step[0] is not origin or not step[1].equals(self._state()):
+            return None
+        after.cache.is_shared = step[1].cache.is_shared = True
+        self._set_state(step[1])
+        # A wrapper may empty the lists that it takes from a metric, so each has its own.
+        return State._make(field.copy() if isinstance(field, list) else field for field in after)
 
     def merge_state(self, incoming_state: dict[str, Any] | Metric) -> None:
         """Add the rows of a metric with the same options, or of its `metric_state`."""
-        state: Any = getattr(incoming_state, "metric_state", incoming_state)
-        if not isinstance(state, dict) or state.keys() != self._defaults.keys():
+        stored: Any = getattr(incoming_state, "metric_state", incoming_state)
+        if not isinstance(stored, dict) or "layout" not in stored:
             raise ValueError("incoming_state must be a gpuauc metric, or its metric_state.")
-        self._check_layout(state["layout"], "incoming_state")
-        dtypes, device = self._dtypes_with(state["dtypes"]), self.totals.device
-        audit = Audit(*_moved_all([state[name] for name in Audit._fields], device))
-        history = History(*_moved_all([state[name] for name in History._fields], device))
-        self._set(
-            Audit(self.faults, self.extremes).merged(audit),
-            self._history.merged(history),
-            seen=self.seen + state["seen"],
-            dtypes=dtypes,
-            error=self.error or list(state["error"]),
+        check_layout(stored["layout"], self.layout, "incoming_state")
+        mine = self._flush()
+        theirs = State.read(stored, mine.totals.device)
+        theirs = theirs.flushed(self._reader, self.thresholds, self._backend)
+        known = mine.changed(
+            seen=mine.seen + theirs.seen,
+            dtypes=mine.dtypes_with(theirs.dtypes),
+            error=mine.error or theirs.error,
+            **mine.summary.merged(theirs.summary)._asdict(),
         )
+        self._set_state(known.after(theirs))
         self._computed = None
+
+    def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
+        """How torchmetrics' `Running` puts its window together."""
+        self.merge_state(incoming_state)
 
     def reset(self) -> None:
         """Forget every batch."""
         # The base class empties the lists in place, and other metrics may share them.
-        self._set(**{name: [] for name, empty in self._defaults.items() if isinstance(empty, list)})
+        for name, default in self._defaults.items():
+            if isinstance(default, list):
+                setattr(self, name, [])
         super().reset()
+
+    # Computing
+
+    @eager
+    def compute(self) -> Any:
+        """The result over all batches, in float64. Under `torch.distributed` it is a collective."""
+        options = {name: getattr(self, name, None) for name in (*self._options, "skip_undefined")}
+        try:
+            return self._evaluate(self._result, {"metric": type(self).__name__} | options)
+        except (TypeError, ValueError):
+            if not self._in_forward or not self._is_distributed() or self._is_collective():
+                raise
+        return self._undefined_result()  # The error waits for a call that all ranks make.
+
+    def _evaluate(self, read: Callable[[Evaluation], Any], options: dict[str, Any]) -> Any:
+        """All ranks must have the same `options`."""
+        summarize, is_final = functools.partial(self._summary, options), not self._in_forward
+        with contextlib.ExitStack() as stack:
+            group = None
+            if self._is_collective():
+                device = self._state().totals.device
+                group = stack.enter_context(joined_group(self.process_group, device))
+            summaries = [summarize()] if group is None else group.agree(summarize)
+            evaluation = Evaluation(
+                self._state(), self._reader, self._edges, self._backend, summaries, group, is_final
+            )
+            if evaluation.has_logits and is_final:
+                self._warn_of_logits()
+            return read(evaluation)
+
+    def _summary(self, options: dict[str, Any]) -> RankSummary:
+        state = self._flush()
+        if state.error:
+            is_type_error, message = decoded(state.error[0])
+            raise (TypeError if is_type_error else ValueError)(message)
+        found = state.summary.on_host()
+        check(self._reader, found)
+        return RankSummary(
+            decoded(self.layout) | {"decimals": self._reader.policy.decimals} | options,
+            found,
+            int(state.seen),
+            [dtype_of(marker).name for marker in state.dtypes],
+            state.is_weighted,
+            self._task == "multiclass" and state.summary.has_logits(),
+        )
+
+    def _warn_of_logits(self) -> None:
+        if self.normalization is None and not self._warned_of_logits:
+            self._warned_of_logits = True
+            warn(
+                "preds has scores outside [0, 1], and each class's are ranked as given. "
+                'torchmetrics ranks their softmax, which differs: pass normalization="softmax" '
+                'for that, or normalization="none" to keep this.'
+            )
+
+    def _threshold_count(self) -> int | None:
+        """The `thresholds` argument, if it was a count."""
+        count = decoded(self.layout)["thresholds"]
+        return count if isinstance(count, int) else None
+
+    def _nan(self, *shape: int) -> Tensor:
+        return self._state().totals.new_full(shape, math.nan, dtype=torch.float64)
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         """Plot one or several values, by default that of `compute`."""
@@ -305,20 +359,20 @@ class RankingMetric(Metric):
 
         @functools.wraps(update)
         def counted(*args: Any, **kwargs: Any) -> None:
-            self._set(_computed=None, _update_count=self._update_count + 1)
+            vars(self).update(_computed=None, _update_count=self._update_count + 1)
             update(*args, **kwargs)
 
         return counted
 
-    def _wrap_compute(self, compute: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    def _wrap_compute(self, compute: Callable[[], Any]) -> Callable[[], Any]:
         @functools.wraps(compute)
-        def cached() -> Tensor:
+        def cached() -> Any:
             # A rank with no new batch must still join the others, so a collective is not cached.
             if self._in_forward or self._is_collective() or not self.compute_with_cache:
                 return compute()
             if self._computed is None:
-                self._computed = compute()  # type: ignore[assignment]
-            return self._computed  # type: ignore[return-value]
+                self._computed = compute()
+            return self._computed
 
         return cached
 
@@ -329,90 +383,87 @@ class RankingMetric(Metric):
         wanted = self.dist_sync_on_step if self._in_forward else self.sync_on_compute
         return wanted and self._is_distributed()
 
+    # The state
+
+    def _state(self) -> State:
+        return State._make(_get_states(vars(self)))
+
+    def _set_state(self, state: State) -> None:
+        vars(self).update(zip(State._fields, state, strict=True))
+
+    def _flush(self) -> State:
+        state = self._state().flushed(self._reader, self.thresholds, self._backend)
+        self._set_state(state)
+        return state
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A collection sets every state of every member after each update. `Module.__setattr__`
+        # would take several times as long as the update.
+        if name not in _SET_DIRECTLY:
+            super().__setattr__(name, value)
+            return
+        if name == "scores":
+            if hasattr(value, "cache"):
+                value.cache.is_shared = True
+            else:
+                value = Pieces(value)
+                value.cache = Cache()
+        self.__dict__[name] = value
+
+    @property
+    def metric_state(self) -> dict[str, Any]:
+        """The states, as plain tensors and lists of them."""
+        return {"layout": self.layout, **self._flush().plain()}
+
     # Devices and checkpoints
 
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Self:
         """Follow a model to its device, but not to its dtype, which could narrow the scores."""
-        self._device = fn(torch.zeros(1, device=self._device)).device
-        self._move(self._home(self._device))
+        # The meta device holds no values, so the state waits on the host while a model is there.
+        self._device = fn(torch.zeros(1, device=_with_values(self._device))).device
+        if (totals := self._state().totals).is_meta:
+            self._set_state(State.empty(*totals.shape[:2]))
+        self._move(self._home(_with_values(self._device)))
         self._computed = None
         return self
 
     def _home(self, device: torch.device) -> torch.device:
         """Where to keep what comes from a device. Others than these may lack float64."""
-        return device if device.type in ("cuda", "meta") and not self.compute_on_cpu else _CPU
+        return device if device.type in ("cuda", "meta") and not self.compute_on_cpu else CPU
 
     def _move(self, device: torch.device) -> None:
-        states = _moved_all([getattr(self, name) for name in _DEVICE_STATES], device)
-        self._set(**dict(zip(_DEVICE_STATES, states, strict=True)))
-        if self.thresholds is not None:
-            self.thresholds = moved(self.thresholds, device)
+        if self._state().totals.device != device:
+            self._set_state(self._flush().on(device))
+        if self._edges is not None:
+            self.thresholds = moved(self._edges, device)
 
-    def __getstate__(self) -> dict[str, Any]:
-        (kind, n_columns, rule), goal = self._task, self._goal
-        name = "average_precision" if isinstance(goal.metric, AveragePrecision) else "auc"
-        span = tuple(goal.metric.span) if isinstance(goal.metric, PartialAUC) else None
-        return super().__getstate__() | {
-            "version": 1,
-            "_task": (kind, n_columns, tuple(rule[:5])),
-            "_goal": (name, span, *goal[1:]),
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        check_version(state.pop("version", 1), 1, type(self).__name__)
-        (kind, n_columns, rule), (name, span, *others) = state["_task"], state["_goal"]
-        state["_task"] = Task(kind, n_columns, InputPolicy(*rule))
-        metric = area_up_to(span and span[1]) if name == "auc" else AveragePrecision()
-        state["_goal"] = AveragedMetric(metric, *others)
-        super().__setstate__(state)
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """As plain tensors, and only after ``persistent(True)``."""
+        self._flush()
+        return super().state_dict(*args, **kwargs)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if prefix + "layout" in state_dict:
-            self._check_layout(state_dict[prefix + "layout"], "The checkpoint")
-        device = self.totals.device
+            check_layout(state_dict[prefix + "layout"], self.layout, "The checkpoint")
+        names = [name for name in self._defaults if prefix + name in state_dict]
+        if names:
+            stored = self.metric_state | {name: state_dict.pop(prefix + name) for name in names}
+            self._set_state(State.read(stored, self._state().totals.device))
+            self._flush()
+            self._computed = None
         super()._load_from_state_dict(state_dict, prefix, *args)
-        for name, state in self.metric_state.items():
-            setattr(self, name, *_moved_all([state], device if name in _DEVICE_STATES else _CPU))
-        self._computed = None
 
-    def _check_layout(self, layout: Tensor, source: str) -> None:
-        theirs = _decoded(layout)
-        if theirs["version"] != _VERSION:
-            raise ValueError(f"{source} is from a newer gpuauc; upgrade to read it.")
-        check_same_options(theirs, _decoded(self.layout), source, "this metric")
+    def __getstate__(self) -> dict[str, Any]:
+        self._flush()
+        return pickled(super().__getstate__())
 
-    @property
-    def _history(self) -> History:
-        return History(self.scores, self.classes, self.weights, self.totals)
-
-    def _set(self, *records: Audit | History, **states: Any) -> None:
-        # States are plain attributes. `Module.__setattr__` would take a third of a small update.
-        for record in records:
-            self.__dict__.update(zip(record._fields, record, strict=True))
-        self.__dict__.update(states)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(unpickled(state, self._task, type(self).__name__))
 
 
-def _moved_all(states: Any, device: torch.device) -> list[Any]:
-    def move(state: Any) -> Any:
-        if isinstance(state, Tensor):
-            return moved(state, device)
-        # A list's pieces are all in one place.
-        in_place = not state or state[0].device == device
-        return state if in_place else [moved(piece, device) for piece in state]
-
-    return [move(state) for state in states]
+def _checks_at_once(device: torch.device) -> bool:
+    return device == CPU
 
 
-def _fingerprint(thresholds: Any, edges: Tensor) -> int | str:
-    if isinstance(thresholds, numbers.Integral):
-        return int(thresholds)
-    return hashlib.sha256(str(edges.tolist()).encode()).hexdigest()[:16]
-
-
-def _encoded(value: Any) -> Tensor:
-    return torch.tensor(list(json.dumps(value).encode()), dtype=torch.uint8, device=_CPU)
-
-
-def _decoded(tensor: Tensor) -> Any:
-    return json.loads(bytes(tensor.tolist()))
+def _with_values(device: torch.device) -> torch.device:
+    return CPU if device.type == "meta" else device

@@ -28,8 +28,9 @@ from gpuauc._compute.ranges import Ranges, summarize
 from gpuauc._compute.ranks import Group, across_ranks
 from gpuauc._inputs.dtypes import DTYPES
 from gpuauc._inputs.read import read_numbers
-from gpuauc._metrics import thresholds
+from gpuauc._metrics import at_fixed, thresholds
 from gpuauc._metrics.area import AUC
+from gpuauc._metrics.log_area import LogAUC
 from gpuauc._metrics.merge import WholeTable
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.partial import area_over
@@ -41,6 +42,12 @@ from gpuauc.dask import _job
 from tests.compute import cases
 from tests.contract.cases import SHAPES, draw_scores
 
+AT_FIXED = [
+    at_fixed.SensitivityAtSpecificity,
+    at_fixed.SpecificityAtSensitivity,
+    at_fixed.RecallAtPrecision,
+    at_fixed.PrecisionAtRecall,
+]
 METRICS = {
     "auc": AUC(),
     "average precision": AveragePrecision(),
@@ -52,11 +59,14 @@ METRICS = {
     "youden": thresholds.MinCost(None),
     "costs": thresholds.MinCost((1.0, 3.0)),
     "f1": thresholds.MaxF1(),
+    **{rule.name: rule(0.7, ceiling=5) for rule in AT_FIXED},
     "fpr range": area_over((0.1, 0.3), None, False),
     "tpr range": area_over(None, (0.8, 1), True),
     "delong": DeLong(),
+    "log auc": LogAUC(0.01, 0.5),
 }
-EXTREME = [thresholds.MaxFPR, thresholds.MinTPR, thresholds.MinPrecision]
+IN_FLOATS = "log auc"  # Its logarithms are summed as floats, even with no weights.
+EXTREME = [thresholds.MaxFPR, thresholds.MinTPR, thresholds.MinPrecision, *AT_FIXED]
 each_metric = pytest.mark.parametrize("name", METRICS)
 
 
@@ -124,7 +134,7 @@ def test_under_a_memory_limit(name, weighted, target, rng):
     sample = Sample.read(y, s.round(3), w, InputPolicy(), target.name)
     with gpuauc.config_context(memory_limit=1), sample.scope():
         found = compute(METRICS[name], sample)
-    assert_same(found, of_table(METRICS[name], y, s.round(3), w), exactly=w is None)
+    assert_same(found, of_table(METRICS[name], y, s.round(3), w), w is None and name != IN_FLOATS)
 
 
 @pytest.mark.filterwarnings("ignore::gpuauc.UndefinedMetricWarning")
@@ -251,7 +261,7 @@ def dealt(y, s):
 def test_across_ranks(name, rng):
     y, s = cases.make("one huge tie", rng, 2000)
     for found in on_ranks(AveragedMetric(METRICS[name]), dealt(y, s)):
-        assert_same(found, of_table(METRICS[name], y, s), exactly=True)
+        assert_same(found, of_table(METRICS[name], y, s), exactly=name != IN_FLOATS)
 
 
 @pytest.mark.parametrize("positives", [0, 0.3])
@@ -270,7 +280,7 @@ def test_on_dask(name, rng):
     columns = da.from_array(y, 2500), da.from_array(s, 2500)
     with dask.config.set(scheduler="synchronous", num_workers=2):
         found = _job.compute(METRICS[name], *columns, None, InputPolicy(), "numpy")
-    assert_same(found, of_table(METRICS[name], y, s), exactly=True)
+    assert_same(found, of_table(METRICS[name], y, s), exactly=name != IN_FLOATS)
 
 
 def test_a_metric_with_no_code_for_columns_gets_them_one_at_a_time(target, rng):

@@ -15,8 +15,11 @@ from matplotlib import pyplot
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gpuauc
+from gpuauc.torch import functional
 from tests.core.processes import ROOT, run_script
 from tests.released import samples
+from tests.torch_adapter.data import family, fed
+from tests.torch_adapter.reference import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(share a bin|same two thresholds)")
 
@@ -72,6 +75,17 @@ def test_new_pickles_name_nothing_private():
     recorder = NameRecorder(pickle.dumps([samples.objects(), samples.public_names()]))
     recorder.load()
     assert recorder.names == samples.public_names().keys()
+
+
+def test_the_later_torch_metrics_and_functions_pickle_by_public_names():
+    rows = torch.tensor(samples.MATRIX), torch.tensor(samples.TARGETS["Multilabel"])
+    metrics = [fed(metric, [rows]) for metric in family("multilabel", 3).values()]
+    functions = {f"{functional.__name__}:{n}": getattr(functional, n) for n in functional.__all__}
+    recorder = NameRecorder(pickle.dumps([metrics, gpuauc.torch.RetrievalAUROC(), functions]))
+    loaded, _, loaded_functions = recorder.load()
+    assert recorder.names <= {*samples.public_names(), *functions}
+    assert loaded_functions == functions
+    assert_same([metric.compute() for metric in loaded], [metric.compute() for metric in metrics])
 
 
 def test_functions_and_classes_load_by_their_old_names():

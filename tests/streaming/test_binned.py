@@ -1,12 +1,13 @@
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuauc import BinnedAccumulator
+from gpuauc import BinnedAccumulator, WindowAccumulator
 from tests.oracles import brute_force_counts, exact_auc, midrank_counts
 from tests.streaming.data import batches, fed, sample, weighted_auc
 
@@ -145,3 +146,25 @@ def test_other_bins_do_not_merge():
 def test_bad_bins_are_refused(bins, span, error, message):
     with pytest.raises(error, match=message):
         BinnedAccumulator(bins, span)
+
+
+@pytest.mark.filterwarnings("ignore:So many scores share a bin")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("window", [None, 300])
+@pytest.mark.parametrize("options", [{}, {"bins": 30, "range": (-1.1, 2.2)}], ids=["bits", "range"])
+def test_the_table_has_the_exact_counts_at_its_thresholds(backend, rng, options, window, weighted):
+    edges = np.linspace(-1.1, 2.2, 31)
+    special = [*edges, *np.nextafter(edges, -9), -np.inf, np.inf, 0, 1e-40, -1e-42]
+    scores = np.append(rng.normal(0, 2, 400), special).astype("f8" if options else "f4")
+    labels, weights = rng.integers(0, 2, scores.size), rng.integers(1, 5, scores.size) / 4
+    make = BinnedAccumulator if window is None else partial(WindowAccumulator, window)
+    accumulator = make(**options, backend=backend)
+    accumulator.update(labels, scores, weights if weighted else None)
+    table, kept = accumulator.table(), slice(-window if window else None, None)
+    predicted = (scores[kept] >= table.scores[:, None]) * (weights[kept] if weighted else 1)
+    assert table.pos.cumsum().tolist() == (predicted @ labels[kept]).tolist()
+    assert table.neg.cumsum().tolist() == (predicted @ (1 - labels[kept])).tolist()
+    assert (table.pos + table.neg > 0).all()
+    assert table.auc() == pytest.approx(accumulator.compute(), abs=1e-12)
+    if options:
+        np.testing.assert_allclose(table.scores[::-1], [-np.inf, *edges], rtol=0, atol=1e-15)

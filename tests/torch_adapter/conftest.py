@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import torch
 
@@ -9,3 +11,10 @@ def _one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def _logits_are_meant():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "preds has scores outside")
+        yield

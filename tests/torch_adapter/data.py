@@ -40,3 +40,21 @@ def fed(metric, batches):
     for batch in batches:
         metric.update(*batch)
     return metric
+
+
+LIMITED = {
+    "SensitivityAtSpecificity": "min_specificity",
+    "SpecificityAtSensitivity": "min_sensitivity",
+    "RecallAtFixedPrecision": "min_precision",
+    "PrecisionAtFixedRecall": "min_recall",
+}
+
+
+def family(task, n_columns=N_COLUMNS, **options):
+    """One of each metric."""
+    names = ("AUROC", "AveragePrecision", "EER", "LogAUC", "ROC")
+    members = {name: make(name, task, n_columns, **options) for name in names}
+    members["PRC"] = make("PrecisionRecallCurve", task, n_columns, **options)
+    for name, limit in LIMITED.items():
+        members[name] = make(name, task, n_columns, **{limit: 0.6}, **options)
+    return members

@@ -5,9 +5,11 @@ import os
 import pytest
 import torch
 import torch.distributed as dist
+from torch.utils._pytree import tree_map
+from torchmetrics import MetricCollection
 
-from gpuauc.torch import BinaryAUROC, pairwise_auc_loss
-from tests.torch_adapter.data import TASKS, both_states, cut, fed, make, sample
+from gpuauc.torch import BinaryAUROC, RetrievalAUROC, pairwise_auc_loss
+from tests.torch_adapter.data import TASKS, both_states, cut, family, fed, make, sample
 from tests.torch_adapter.streams import busy_side_stream
 
 
@@ -17,7 +19,7 @@ def _on_gpu(batches):
 
 def _assert_same(on_gpu, on_host):
     assert on_gpu.is_cuda
-    torch.testing.assert_close(on_gpu.cpu(), on_host, rtol=0, atol=1e-12)
+    torch.testing.assert_close(on_gpu.cpu(), on_host, rtol=0, atol=1e-12, equal_nan=True)
 
 
 @both_states
@@ -40,6 +42,22 @@ def test_cuda_tensors(rng, name, task, dtype, weighted, thresholds):
 
 @both_states
 @pytest.mark.parametrize("task", TASKS)
+def test_the_family_in_a_collection(rng, task, thresholds):
+    batches = cut(sample(rng, task, 50_000), *range(500, 50_000, 500))
+    on_gpu = MetricCollection(family(task, thresholds=thresholds)).to("cuda")
+    on_host = MetricCollection(family(task, thresholds=thresholds, backend="numpy"))
+    values = fed(on_gpu, _on_gpu(batches)).compute(), fed(on_host, batches).compute()
+    tree_map(_assert_same, *values)
+
+
+def test_retrieval(rng):
+    batch = *sample(rng, "binary", 50_000), torch.arange(50_000) % 999
+    options = {"top_k": 20, "weighting": "size"}
+    _assert_same(RetrievalAUROC(**options)(*_on_gpu([batch])[0]), RetrievalAUROC(**options)(*batch))
+
+
+@both_states
+@pytest.mark.parametrize("task", TASKS)
 def test_torch_sees_no_sync_in_update_and_compute_raises(rng, task, thresholds):
     preds, target = (column.cuda() for column in sample(rng, task, 1000))
     metric = make("AUROC", task, thresholds=thresholds, ignore_index=-1).to("cuda")
@@ -48,7 +66,7 @@ def test_torch_sees_no_sync_in_update_and_compute_raises(rng, task, thresholds):
     try:
         fed(
             metric,
-            [(preds, target)] * 40 + [bad],
+            [(preds, target)] * 70 + [bad],
         )
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -19,12 +19,19 @@ import pytest
 import torch
 import torch.distributed as dist
 import torchmetrics
+from torch.utils._pytree import tree_map
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from gpuauc._backends.numpy.backend import NumpyBackend
-from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC
+from gpuauc.torch import (
+    BinaryAUROC,
+    BinaryAveragePrecision,
+    MulticlassAUROC,
+    RetrievalAUROC,
+    functional,
+)
 from tests import targets
-from tests.torch_adapter.data import EDGES, cut, fed, make, sample
+from tests.torch_adapter.data import EDGES, cut, family, fed, make, sample
 
 t = torch.tensor
 SIZES = (2, 3)
@@ -104,6 +111,23 @@ CASES += [
         Case(weighted=True, options=(_MAX_FPR,)),
         Case(task="multilabel", n_columns=2, split="empty"),
     )
+]
+
+FAMILY_CASES = [
+    Case(),
+    Case(split="one_class", scores="mostly_tied", weighted=True),
+    Case(split="empty", scores="bfloat16"),
+    Case(options=(_BINNED,), weighted=True),
+    Case(task="multiclass", split="empty"),
+    Case(task="multilabel", n_columns=2, weighted=True),
+    *(Case(backend=backend) for backend in targets.FOR_METRICS if backend != "numpy"),
+]
+RETRIEVAL_CASES = [
+    Case(split="empty", scores="bfloat16", options=(("aggregation", "median"), ("top_k", 8))),
+    *(
+        Case(weighted=True, options=(("weighting", "size"),), backend=backend)
+        for backend in targets.FOR_METRICS
+    ),
 ]
 
 FAULTS = {
@@ -211,6 +235,11 @@ def _traffic(rank, size):
             metric.compute()
             yield ("traffic", task), (in_forward, calls.copy(), 5 * 20_000 * n_columns * size)
             calls.clear()
+        members = {name: m for name, m in family("binary").items() if name not in ("ROC", "PRC")}
+        rng = np.random.default_rng(rank)
+        batch = t(rng.random(20_000, np.float32)), t(rng.integers(0, 2, 20_000))
+        fed(torchmetrics.MetricCollection(members), [batch]).compute()
+        yield "shared_traffic", (calls.copy(), 5 * 20_000 * size)
 
 
 def _padding(rank, size):
@@ -255,6 +284,57 @@ def _machinery(rank, size):
         yield "subgroup", fed(metric, DataLoader(rows, 20, sampler=sampler)).compute().item()
 
 
+def family_of(case):
+    options = dict(case.options)
+    options["thresholds"] = EDGES if options.pop("binned", False) else None
+    members = family(case.task, case.n_columns, backend=case.backend, **options)
+    if case.task == "multiclass":
+        for name in ("EER", "ROC"):
+            members[f"macro {name}"] = make(
+                name, case.task, case.n_columns, average="macro", **options
+            )
+    return members
+
+
+def queries(case):
+    preds, target, *weights = case.columns()
+    return preds, target, torch.arange(N_ROWS) * 7 % 90 * 6 - 30, *weights
+
+
+def _plain(result):
+    return tree_map(torch.Tensor.numpy, result)
+
+
+def _family(rank, size):
+    for case in FAMILY_CASES:
+        batches = case.share(rank, size)
+        with pytest.MonkeyPatch.context() as patch:
+            named = case._replace(backend=targets.set_up(case.backend, patch).name)
+            alone = {name: fed(m, batches).compute() for name, m in family_of(named).items()}
+            collection = fed(torchmetrics.MetricCollection(family_of(named)), batches)
+            yield ("family", case), _plain([alone, collection.compute()])
+            if case.task == "binary":
+                table = collection["EER"].table()
+                yield ("table", case), _plain([table.scores, table.pos, table.neg])
+    for case in RETRIEVAL_CASES:
+        edges = [0, 700] if case.split == "empty" else [100, 500]
+        own = cut(queries(case), *edges[: size - 1])[rank]
+        with pytest.MonkeyPatch.context() as patch:
+            backend = targets.set_up(case.backend, patch).name
+            metric = fed(RetrievalAUROC(**dict(case.options), backend=backend), [own])
+            yield ("retrieval", case), _plain(metric.compute())
+
+    # One rank has a batch more than when the ranking was last shared.
+    batches = Case().share(rank, size)
+    collection = torchmetrics.MetricCollection(family("binary"))
+    fed(collection, batches[1:] if rank == 0 else batches).compute()
+    fed(collection, batches[:1] if rank == 0 else [])
+    yield "shared_again", _plain(collection.compute())
+    step = {name: m(*FAULTS["nan"]) for name, m in family("multilabel", 1).items()}
+    yield "bad_step", _plain(step)
+    yield "functional", functional.binary_auroc(t([0.0, 1.0]), t([rank > 0, rank == 0])).item()
+
+
 def _as_strict_as_nccl(collective, *args, **kwargs):
     """Gloo also takes int16, and tensors with gaps."""
     for tensor in filter(torch.is_tensor, args):
@@ -265,12 +345,13 @@ def _as_strict_as_nccl(collective, *args, **kwargs):
 
 def _work(rank, size, folder):
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "preds has scores outside")
     for name in ("all_reduce", "all_to_all_single"):
         setattr(dist, name, functools.partial(_as_strict_as_nccl, getattr(dist, name)))
     store = (folder / f"store-{size}").as_uri()
     dist.init_process_group("gloo", store, datetime.timedelta(seconds=240), size, rank)
     results = {}
-    for part in (_values, _faults, _out_of_memory, _traffic, _padding, _machinery):
+    for part in (_values, _faults, _out_of_memory, _traffic, _padding, _machinery, _family):
         results.update(part(rank, size))
     dist.destroy_process_group()
     (folder / f"{size}-{rank}").write_bytes(pickle.dumps(results))

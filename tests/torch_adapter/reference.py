@@ -33,3 +33,8 @@ def assert_close(result, expected):
     result = torch.as_tensor(result)
     assert result.shape == np.shape(expected)
     np.testing.assert_allclose(result.cpu().numpy(), expected, rtol=0, atol=1e-12, equal_nan=False)
+
+
+def assert_same(result, expected):
+    """For results of any form."""
+    torch.testing.assert_close(result, expected, rtol=0, atol=1e-12, equal_nan=True)

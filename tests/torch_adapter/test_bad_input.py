@@ -85,6 +85,8 @@ def test_more_samples_than_the_dataset_has_are_not_dropped_unseen():
         ({"task": "multilabel", "num_labels": 2, "average": "mean"}, ValueError, "average must"),
         ({"task": "multilabel", "num_labels": 2, "max_fpr": 0.1}, ValueError, "max_fpr is for"),
         ({"task": "multilabel", "num_labels": 10**6, "thresholds": 99}, ValueError, "fewer thr"),
+        ({"task": None}, ValueError, "task must be 'binary', 'multiclass' or 'multilabel'"),
+        ({"normalization": "softmax"}, ValueError, "normalization must be 'sigmoid' or 'none'"),
         ({"max_fpr": 1.5}, ValueError, r"max_fpr must be in \(0, 1\]"),
         ({"thresholds": 1}, ValueError, "thresholds must be at least 2"),
         ({"thresholds": 0.5}, TypeError, "thresholds must be an integer"),

@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves, tree_map
 
 import gpuauc
 from gpuauc.torch._group import traffic_device
 from tests.oracles import exact_auc
 from tests.torch_adapter import ranks
-from tests.torch_adapter.reference import assert_close, reference
+from tests.torch_adapter.data import family
+from tests.torch_adapter.reference import assert_close, assert_same, reference
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +133,49 @@ def test_padding_is_whole_samples_and_may_be_all_that_a_rank_has(results):
 @pytest.mark.parametrize("case", ["collection", "again", "on_step"])
 def test_torchmetrics_machinery(results, case):
     assert {result[case] for result in results} == {_auc(*ranks.Case().columns())}
+
+
+def _assert_on_every_rank(results, key, expected):
+    first, *others = (tree_map(torch.as_tensor, result[key]) for result in results)
+    assert_same(first, expected)
+    for other in others:
+        torch.testing.assert_close(other, first, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("case", ranks.FAMILY_CASES, ids=_name)
+def test_the_family_gives_what_one_process_does_alone_and_in_a_collection(results, case):
+    members = ranks.family_of(case._replace(backend="numpy"))
+    expected = {name: metric(*case.columns()) for name, metric in members.items()}
+    _assert_on_every_rank(results, ("family", case), [expected] * 2)
+    if case.task == "binary":
+        table = members["AUROC"].table()
+        _assert_on_every_rank(results, ("table", case), [table.scores, table.pos, table.neg])
+
+
+@pytest.mark.parametrize("case", ranks.RETRIEVAL_CASES, ids=_name)
+def test_a_querys_rows_may_be_on_any_ranks(results, case):
+    expected = gpuauc.torch.RetrievalAUROC(**dict(case.options))(*ranks.queries(case))
+    _assert_on_every_rank(results, ("retrieval", case), expected)
+
+
+def test_a_collection_exchanges_its_rows_once_and_gathers_no_table(results):
+    for result in results:
+        calls, all_bytes = result["shared_traffic"]
+        received = sum(size for name, size in calls if name == "all_to_all_single")
+        assert 0.9 < received / (all_bytes / len(results)) < 1.1
+        assert sum(size for name, size in calls if "gather" in name) < all_bytes / 10
+
+
+def test_a_shared_ranking_is_dropped_when_any_rank_has_new_rows(results):
+    expected = {name: metric(*ranks.Case().columns()) for name, metric in family("binary").items()}
+    _assert_on_every_rank(results, "shared_again", expected)
+
+
+def test_a_bad_step_is_nan_and_a_function_is_no_collective(results):
+    for rank, result in enumerate(results):
+        assert all(np.isnan(leaf).all() for leaf in tree_leaves(result["bad_step"]))
+        assert len(result["bad_step"]["ROC"]) == 3
+        assert result["functional"] == (rank == 0)
 
 
 def test_without_sync_each_rank_has_its_own_value(results):

@@ -13,7 +13,7 @@ import torch
 import torchmetrics
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gpuauc.torch import BinaryAUROC, BinaryAveragePrecision, MulticlassAUROC, pairwise_auc_loss
+from gpuauc.torch import BinaryAUROC, _metric, pairwise_auc_loss
 from tests.oracles import exact_auc
 from tests.torch_adapter.data import EDGES, TASKS, both_states, cut, fed, make, sample
 from tests.torch_adapter.reference import assert_close, reference
@@ -75,57 +75,6 @@ def test_forward_goes_through_a_subclass(columns):
 
 
 @both_states
-@pytest.mark.parametrize("calls", ["uuuu", "ffff", "ufuf", "fuff", "uffu"])
-def test_every_member_of_a_collection_sees_every_row_once(columns, thresholds, calls):
-    members = {
-        "a": BinaryAveragePrecision(thresholds),
-        "b": BinaryAUROC(None, thresholds),
-        "c": BinaryAUROC(0.5, thresholds),
-        "d": torchmetrics.classification.BinaryAccuracy(),
-    }
-    collection = torchmetrics.MetricCollection(members)
-    for epoch in (columns, (-columns[0], columns[1])):
-        for call, batch in zip(calls, cut(epoch, 50, 120, 300), strict=True):
-            collection.update(*batch) if call == "u" else collection(*batch)
-        values = collection.compute()
-        assert_close(values["a"], reference("AveragePrecision", *epoch))
-        assert values["b"].item() == _auc(*epoch)
-        assert_close(values["c"], reference("AUROC", *epoch, max_fpr=0.5))
-        collection.reset()
-    if "u" in calls:
-        assert collection.compute_groups == {0: ["a", "b", "c"], 1: ["d"]}
-
-
-def test_members_that_read_rows_differently_share_no_state():
-    collection = torchmetrics.MetricCollection(
-        {"a": BinaryAUROC(ignore_index=-1), "b": BinaryAUROC()}
-    )
-    collection.update(t([1.0]), t([1]))
-    collection.update(t([0.0]), t([-1]))
-    assert collection["b"].compute() == 1.0
-
-
-def test_resetting_one_member_leaves_the_other(columns):
-    first, second = BinaryAUROC(), BinaryAUROC()
-    torchmetrics.MetricCollection({"a": first, "b": second}).update(*columns)
-    first.reset()
-    assert second.compute() == _auc(*columns)
-
-
-def test_torchmetrics_wrappers(rng):
-    batch = sample(rng, "multiclass", 200)
-    expected = reference("AUROC", *batch, average=None)
-    classwise = torchmetrics.wrappers.ClasswiseWrapper(MulticlassAUROC(4, None))
-    assert_close(torch.stack(list(classwise(*batch).values())), expected)
-    tracker = torchmetrics.wrappers.MetricTracker(MulticlassAUROC(4))
-    for preds in (-batch[0], batch[0]):
-        tracker.increment()
-        tracker.update(preds, batch[1])
-    assert tracker.best_metric(return_step=True) == (pytest.approx(expected.mean()), 1)
-    assert_close((2 * MulticlassAUROC(4) - 1)(*batch), 2 * expected.mean() - 1)
-
-
-@both_states
 def test_nothing_refers_to_the_inputs_or_their_graph(columns, thresholds):
     leaf, weights = columns[0].clone().requires_grad_(), torch.ones(400, dtype=torch.float64)
     preds, target = leaf * 1, columns[1].to(torch.uint8)
@@ -148,9 +97,72 @@ def test_update_never_reads_a_value_from_the_device(rng, task, thresholds):
     """Meta tensors have no values, so whatever would wait for a GPU raises."""
     batch = [tensor.to("meta") for tensor in (*sample(rng, task, 50), torch.ones(50))]
     metric = make("AUROC", task, thresholds=thresholds, ignore_index=-1, dataset_size=10_000)
-    fed(metric, [batch[:2]] * 40 + [batch, (batch[0].half(), batch[1].float())])
+    fed(metric, [batch[:2]] * 70 + [batch, (batch[0].half(), batch[1].float())])
     assert metric.device.type == metric.faults.device.type == metric.totals.device.type == "meta"
-    assert metric.seen == 42 * 50
+    assert metric.seen == 72 * 50
+
+
+class Operations(TorchDispatchMode):
+    """Counts those on the device, but for views, which launch nothing."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.count += getattr(result, "is_meta", False) and not function.is_view
+        return result
+
+
+@both_states
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("is_elaborate", [False, True])
+def test_an_update_is_a_few_operations_on_a_device(rng, task, thresholds, is_elaborate):
+    batch = [tensor.to("meta") for tensor in (*sample(rng, task, 50), torch.ones(50))]
+    squash = "softmax" if task == "multiclass" else "sigmoid"
+    options = {"ignore_index": -1, "dataset_size": 10**6, "normalization": squash}
+    metric = make("AUROC", task, thresholds=thresholds, **options if is_elaborate else {})
+    batch = batch[: 2 + is_elaborate]
+    metric.update(*batch)
+    counts = []
+    for _ in range(128):
+        with Operations() as operations:
+            metric.update(*batch)
+        counts.append(operations.count)
+    assert sorted(counts)[-3] == len(batch)  # A copy of each, but for the checks in bulk.
+    assert sum(counts) / len(counts) <= len(batch) + 1.5
+    assert len(metric.targets) == 1
+
+
+@both_states
+@pytest.mark.parametrize("task", TASKS)
+def test_rows_that_are_checked_later_give_the_same(rng, monkeypatch, task, thresholds):
+    """The way that a GPU's batches take, with the host's tensors."""
+    monkeypatch.setattr(_metric, "_checks_at_once", lambda device: False)
+    preds, target = sample(rng, task, 600)
+    target[::7], weights = -1, t(rng.random(600))
+    weights[:300] = 1
+    metric = make("AUROC", task, thresholds=thresholds, ignore_index=-1)
+    for i, (scores, labels, some) in enumerate(cut((preds, target, weights), *range(4, 600, 4))):
+        scores, labels = scores.clone(), labels.to([torch.int8, torch.float32][i // 9 % 2])
+        metric.update(scores.double() if i % 50 < 5 else scores, labels, some if i >= 75 else None)
+        scores.zero_(), labels.zero_()
+    assert len(metric.targets) == 150 % 64
+    assert_close(metric.compute(), reference("AUROC", preds, target, weights, ignore_index=-1))
+    metric.update(preds * torch.nan, target)
+    with pytest.raises(ValueError, match=r"preds has [\d,]+ NaN"):
+        metric.compute()
+
+
+def test_a_metric_with_thresholds_keeps_few_rows(rng):
+    small, large = sample(rng, "binary", 10), sample(rng, "binary", 100_000)
+    metric = BinaryAUROC(thresholds=EDGES)
+    for batch in [small] * 200 + [large] * 7:
+        metric.update(*batch)
+        assert len(metric.scores) < 64
+        assert sum(map(len, metric.scores)) <= 2**18
+    metric.persistent(True)
+    assert metric.state_dict()["scores"] == []
+    assert metric.totals.sum() == 702_000
 
 
 @both_states
@@ -197,18 +209,6 @@ def test_within_a_compiled_step(columns):
     assert so_far == _auc(*columns)
 
 
-def test_a_collection_passes_weights_to_the_members_that_take_them(columns, rng):
-    weights = t(rng.random(400))
-    collection = torchmetrics.MetricCollection(
-        [BinaryAUROC(), torchmetrics.classification.BinaryAccuracy()]
-    )
-    for _ in range(2):
-        value = collection(*columns, sample_weight=weights)["BinaryAUROC"]
-        collection.update(*columns, sample_weight=weights)
-    assert_close(value, reference("AUROC", *columns, weights))
-    assert_close(collection.compute()["BinaryAUROC"], value.item())
-
-
 def test_a_model_built_on_the_meta_device(columns):
     with torch.device("meta"):
         metric = BinaryAUROC(thresholds=EDGES)
@@ -253,7 +253,7 @@ def test_a_version_1_checkpoint_still_loads(thresholds):
         ValueError, match="has ignore_index=None, but this metric has ignore_index=2"
     ):
         BinaryAUROC(thresholds=thresholds, ignore_index=2).load_state_dict(state)
-    state["layout"] = t(list(b'{"version": 2}'), dtype=torch.uint8)
+    state["layout"] = t(list(b'{"version": 3}'), dtype=torch.uint8)
     with pytest.raises(ValueError, match="from a newer gpuauc"):
         metric.load_state_dict(state)
 

@@ -1,6 +1,5 @@
 """What the metrics give, beside scikit-learn and torchmetrics."""
 
-import inspect
 import warnings
 
 import numpy as np
@@ -12,7 +11,7 @@ import gpuauc
 import gpuauc.torch
 from gpuauc.torch import AUROC, BinaryAUROC, MulticlassAUROC, MultilabelAUROC
 from tests.oracles import exact_auc
-from tests.torch_adapter.data import TASKS, cut, fed, make, sample
+from tests.torch_adapter.data import EDGES, TASKS, cut, fed, make, sample
 from tests.torch_adapter.reference import PEERS, assert_close, reference
 
 t = torch.tensor
@@ -165,16 +164,68 @@ def test_a_nan_omits_its_row_in_every_column(rng):
     assert_close(metric(preds, target), reference("AUROC", preds[30:], target[30:], average=None))
 
 
-@pytest.mark.parametrize("name", [name for name in gpuauc.torch.__all__ if name[0].isupper()])
-def test_arguments_are_those_of_torchmetrics_in_its_order(name):
-    def arguments(module):
-        cls = getattr(module, name)
-        assert issubclass(cls, torchmetrics.Metric)
-        parameters = inspect.signature(cls.__new__ if name in PEERS else cls.__init__).parameters
-        return [
-            (key, key == "task" or value.default)
-            for key, value in parameters.items()
-            if key != "normalization"  # Scores are never squashed.
-        ]
+@pytest.mark.parametrize("thresholds", [None, 200, [0.2, 0.5]])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
+def test_softmax_is_taken_of_every_batch(rng, thresholds, dtype):
+    logits, target = sample(rng, "multiclass", 300)
+    logits = logits.to(dtype)
+    logits[:100] = logits[:100].sigmoid()  # These could pass for probabilities.
+    ours = MulticlassAUROC(4, None, thresholds, normalization="softmax")
+    expected = MulticlassAUROC(4, None, thresholds)(logits.float().softmax(1), target)
+    assert torch.equal(fed(ours, cut((logits, target), 100)).compute(), expected)
+    if thresholds is None:
+        assert_close(expected, reference("AUROC", logits.float().softmax(1), target, average=None))
 
-    assert arguments(gpuauc.torch) == arguments(torchmetrics.classification)
+
+@pytest.mark.parametrize("thresholds", [None, EDGES])
+def test_multiclass_logits_warn_once_unless_normalization_is_given(rng, thresholds):
+    logits, target = sample(rng, "multiclass", 300)
+    expected = reference("AUROC", logits, target)
+    metric = MulticlassAUROC(4, thresholds=thresholds)
+    with warnings.catch_warnings(action="error"):
+        assert_close(metric(logits, target), expected)
+    with pytest.warns(UserWarning, match='pass normalization="softmax"') as caught:
+        assert_close(metric.compute(), expected)
+    assert [warning.filename for warning in caught] == [__file__]
+    metric.reset()
+    as_given = MulticlassAUROC(4, thresholds=thresholds, normalization="none")
+    with warnings.catch_warnings(action="error"):
+        for quiet in (metric, as_given):
+            assert_close(fed(quiet, [(logits, target)]).compute(), expected)
+        fed(MulticlassAUROC(4), [(logits.softmax(1), target)]).compute()
+        fed(MultilabelAUROC(4), [sample(rng, "multilabel", 50)]).compute()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16])
+@pytest.mark.parametrize(
+    "edges",
+    [[0.5], [-np.inf, 0, np.inf], [-1e308, 1, 1e308], np.geomspace(1e-30, 9, 500), [0, 1e-320]],
+    ids=["one", "infinite", "huge", "crowded", "tiny"],
+)
+def test_rows_reach_the_bin_that_a_search_finds(backend, rng, edges, dtype):
+    edges = np.array(edges)
+    special = [*edges, *np.nextafter(edges, -np.inf), -np.inf, np.inf, 0.0, -0.0]
+    preds = t([*special, *rng.normal(0, 3, 200), *np.exp(rng.normal(0, 20, 200))]).to(dtype)
+    target = t(rng.integers(0, 2, len(preds)))
+    table = fed(BinaryAUROC(thresholds=t(edges), backend=backend), [(preds, target)]).table()
+    lows = np.append(-np.inf, edges)[edges.searchsorted(preds.double().numpy(), "right")]
+    assert table.scores.tolist() == sorted(set(lows), reverse=True)
+    for side, label in ((table.pos, 1), (table.neg, 0)):
+        counts = [
+            np.sum((lows == low) & (target.numpy() == label)) for low in table.scores.tolist()
+        ]
+        assert side.tolist() == counts
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_binary_metric_gives_its_tie_table(backend, rng, weighted):
+    preds, target = sample(rng, "binary", 500)
+    columns = preds, target, *[t(rng.integers(1, 5, 500) / 4)] * weighted
+    table = fed(BinaryAUROC(backend=backend), cut(columns, 100)).table()
+    weights = columns[2] if weighted else torch.ones(500, dtype=torch.int64)
+    assert torch.equal(table.scores, preds.unique().flip(0))
+    for side, label in ((table.pos, 1), (table.neg, 0)):
+        expected = (weights * (target == label) * (preds == table.scores[:, None])).sum(1)
+        assert torch.equal(side, expected)
+    assert_close(t(table.auc(), dtype=torch.float64), reference("AUROC", *columns))

@@ -6,9 +6,12 @@ import types
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map
+from torchmetrics import MetricCollection
 
 import gpuauc
 import gpuauc.torch
+from tests.torch_adapter.data import family
 
 N_ROWS = 3000
 
@@ -71,6 +74,16 @@ def _in_a_loop(d):
     return [float(metric.compute()) for metric in metrics]
 
 
+def _the_family(d):
+    together = MetricCollection(family("binary"), compute_groups=[list(family("binary"))])
+    for part in (slice(0, 1000), slice(1000, None)):
+        together.to(d.p.device).update(d.s[part], d.y[part])
+    retrieval = gpuauc.torch.RetrievalAUROC(top_k=99, weighting="size")
+    by_user = retrieval(d.s, d.y, (d.p * 7).long(), d.w)
+    curves = gpuauc.torch.MultilabelPrecisionRecallCurve(3)(d.wide, d.labels)
+    return tree_map(lambda x: x.cpu().numpy(), [together.compute(), by_user, curves])
+
+
 CALLS = {
     "pairs": lambda d: [
         gpuauc.pair_counts(d.y, d.s, method=method) for method in ("rank", "pairwise", "trapezoid")
@@ -120,6 +133,7 @@ CALLS = {
     ),
     "limited": _limited,
     "loop": _in_a_loop,
+    "family": _the_family,
 }
 
 

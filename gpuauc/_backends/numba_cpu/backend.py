@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from gpuauc._backends.contract import Focus, Fused, PieceCounter
+from gpuauc._backends.contract import BinCounter, Focus, Fused, PieceCounter
 from gpuauc._backends.host import HostBackend, add_row_counts
-from gpuauc._backends.numba_cpu import focused, fused, pairs, pairwise, passes, table
+from gpuauc._backends.numba_cpu import edges, focused, fused, pairs, pairwise, passes, table
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import (
@@ -55,6 +55,9 @@ class NumbaBackend(HostBackend):
     def piece_counter(self, dtype: DType) -> PieceCounter | None:
         # A bucket keeps 2 bytes of a 32-bit key, and the whole of a longer one.
         return pairs.count_pieces if dtype.width == 32 else None
+
+    def bin_counter(self) -> BinCounter:
+        return edges.count_between
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
         return pairs.segment_count(rows)

@@ -6,8 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from gpuauc._backends.contract import BinCounter
 from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numpy.classify import Classified, classify
+from gpuauc._backends.numpy.edges import count_between
 from gpuauc._backends.numpy.ordering import count_pairs, run_starts, sorting_order, tie_runs
 from gpuauc._backends.records import (
     SKIPPED,
@@ -43,6 +45,9 @@ class NumpyBackend(HostBackend):
         scores = rows.scores._replace(values=rows.scores.values[chosen])
         weights = rows.weights and rows.weights._replace(values=rows.weights.values[chosen])
         return Rows.classified(found.is_pos[chosen].view(np.uint8), scores, weights)
+
+    def bin_counter(self) -> BinCounter:
+        return count_between
 
     def pairwise_count(self, rows: Rows) -> Counts:
         found = classify(rows)

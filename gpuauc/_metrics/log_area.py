@@ -1,0 +1,64 @@
+"""LogAUC: the area under a part of the ROC curve, with FPR on a logarithmic axis."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Table
+from gpuauc._inputs.dtypes import HostArray
+from gpuauc._metrics.area import undefined
+from gpuauc._metrics.focused import FocusedMetric
+from gpuauc._metrics.metric import Part, RangeTotals
+from gpuauc._metrics.partial import PartialAUC, Span
+from gpuauc._metrics.running import steps
+from gpuauc._validation.options import real_pair
+
+
+@dataclass(frozen=True)
+class LogAUC(FocusedMetric[float]):
+    """Trapezoids between the curve's points on that axis, as a share of the axis's length.
+
+    A step that crosses an end of the range is cut there, on the linear axis. A range's summary is
+    its own area (Mysinger and Shoichet, 2010).
+    """
+
+    low: float
+    high: float
+
+    name = "LogAUC"
+    block_bytes = 112, 96
+
+    @classmethod
+    def over(cls, fpr_range: Any) -> LogAUC:
+        low, high = real_pair(fpr_range, "fpr_range", "(low, high)")
+        if not 0 < low < high <= 1:
+            raise ValueError(f"fpr_range must have 0 < low < high <= 1, got {fpr_range!r}.")
+        return cls(low, high)
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        return PartialAUC(Span(self.low, self.high)).needs(ranges)
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
+        xp, area = backend.xp, 0.0
+        pos_above, neg_above, all_pos, all_neg = map(float, totals[2:])
+        low, high = self.low * all_neg - neg_above, self.high * all_neg - neg_above
+        for block in steps(backend, table) if all_pos and all_neg else ():
+            _, neg, _, fp = block
+            (within,) = xp.nonzero((neg > 0) & (fp > low) & (fp - neg < high))
+            pos, neg, tp, end = (xp.take(field, within) for field in block)
+            left, right = xp.clip(end - neg, low, None), xp.clip(end, None, high)
+            middle = tp + pos_above - (end - (left + right) / 2) / neg * pos
+            area += float(xp.sum(xp.log1p((right - left) / (left + neg_above)) * middle)) / all_pos
+            if float(fp[-1]) >= high:
+                break
+        return area
+
+    def combine(self, parts: list[Part]) -> float:
+        all_pos, all_neg = sum(part.pos for part in parts), sum(part.neg for part in parts)
+        if not (all_pos and all_neg):
+            return undefined(all_pos, all_neg, self.name)
+        area = math.fsum(part.summary for part in parts)
+        return min(area / math.log(self.high / self.low), 1.0)
