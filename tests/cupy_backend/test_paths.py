@@ -31,6 +31,16 @@ def test_more_rows_than_one_sort_takes(limited, rng, score_type, shape):
     assert doubled[classes == 1].sum() == 2 * wins + ties
 
 
+def test_a_merge_finds_the_start_of_a_run_of_any_length(limited, rng):
+    """The runs end on each side of every step by which the kernel looks back."""
+    lengths = [n + more for n in (2, 16, 128, 1024, 8192) for more in (-1, 0, 1)]
+    scores = np.tile(np.arange(len(lengths), dtype=np.float32).repeat(lengths), 2)
+    case = draw_case(rng, scores.size, "float32")._replace(
+        labels=np.arange(scores.size) // sum(lengths), scores=scores
+    )
+    check_counts(limited(search_keys=0), case, oracle=midrank_counts)
+
+
 @pytest.mark.parametrize("size", [699, 700, 701, 1400, 2345])
 def test_sorting_by_pieces_is_stable(limited, rng, size):
     target = limited(**TINY)

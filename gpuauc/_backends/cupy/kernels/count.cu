@@ -71,12 +71,17 @@ struct Run {
     ClassTotals<u64> below;
 };
 
-// How many of `size` rising keys are below `highest`, which none exceeds. Most runs are short.
+// How many of `size` rising keys are below `highest`, which none exceeds. Most runs are short, and
+// a block waits for this, so it looks back in growing steps and searches only the last of them.
 template <class Key, class Index>
 __device__ u64 count_below(const Key* keys, Index size, Key highest) {
     if (size == 0 || keys[size - 1] != highest) return u64(size);
     if (size == 1 || keys[size - 2] != highest) return u64(size - 1);
-    return u64(count_before(keys, size, highest, false));
+    constexpr int GROWTH = 8;
+    Index tied = 2;
+    while (tied * GROWTH <= size && keys[size - tied * GROWTH] == highest) tied *= GROWTH;
+    const Index start = greater<Index>(size - tied * GROWTH + 1, 0);
+    return u64(start + count_before(keys + start, size - tied - start, highest, false));
 }
 
 // The last run among these rising keys of each class. With no keys it is an empty run of key 0.
