@@ -118,6 +118,25 @@ class TestTiming:
         with pytest.raises(RuntimeError, match="disagree"):
             timing.faster_route(gpu, rows_of(500), PAIRS)
 
+    @pytest.mark.parametrize("spoiled_run", [0, 4])
+    def test_one_wrong_run_raises(self, gpu, rows_of, monkeypatch, spoiled_run):
+        runs = itertools.count()
+
+        def flaky(*arguments):
+            sums = by_sorting(*arguments)
+            return sums._replace(first=sums.first + (next(runs) == spoiled_run))
+
+        monkeypatch.setattr(timing, "by_partition", flaky)
+        with pytest.raises(RuntimeError, match="disagree"):
+            timing.faster_route(gpu, rows_of(500), PAIRS)
+
+    @pytest.mark.parametrize("step", [1, -1])
+    def test_rows_in_order_of_label_decide_nothing(self, gpu, target, rng, step):
+        case = draw_case(rng, 2000, "float32", "narrow")
+        rows = case._replace(labels=np.sort(case.labels)[::step].copy()).rows(target)
+        assert timing.faster_route(gpu, rows, PAIRS) is by_partition
+        assert not gpu.route_costs
+
     def test_with_no_memory_for_the_sort_nothing_is_decided(self, gpu, rows_of, monkeypatch):
         def full(*arguments):
             raise MemoryError

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
+from gpuauc._backends.cupy import passes
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.merging import by_sorting
 from gpuauc._backends.cupy.metric import Metric, Sums
@@ -36,6 +37,8 @@ def faster_route(gpu: Gpu, rows: Rows, metric: Metric) -> Count:
     device = gpu.cupy.cuda.runtime.getDevice()
     if device not in gpu.route_costs:
         try:
+            if not _starts_with_both_classes(gpu, rows):
+                return by_partition
             gpu.route_costs[device] = _costs(gpu, rows, metric)
         except MemoryError:  # The partition takes less, and the next call may have more.
             return by_partition
@@ -46,20 +49,27 @@ def faster_route(gpu: Gpu, rows: Rows, metric: Metric) -> Count:
     return by_partition if partition <= sort else by_sorting
 
 
+def _starts_with_both_classes(gpu: Gpu, rows: Rows) -> bool:
+    """One class, as at the start of rows in order of label, is never sorted and would look free."""
+    few = min(rows.size, gpu.limits.timed_rows) // _FEWER
+    found = passes.split(gpu, _first(rows, few)).row_counts
+    return bool(found.n_pos and found.n_neg)
+
+
 def _costs(gpu: Gpu, rows: Rows, metric: Metric) -> list[Cost]:
     """Two sizes tell the launches' cost from the rows', so the choice suits later sizes too."""
     # Searching for a rare class says nothing of what the sort costs on the next call's labels.
     gpu = gpu.limited(search_keys=0)
     many = min(rows.size, gpu.limits.timed_rows)
     few = many // _FEWER
-    costs, answers = [], set()
+    costs = []
+    answers: dict[int, set[Sums]] = {many: set(), few: set()}
     for count in (by_partition, by_sorting):
-        long, answer = _timed(count, gpu, _first(rows, many), metric)
-        short, _ = _timed(count, gpu, _first(rows, few), metric)
+        long = _timed(count, gpu, _first(rows, many), metric, answers[many])
+        short = _timed(count, gpu, _first(rows, few), metric, answers[few])
         seconds_a_row = max(long - short, 0) / (many - few)
         costs.append(Cost(long - seconds_a_row * many, seconds_a_row))
-        answers.add(answer)
-    if len(answers) > 1:
+    if any(len(found) > 1 for found in answers.values()):
         raise RuntimeError(
             "Two ways of counting the same rows on this GPU disagree, so neither can be trusted. "
             'If nothing was writing to the arrays meanwhile, use backend="numba" and report this.'
@@ -67,14 +77,17 @@ def _costs(gpu: Gpu, rows: Rows, metric: Metric) -> list[Cost]:
     return costs
 
 
-def _timed(count: Count, gpu: Gpu, rows: Rows, metric: Metric) -> tuple[float, Sums]:
-    """Each count ends by waiting for the device, so the host's clock sees all of it."""
+def _timed(count: Count, gpu: Gpu, rows: Rows, metric: Metric, answers: set[Sums]) -> float:
+    """Each count ends by waiting for the device, so the host's clock sees all of it.
+
+    Every run's answer is added to `answers`, since a race may spoil only one of them.
+    """
     seconds = []
     for _ in range(_RUNS):
         start = perf_counter()
-        answer = count(gpu, rows, metric)
+        answers.add(count(gpu, rows, metric))
         seconds.append(perf_counter() - start)
-    return min(seconds), answer
+    return min(seconds)
 
 
 def _first(rows: Rows, size: int) -> Rows:
