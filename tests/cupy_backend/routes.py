@@ -2,7 +2,8 @@
 
 from gpuauc._backends.cupy import routes
 
-ROUTES = [name for name in routes._LIMITS if name != "histogram"]
+_FOR_NARROW_KEYS = ("histogram", "sort of long words")
+ROUTES = [name for name in routes._LIMITS if name not in _FOR_NARROW_KEYS]
 
 
 def on_route(target, name):

@@ -187,6 +187,13 @@ def test_no_kernel_is_used_before_it_is_checked(launches, rng):
     assert routes <= set(launches[False])
 
 
+def test_narrow_keys_in_more_segments_than_a_short_word_holds_are_checked(launches, rng):
+    n_groups = 2**15 + 1
+    labels, scores = data(rng, n_groups + 500, np.float16)
+    gpuauc.grouped_auc(labels, scores, np.arange(labels.size) % n_groups, backend="cupy")
+    assert "pack_rows<u16, u64>" in launches[False]
+
+
 def test_a_check_spans_blocks_compiles_little_else_and_runs_once_a_device(
     launches, mock_device, monkeypatch, rng
 ):

@@ -8,21 +8,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from gpuauc._backends.cupy import partition, passes
+from gpuauc._backends.cupy import partition, passes, tables
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.records import Rows
 
 _NEVER = 2**62
 
-# With two blocks, each takes several tiles, as it does of a large input.
+# With so few blocks, each takes several tiles, as it does of a large input.
 _PARTITION = {"partition_rows": 0, "timed_rows": 0, "striding_blocks": 2}
-_SORT = {"rows_a_bin": _NEVER, "partition_rows": _NEVER}
+_SORT = {"rows_a_bin": _NEVER, "partition_rows": _NEVER, "striding_blocks": 4}
 
 _LIMITS: dict[str, dict[str, Any]] = {
-    "histogram": {"rows_a_bin": 0},
+    "histogram": {"rows_a_bin": 0, "striding_blocks": 2},
     "sort": _SORT,
     "merge": {**_SORT, "search_keys": 0},
     "sort in pieces": {**_SORT, "search_keys": 0, "sort_items": 7_001},
+    "sort of long words": {**_SORT, "short_word_bits": 0},
     "partition": {**_PARTITION, "missed_share": 1},
     "partition of groups": {**_PARTITION, "missed_share": -1, "large_bucket_rows": 4_001},
 }
@@ -42,6 +43,10 @@ def possible(gpu: Gpu, primitive: str, rows: Rows) -> Iterator[str]:
     yield "sort"
     if primitive == "rank_count" and rows.size // 2 > gpu.limits.search_keys:
         yield "merge"
+    # The check has few segments, so its narrow keys would always fit.
+    is_narrow = rows.scores.dtype.width <= 16
+    if is_narrow and rows.weights is None and not tables.fits_short_words(gpu, rows):
+        yield "sort of long words"
     if rows.size > gpu.limits.sort_items:
         yield "sort in pieces"
     if primitive in _MAY_PARTITION and partition.suits(gpu, rows):

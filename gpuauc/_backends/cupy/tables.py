@@ -116,11 +116,15 @@ def _by_merging_classes(gpu: Gpu, rows: Rows) -> tuple[_Ordered, RowCounts]:
     return _Ordered(falling, classes), row_counts
 
 
+def fits_short_words(gpu: Gpu, rows: Rows) -> bool:
+    n_bits = (rows.n_segments - 1).bit_length() + rows.scores.dtype.width + 1
+    return n_bits <= gpu.limits.short_word_bits
+
+
 def _by_packing(gpu: Gpu, rows: Rows) -> _Ordered:
     """A segment has at most 31 bits, so with a key of 32 and a class it fits in one word."""
     size, dtype, grid = rows.size, rows.scores.dtype, Striding(rows.size)
-    n_bits = (rows.n_segments - 1).bit_length() + dtype.width + 1
-    packed = gpu.empty(size, np.uint32 if n_bits <= 32 else np.uint64)
+    packed = gpu.empty(size, np.uint32 if fits_short_words(gpu, rows) else np.uint64)
     word = item_type(packed)
     gpu.launch(f"pack_rows<{bits_type(dtype)}, {word}>", grid, rows_struct(rows), packed)
     packed = sorting.sort(gpu, packed)

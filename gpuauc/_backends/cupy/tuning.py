@@ -83,6 +83,8 @@ class Limits(NamedTuple):
     for only two or three cache sectors, which should cost less than sorting the other class."""
     packed_rows: int = 2**31
     """Weighted rows are fewer than this, so that a key, a class and a position fit in 64 bits."""
+    short_word_bits: int = 32
+    """A segment, a key and a class that fit in this many bits are sorted as a 32-bit word."""
     chunk_items: int = 512
     """The least that a warp scans. Fewer would leave most of the work to the serial carry."""
     scan_chunks: int = 8192
