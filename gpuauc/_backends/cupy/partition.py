@@ -146,5 +146,5 @@ def _settle(gpu: Gpu, words: Array, plan: _Plan, metric: Metric, sums: DeviceSum
     slice_rows = large_rows // _SLICES_OF_A_LARGE_BUCKET
     arguments = (words, large, counts, n_cells, slice_rows, tables)
     gpu.launch("count_large_buckets", Striding(words.size, slice_rows), *arguments, **full)
-    arguments = (tables, large, counts, *result)
-    gpu.launch("settle_large_buckets", most_large, *arguments, threads=FULL_THREADS)
+    counted = (tables, large, counts)
+    gpu.launch("settle_large_buckets", most_large, *counted, *result, threads=FULL_THREADS)
