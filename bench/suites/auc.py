@@ -21,7 +21,7 @@ def run(bench: Bench) -> None:
 
     n_rows = bench.rows(10**7)
     labels, scores = data.probabilities(n_rows)
-    usual = _race(bench, "float32 probabilities", labels, scores, FLOAT32)
+    usual = _race(bench, "float32 probabilities", labels, scores, FLOAT32 | {SKLEARN: 200})
     _stretch(bench, usual)
     work = f"the numpy backend, {n_rows:,} rows"
     on_numpy = bench.race(
@@ -32,7 +32,7 @@ def run(bench: Bench) -> None:
         tolerance=0,
     )
     ratio = usual.peers[SKLEARN].seconds / on_numpy.ours.seconds
-    bench.figure(work, f"times faster than {SKLEARN}", ratio, at_least=4)
+    bench.figure(work, f"times faster than {SKLEARN}", ratio, at_least=10)
 
     _race(bench, "float32, 3% positives", *data.probabilities(n_rows, 0.03), FLOAT32)
     _race(bench, "float32 logits", *data.logits(n_rows), FLOAT32)

@@ -16,7 +16,7 @@ CROSSOVER_ROWS = [2_000, 5_000, 10_000, 20_000, 50_000]
 
 
 def run(bench: Bench) -> None:
-    _race(bench, _sample(1_000, "float32"), targets={SKLEARN: 25})
+    _race(bench, _sample(1_000, "float32"), targets={SKLEARN: 25, "scors": 1})
     for dtype in DTYPES:
         races = [_race(bench, _sample(bench.rows(n), dtype)) for n in (10**4, 10**5, 10**6)]
         for n_rows in (10**7, 10**8):  # Only the fastest peer goes on: these take long.
