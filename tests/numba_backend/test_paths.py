@@ -154,7 +154,7 @@ def test_the_sums_for_more_pairs_than_int64_holds(target, rng, shape, monkeypatc
 def test_threads_and_steps_change_nothing(target, rng, n_threads, monkeypatch):
     monkeypatch.setattr(threads, "ROWS_PER_THREAD", 100)
     monkeypatch.setattr(threads, "ROWS_PER_STEP", 1_777)
-    monkeypatch.setattr(fused, "PIECE_ROWS", 999)
+    monkeypatch.setattr(fused, "_LONGEST_PIECE", 999)
     scores = rng.normal(size=60_001).astype(np.float32)
     case = spoiled(rng, Case(rng.integers(0, 2, scores.size), scores, "float32"))
     with gpuauc.config_context(threads=n_threads):

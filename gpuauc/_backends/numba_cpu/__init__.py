@@ -1,8 +1,9 @@
 """The Numba backend: kernels that release the GIL, on ordinary Python threads.
 
 Rows are never sorted whole. `partition` counts them by the top bits of their keys, and moves what
-is left of each key into its bucket. A bucket fits in a core's cache, where `pairs` counts its
-pairs or `ranks` finds its distinct keys. Every pass over the rows reads them through `reader`.
+is left of each key into its bucket. A bucket fits in a core's cache, where `lookup` counts its
+pairs or `ranks` finds its distinct keys. `pairs`, `table`, `fused` and `focused` build the
+primitives from those steps. Every pass over the rows reads them through `reader`.
 """
 
 import numba

@@ -75,8 +75,8 @@ class NumbaBackend(HostBackend):
         if primitive == "focused_table":  # At worst every bucket is listed, and the table copied.
             return self.bytes_per_row("table", dtype, False) + dtype.decoded.width // 8 + 16
         weights = 8 * (primitive == "weighted_count")
-        # At worst, 64-bit keys share one bucket, which is sorted and totalled whole.
-        return weights + {16: 2.5, 32: 3.5, 64: 33}[max(dtype.width, 16)]
+        # The keys and the pieces in hand. At worst, 64-bit keys share one bucket, sorted whole.
+        return weights + {16: 4, 32: 6, 64: 33}[max(dtype.width, 16)]
 
     def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
         return fused.precision_sum(rows, pos_above, neg_above)

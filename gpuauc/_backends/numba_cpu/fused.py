@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
-from gpuauc._backends.numba_cpu.intrinsics import add_product, at, on_stack, smaller
+from gpuauc._backends.numba_cpu.intrinsics import Word, add_product, at, on_stack, smaller
 from gpuauc._backends.numba_cpu.partition import Buckets, partition
 from gpuauc._backends.numba_cpu.ranks import rank
 from gpuauc._backends.numba_cpu.table import total_by_rank, total_type
@@ -26,9 +26,9 @@ from gpuauc._inputs.dtypes import HostArray
 
 Result = TypeVar("Result")
 
-# A piece is the buckets of about this many rows. The number of threads does not change the pieces,
-# and so changes no bit of a weighted sum.
-PIECE_ROWS = 2**17
+# A piece is the buckets of a sixteenth of the rows, or of as near that as these two allow. The
+# number of threads does not change the pieces, and so changes no bit of a weighted sum.
+_SHORTEST_PIECE, _LONGEST_PIECE = 2**14, 2**17
 _BLOCK = 512
 _NARROW_ROWS = 2**32  # Below this many rows a count fits in 32 bits, and is quicker to add to.
 # A precision is added up in two parts: this many leading bits, and the rest, which is mostly 0.
@@ -87,7 +87,7 @@ def _scaled_count(rows: Rows, pos_exponent: int, neg_exponent: int) -> WeightedC
             with np.errstate(over="ignore", under="ignore"):
                 pos, neg = np.ldexp(pos, pos_exponent), np.ldexp(neg, neg_exponent)
         # One bucket can make a long piece, along which the rounding errors would add up.
-        parts = (slice(start, start + PIECE_ROWS) for start in range(0, pos.size, PIECE_ROWS))
+        parts = (slice(i, i + _LONGEST_PIECE) for i in range(0, pos.size, _LONGEST_PIECE))
         return [_weigh_pairs(pos[part], neg[part]) for part in parts]
 
     tp = fp = won = lost = 0.0
@@ -117,7 +117,9 @@ def _over_pieces(
     if keys is None:
         neg, pos = buckets.sizes.T.astype(dtype, order="C")
         return [work(0, pos, neg)] if pos.size else []
-    pieces, results = cut_ranges(edges[::2], PIECE_ROWS), {}
+    n_rows = int(edges[-1])
+    pieces = cut_ranges(edges[::2], min(max(n_rows // 16, _SHORTEST_PIECE), _LONGEST_PIECE))
+    results = {}
 
     def do_piece(piece: tuple[int, int]) -> None:
         first, last = piece
@@ -127,7 +129,7 @@ def _over_pieces(
         total_by_rank(buckets, own, n_distinct, pos, neg)
         results[piece] = work(first, pos, neg)
 
-    over_tasks(do_piece, pieces, threads_for(int(edges[-1])))
+    over_tasks(do_piece, pieces, threads_for(n_rows))
     return [results[piece] for piece in pieces]
 
 
@@ -137,7 +139,7 @@ def _wide_integers(sums: HostArray) -> list[int]:
 
 
 @kernel
-def _sum_precisions(pos: HostArray, neg: HostArray, tp: int, fp: int, out: HostArray) -> None:
+def _sum_precisions(pos: HostArray, neg: HostArray, tp: Word, fp: Word, out: HostArray) -> None:
     """The two parts of a `PrecisionSum`, for entries below `tp` positives and `fp` negatives."""
     tps, n_rows = on_stack(np.int64, _BLOCK), on_stack(np.int64, _BLOCK)
     sums, predicted = on_stack(np.uint64, 4), tp + fp
@@ -162,7 +164,7 @@ def _sum_precisions(pos: HostArray, neg: HostArray, tp: int, fp: int, out: HostA
 
 
 @kernel
-def _sum_placements(pos: HostArray, neg: HostArray, tp: int, fp: int, out: HostArray) -> None:
+def _sum_placements(pos: HostArray, neg: HostArray, tp: Word, fp: Word, out: HostArray) -> None:
     """The three `PlacementSums`, which fit in 128 bits up to 2**42 rows."""
     sums = on_stack(np.uint64, 6)
     sums[0] = sums[1] = sums[2] = sums[3] = sums[4] = sums[5] = 0

@@ -24,6 +24,8 @@ _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 WINDOW = 16
 """The items that `compare_window` reads. An array that it reads must have this many to spare."""
+LANES = 32
+"""The items that `add_lanes` and `add_lane_products` read."""
 
 
 @_intrinsic
@@ -167,6 +169,52 @@ def compare_window(typing: Any, items: Any, value: Any) -> Any:
         return context.make_tuple(builder, masks, words)
 
     return masks(items, value), build
+
+
+def _load_lanes(builder: Any, pointer: Any, items: Any, width: int, count: int = LANES) -> Any:
+    """A vector of the integers at a pointer, widened to `width` bits."""
+    stored = ir.VectorType(ir.IntType(items.dtype.bitwidth), count)
+    vector = builder.load(builder.bitcast(pointer, stored.as_pointer()), align=1)
+    if width == items.dtype.bitwidth:
+        return vector
+    widen = builder.sext if items.dtype.signed else builder.zext
+    return widen(vector, ir.VectorType(ir.IntType(width), count))
+
+
+def _add_vector(builder: Any, pointer: Any, items: Any, vector: Any) -> None:
+    old = _load_lanes(builder, pointer, items, items.dtype.bitwidth, vector.type.count)
+    builder.store(
+        builder.add(old, vector), builder.bitcast(pointer, old.type.as_pointer()), align=1
+    )
+
+
+@_intrinsic
+def add_lanes(typing: Any, sums: Any, items: Any) -> Any:
+    """``sums[i] += items[i]`` for each of `LANES`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _load_lanes(builder, args[1], items, sums.dtype.bitwidth)
+        _add_vector(builder, args[0], sums, vector)
+
+    return types.none(sums, items), build
+
+
+@_intrinsic
+def add_lane_products(typing: Any, sums: Any, left: Any, right: Any) -> Any:
+    """``sums[i // 2] += left[i] * right[i]`` for each of `LANES`, with int32 sums.
+
+    For items within int16, x86 does that in one instruction, which the compiler does not find in a
+    plain loop.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        factors = _load_lanes(builder, args[1], left, 32), _load_lanes(builder, args[2], right, 32)
+        products, half = builder.mul(*factors), ir.VectorType(_I32, LANES // 2)
+        picks = (half(list(range(first, LANES, 2))) for first in range(2))
+        even, odd = (builder.shuffle_vector(products, products, pick) for pick in picks)
+        _add_vector(builder, args[0], sums, builder.add(even, odd))
+
+    return types.none(sums, left, right), build
 
 
 def _prefetcher(is_write: bool) -> Callable[..., Any]:

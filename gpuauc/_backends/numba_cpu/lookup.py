@@ -17,9 +17,12 @@ import numpy as np
 from gpuauc._backends.numba_cpu.compiling import helper, kernel
 from gpuauc._backends.numba_cpu.counting_sort import count_into_slots, key_range
 from gpuauc._backends.numba_cpu.intrinsics import (
+    LANES,
     WINDOW,
     Pointer,
     Word,
+    add_lane_products,
+    add_lanes,
     at,
     bit_length,
     compare_window,
@@ -44,10 +47,10 @@ _JOB = np.dtype(
 )
 _SHORT_KEYS = 2**16  # A table of this many counts stays in the second-level cache.
 _INDEXED_ROWS = 2**16  # So does an index of this many keys.
-_KEYS_PER_ROW = 12  # Going over this many values' counts costs what one row saves by them.
-_ROWS_PER_KEY = 32  # With more on average, some byte is likely to overflow.
+_KEYS_PER_ROW = 24  # Going over this many values' counts costs what one row saves by them.
+_ROWS_PER_KEY = 15  # With more of one class on average, a lane's sum is likely to overflow.
 _CROWDED = 6 * WINDOW  # Splitting a job costs less than searching a slot with more keys.
-_LANES = 256
+_BLOCK = 256
 _FAN_OUT = 256
 _SPLIT_CELLS = 2 * _FAN_OUT
 
@@ -124,47 +127,46 @@ def _count_directly(keys: HostArray, jobs: HostArray, counts: HostArray, largest
 def _count_in_bytes(keys: HostArray, jobs: HostArray, counts: HostArray, table: HostArray) -> int:
     """For 16-bit keys that fill their range: count each class's rows in a byte for each value.
 
-    The range is cut into `_LANES` runs of values, whose counts are stored interleaved, so that one
-    vector instruction advances the running sums of many runs. If a count overflows, the totals fall
-    short, and the job is left.
+    The range is cut into `LANES` runs of values, whose counts are stored interleaved, so that one
+    vector instruction advances the running sums of all runs. If a count or a running sum overflows,
+    the totals fall short, and the job is left.
     """
-    n_left = 0
-    places = on_stack(np.uint16, _LANES)
-    few_sums, many_sums = on_stack(np.int16, _LANES), on_stack(np.int16, _LANES)
+    n_left, places = 0, on_stack(np.uint16, _BLOCK)
+    few_sums, many_sums = on_stack(np.int16, LANES), on_stack(np.int16, LANES)
+    # Each is for two lanes, so it is at most 2 * 32,767**2.
+    belows, equals = on_stack(np.int32, LANES), on_stack(np.int32, LANES)
     for j in range(jobs.size):
         job = jobs[j]
         few, n_few, many, n_many = _by_size(job)
         span, low, n_rows = np.int64(job.span), np.uint16(job.low), n_few + n_many
         below = equal = few_seen = many_seen = 0
-        if (n_rows < _ROWS_PER_KEY * span) & (span < _KEYS_PER_ROW * n_rows):
-            shift = bit_length(span >> 8)
-            size, mask = _LANES << shift, np.uint16((1 << shift) - 1)
-            for side in range(2):
-                own, n = (many, n_many) if side else (few, n_few)
-                tallies = at(table, side * size)
-                for i in range(size):
-                    tallies[i] = 0
-                for start in range(0, n, _LANES):
-                    block, n_block = at(keys, own + start), smaller(n - start, _LANES)
+        if (n_many < _ROWS_PER_KEY * span) & (span < _KEYS_PER_ROW * n_rows):
+            shift = bit_length(span // LANES)
+            size, mask = LANES << shift, np.uint16((1 << shift) - 1)
+            tallies = at(table, 0)
+            for i in range(2 * size):
+                tallies[i] = 0
+            for first in range(0, 2 * size, size):
+                own, n = (many, n_many) if first else (few, n_few)
+                tallies = at(table, first)
+                for start in range(0, n, _BLOCK):
+                    block, n_block = at(keys, own + start), smaller(n - start, _BLOCK)
                     for i in range(n_block):
                         offset = np.uint16(block[i] - low)
-                        places[i] = (offset & mask) * _LANES | shift_right(offset, shift)
+                        places[i] = (offset & mask) * LANES | shift_right(offset, shift)
                     for i in range(n_block):
                         tallies[places[i]] += np.uint8(1)
-
-            for lane in range(_LANES):
-                few_sums[lane] = many_sums[lane] = 0
-            for step in range(0, size, _LANES):
+            for lane in range(LANES):
+                few_sums[lane] = many_sums[lane] = belows[lane] = equals[lane] = 0
+            for step in range(0, size, LANES):
                 of_few, of_many = at(table, step), at(table, size + step)
-                step_below = step_equal = np.int32(0)  # At most 256 lanes of 255 * 32,767.
-                for lane in range(_LANES):
-                    step_below = np.int32(step_below + of_many[lane] * few_sums[lane])
-                    step_equal = np.int32(step_equal + of_many[lane] * of_few[lane])
-                    few_sums[lane] += of_few[lane]
-                    many_sums[lane] += of_many[lane]
-                below, equal = below + step_below, equal + step_equal
-            for lane in range(_LANES):
-                below += few_seen * many_sums[lane]
+                add_lane_products(belows, of_many, few_sums)
+                add_lane_products(equals, of_many, of_few)
+                add_lanes(few_sums, of_few)
+                add_lanes(many_sums, of_many)
+            for lane in range(LANES):
+                below += belows[lane] + few_seen * many_sums[lane]
+                equal += equals[lane]
                 few_seen, many_seen = few_seen + few_sums[lane], many_seen + many_sums[lane]
         if few_seen + many_seen == n_rows:
             _add(at(counts, 0), job, below, equal)

@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
-from gpuauc._backends.numba_cpu.intrinsics import at, smaller
+from gpuauc._backends.numba_cpu.intrinsics import Word, at, smaller
 from gpuauc._backends.numba_cpu.partition import partition
 from gpuauc._backends.numba_cpu.source import whole_range
 from gpuauc._backends.numba_cpu.threads import over_tasks, threads_for
@@ -40,12 +40,13 @@ def pairwise_count(rows: Rows) -> Counts:
 
 @kernel
 def _compare(pos: HostArray, neg: HostArray) -> tuple[int, int]:
-    wins = ties = 0
+    wins: Word = 0
+    ties: Word = 0
     for start in range(0, neg.size, _TILE):
         tile, n = at(neg, start), smaller(neg.size - start, _TILE)
         for i in range(pos.size):
             key = at(pos, i)[0]
-            won = tied = np.uint32(0)  # Narrow sums take more lanes.
+            won = tied = np.uint32(0)  # More 32-bit sums fit in a vector.
             for j in range(n):
                 won, tied = np.uint32(won + (key > tile[j])), np.uint32(tied + (key == tile[j]))
             wins, ties = wins + won, ties + tied

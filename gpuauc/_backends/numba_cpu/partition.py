@@ -14,10 +14,12 @@ from gpuauc._backends.numba_cpu.passes import count_cells
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
 from gpuauc._backends.records import Bins, RowCounts, Rows
-from gpuauc._inputs.dtypes import HostArray
+from gpuauc._inputs.dtypes import FLOAT64, HostArray
 
 # Real scores fill a few thousand of 2**16 bins, and leave 16 bits of a 32-bit key to be moved.
 _MAX_BITS = 16
+# float64 has a longer exponent, so it needs more bits to cut as many bins out of an octave.
+_FLOAT64_BITS = 18
 # Where keys fill their range evenly, more bins than this write to more lines than a cache holds.
 _DENSE_BITS = 10
 # Keys that reach over fewer bins than this are counted again, on a grid that fits them.
@@ -77,8 +79,9 @@ def partition(rows: Rows, grid: Grid | None = None) -> Buckets:
 
 def plan_buckets(rows: Rows, grid: Grid | None = None) -> tuple[Buckets, HostArray]:
     """The first pass: empty buckets, and where each ``[part of the rows, cell]`` starts in them."""
-    is_given = grid is not None
-    grid = grid or _choose_grid(rows, 0, rows.scores.dtype.max_key, _MAX_BITS)
+    dtype, is_given = rows.scores.dtype, grid is not None
+    most_bits = _FLOAT64_BITS if dtype == FLOAT64 and rows.n_segments == 1 else _MAX_BITS
+    grid = grid or _choose_grid(rows, 0, dtype.max_key, most_bits)
     tables, row_counts, low, high = _count(rows, grid, _place_type(rows.size))
     if not is_given and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
         grid = _choose_grid(rows, low, high, _DENSE_BITS)
@@ -185,7 +188,8 @@ def _choose_grid(rows: Rows, low: int, high: int, most_bits: int) -> Grid:
         return Grid(low, high, 0)
     if rows.n_segments > _MANY_SEGMENTS:
         return Grid(low, high, key_bits)
-    # A bin costs about as much as a row. Where keys have few bits, some are left to the buckets.
+    # About 16 rows to a bin, since a bin costs as much as a row. Bins take at most half a key's
+    # bits, so that short keys do not give many tiny buckets.
     bits = min(most_bits, (rows.size // rows.n_segments // 16).bit_length(), key_bits // 2)
     return Grid(low, high, key_bits - bits)
 

@@ -47,7 +47,7 @@ def select(rows: Rows, low: int, high: int) -> Rows:
     dtype = rows.scores.dtype
     source = describe(rows, Grid(low, high, dtype.width))
     counters = new_counters(threads_for(rows.size))
-    # Of the room for every row, only the pages that are written to become real.
+    # There is room for every row, but only the pages that are written to take up memory.
     room, sizes = (len(counters), -(-rows.size // len(counters))), [0] * len(counters)
     classes, bits = np.empty(room, np.uint8), np.empty(room, dtype.unsigned)
     weights = np.empty(room if rows.weights else (len(counters), 0), np.int64)

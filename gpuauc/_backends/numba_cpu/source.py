@@ -28,6 +28,7 @@ _COLUMN = np.dtype(
         ("highest", "u8"),
     ]
 )
+_ABSENT: tuple[int, ...] = np.zeros((), _COLUMN).item()
 # A label is this one if `label & mask == bits`.
 _LABEL = np.dtype([("mask", "u8"), ("bits", "u8")])
 _SOURCE = np.dtype(
@@ -150,7 +151,7 @@ def _column(stage: int, column: Column) -> tuple[int, ...]:
 
 def _weights(weights: Column | None) -> tuple[int, ...]:
     if weights is None:
-        return (0,) * len(_COLUMN)
+        return _ABSENT
     dtype = weights.dtype
     stage = _address(reader.read_weights, f"u{weights.values.itemsize} : i1 u4 u8")
     heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key

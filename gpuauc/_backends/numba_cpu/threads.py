@@ -25,7 +25,8 @@ ROWS_PER_THREAD = 2**16
 ROWS_PER_STEP = 2**22
 # Buckets differ in cost, so each thread gets several tasks, and takes them as it becomes free.
 _TASKS_PER_THREAD = 16
-# A core fetches ahead to the end of a page, and so takes lines from a core that writes there.
+# Threads' outputs lie a page apart: a core prefetches to the end of a page, which would keep taking
+# cache lines away from another core that writes there.
 _GAP_BYTES = 4096
 
 _pool: ThreadPoolExecutor
@@ -42,7 +43,7 @@ if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's t
 
 
 def threads_for(n_rows: int, n_cells: int = 0) -> int:
-    """The threads that these rows repay, if each thread needs a table of `n_cells` to itself."""
+    """How many threads are worth using on these rows, if each needs its own table of `n_cells`."""
     most = n_rows // max(ROWS_PER_THREAD, n_cells)
     return min(most, thread_count()) if most > 1 else 1
 
