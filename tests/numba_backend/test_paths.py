@@ -45,6 +45,9 @@ SHAPES = {
     "dense buckets": lambda rng: bucket_of(rng, ROWS, 2**20),
     "hundreds of rows a key": lambda rng: bucket_of(rng, ROWS, 500),
     "a byte overflows": lambda rng: with_share(rng, bucket_of(rng, ROWS, 2**19), 0.002, 2**31 + 9),
+    "a lane overflows": lambda rng: np.where(
+        rng.random(ROWS) < 0.2, bucket_of(rng, ROWS, 2**11), bucket_of(rng, ROWS, 2**23)
+    ),
     "far apart ties": lambda rng: rng.integers(0, 2**15, ROWS, np.uint32) << 13,
     "the highest key": lambda rng: with_share(rng, bucket_of(rng, ROWS, 2**16), 0.1, 2**32 - 1),
     "a narrow band": lambda rng: rng.integers(2**30 - 999, 2**30 + 2**17, ROWS, np.uint32),
