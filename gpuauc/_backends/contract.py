@@ -51,6 +51,10 @@ edges are rising float64, and a score's bin is the number of them at or below it
 """
 
 
+class WrongResultError(RuntimeError):
+    """A device's kernels have given a result that another way of counting contradicts."""
+
+
 class Route(NamedTuple):
     """One of a primitive's several ways, and how to make a small input take it."""
 

@@ -15,7 +15,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpuauc._backends import describe_error
-from gpuauc._backends.contract import Backend, Fused, Route
+from gpuauc._backends.contract import Backend, Fused, Route, WrongResultError
 from gpuauc._backends.records import Rows
 from gpuauc._dispatch import selfcheck
 from gpuauc._dispatch.awkward import types_of
@@ -99,8 +99,11 @@ class _Guard:
     def run(self, primitive: str, *arguments: Any, **options: Any) -> Any:
         device = self._backend.current_device()
         self._check(device, primitive, (*arguments, *options.values()))
-        if self._is_sound(device):
-            return attrgetter(primitive)(self._backend)(*arguments, **options)
+        while self._is_sound(device):
+            try:
+                return attrgetter(primitive)(self._backend)(*arguments, **options)
+            except WrongResultError as error:  # A backend may check itself on the call's own rows.
+                self._health.failures[device] = describe_error(error)
         return run_on_host(self._backend, primitive, *arguments, **options)
 
     def _check(self, device: Hashable, primitive: str, arguments: tuple[Any, ...]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.contract import Route
+from gpuauc._backends.contract import Route, WrongResultError
 from gpuauc._backends.records import Rows, WeightedCounts
 from gpuauc._dispatch.awkward import awkward_arguments
 from gpuauc._dispatch.reference import PRIMITIVES, REFERENCE, to_device, to_host
@@ -16,10 +16,6 @@ from gpuauc._inputs.column import Column
 
 # Only the products in `weighted_count` round. Sums of 10**5 of them agree far more closely.
 _ROUNDING = 1e-10
-
-
-class WrongResultError(RuntimeError):
-    """A device's kernels gave another result than NumPy."""
 
 
 def check(primitive: str, route: Route, like: tuple[Any, ...]) -> None:

@@ -6,7 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests import emulator
+from gpuauc._backends.cupy import counts
+from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.source import kernel_sources
+from tests import emulator, targets
+from tests.contract.cases import draw_case
 from tests.emulator import DeviceError
 
 SOURCE = Path(__file__).with_name("faults.cu").read_text()
@@ -138,3 +142,20 @@ def test_an_array_of_another_device_fails():
     values = numbers()
     with emulator.cupy.cuda.Device(1), pytest.raises(DeviceError, match="of device 0 is used on 1"):
         launch("write_at", values, 0)
+
+
+def test_a_plain_addition_in_the_histogram_is_a_race(monkeypatch, rng):
+    """Blocks run one after another here, so the sums alone would still be right."""
+    atomic = "atomicAdd(out + (page << cell_shift) + (cell & cell_mask), total)"
+    spilled = "atomicAdd(out + cell, Total(weight))"
+    source = kernel_sources()["histogram"]
+    target = targets.set_up("cupy-emulated", monkeypatch)
+    rows = draw_case(rng, 70_000, "float16", "whole range").rows(target)
+    for sound, faulty in [
+        (atomic, "out[(page << cell_shift) + (cell & cell_mask)] += total"),
+        (spilled, "out[cell] += Total(weight)"),
+    ]:
+        assert sound in source
+        monkeypatch.setitem(kernel_sources(), "histogram", source.replace(sound, faulty))
+        with pytest.raises(DeviceError, match="race for a place in global memory"):
+            counts.rank_count(Gpu(emulator.cupy), rows)

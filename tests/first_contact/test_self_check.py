@@ -9,7 +9,9 @@ import pytest
 import gpuauc
 from gpuauc import _backends
 from gpuauc._backends.contract import Backend, Fused, Route
+from gpuauc._backends.cupy import timing
 from gpuauc._backends.cupy.gpu import Gpu, Striding
+from gpuauc._backends.cupy.merging import by_sorting
 from gpuauc._backends.records import Rows
 from gpuauc._dispatch import guard, reference, selfcheck
 from gpuauc._inputs.column import Column
@@ -234,3 +236,18 @@ def test_a_kernel_that_counts_twice_never_gives_a_number(
     for _ in range(2):
         with pytest.raises(RuntimeError, match=f"GPU 0 .*rank_count by {route} disagrees with Num"):
             gpuauc.roc_auc_score(labels, scores, backend="cupy")
+
+
+def test_routes_that_disagree_on_the_call_s_own_rows_fail_the_device(mock_device, monkeypatch, rng):
+    gpu = _backends.probe("cupy").gpu
+    gpu.limits = gpu.limits._replace(partition_rows=1000)
+    monkeypatch.setattr(selfcheck, "check", lambda *arguments: None)
+    monkeypatch.setattr(
+        timing, "by_partition", lambda *arguments: by_sorting(*arguments)._replace(first=0)
+    )
+    labels, scores = data(rng)
+    with pytest.warns(UserWarning, match="the partition and the sort disagree"):
+        found = gpuauc.roc_auc_score(*map(mock_device.place, (labels, scores)))
+    assert found == exact_auc(labels, scores)
+    with pytest.raises(RuntimeError, match="the partition and the sort disagree"):
+        gpuauc.roc_auc_score(labels[:100], scores[:100], backend="cupy")

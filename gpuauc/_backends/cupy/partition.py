@@ -139,7 +139,8 @@ def _settle(gpu: Gpu, words: Array, plan: _Plan, metric: Metric, sums: DeviceSum
     grid = Striding(capacity, THREADS // WARP)
     gpu.launch("settle_small_buckets", grid, words, listed, capacity, counts, *result)
     grid = Striding(words.size, SMALL_BUCKET_ROWS, waves=4)
-    gpu.launch("settle_medium_buckets", grid, words, listed, counts, n_cells, *result, **full)
+    buckets = (words, listed, counts, n_cells, gpu.limits.packed_neg_bits)
+    gpu.launch("settle_medium_buckets", grid, *buckets, *result, **full)
     if not most_large:
         return
     tables = gpu.zeros(most_large * _BUCKET_CELLS, np.uint32)

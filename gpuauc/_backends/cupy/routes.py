@@ -25,6 +25,7 @@ _LIMITS: dict[str, dict[str, Any]] = {
     "sort in pieces": {**_SORT, "search_keys": 0, "sort_items": 7_001},
     "sort of long words": {**_SORT, "short_word_bits": 0},
     "partition": {**_PARTITION, "missed_share": 1},
+    "partition of long ties": {**_PARTITION, "missed_share": 1, "packed_neg_bits": 8},
     "partition of groups": {**_PARTITION, "missed_share": -1, "large_bucket_rows": 4_001},
 }
 
@@ -50,7 +51,7 @@ def possible(gpu: Gpu, primitive: str, rows: Rows) -> Iterator[str]:
     if rows.size > gpu.limits.sort_items:
         yield "sort in pieces"
     if primitive in _MAY_PARTITION and partition.suits(gpu, rows):
-        yield from ("partition", "partition of groups")
+        yield from ("partition", "partition of long ties", "partition of groups")
 
 
 def taking(gpu: Gpu, route: str) -> Gpu:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
+from gpuauc._backends.contract import WrongResultError
 from gpuauc._backends.cupy import passes
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.merging import by_sorting
@@ -67,13 +68,11 @@ def _costs(gpu: Gpu, rows: Rows, metric: Metric) -> list[Cost]:
     for count in (by_partition, by_sorting):
         long = _timed(count, gpu, _first(rows, many), metric, answers[many])
         short = _timed(count, gpu, _first(rows, few), metric, answers[few])
-        seconds_a_row = max(long - short, 0) / (many - few)
+        # If noise has hidden the rows' cost, they must not look free.
+        seconds_a_row = (long - short) / (many - few) if long > short else long / many
         costs.append(Cost(long - seconds_a_row * many, seconds_a_row))
     if any(len(found) > 1 for found in answers.values()):
-        raise RuntimeError(
-            "Two ways of counting the same rows on this GPU disagree, so neither can be trusted. "
-            'If nothing was writing to the arrays meanwhile, use backend="numba" and report this.'
-        )
+        raise WrongResultError("the partition and the sort disagree on the same rows")
     return costs
 
 

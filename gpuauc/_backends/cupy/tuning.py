@@ -78,6 +78,9 @@ class Limits(NamedTuple):
     large_bucket_rows: int = 2**21
     """A bucket this large, with at least 1/512 of the rows, is split among blocks. Its 256 KiB of
     global counters are then an eighth of a byte a row."""
+    packed_neg_bits: int = 16
+    """The negatives' part of a 32-bit counter that both classes share. A bucket in which either
+    part overflows is counted again, with a counter for each."""
     search_keys: int = 2**17
     """A class of at most this many is sorted alone and searched. A search then leaves shared memory
     for only two or three cache sectors, which should cost less than sorting the other class."""

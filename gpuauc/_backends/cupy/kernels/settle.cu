@@ -8,14 +8,14 @@
 constexpr int VECTOR_WORDS = 8;
 
 // Counters in shared memory for a window of a bucket's keys. `Packed` ones keep both classes in one
-// u32, which doubles the window, but overflow when a key has 2^16 rows of a class.
+// u32, the negatives in its `neg_bits` low bits. That doubles the window, but a count may overflow.
 template <bool Packed>
 struct Window {
     u32* cells;
-    int first_key, n_keys;
+    int neg_bits, first_key, n_keys;
 
-    __device__ Window(u32* cells, int n_cells, int first_key)
-        : cells(cells), first_key(first_key),
+    __device__ Window(u32* cells, int n_cells, int first_key, int neg_bits = 0)
+        : cells(cells), neg_bits(neg_bits), first_key(first_key),
           n_keys(lesser(Packed ? n_cells : n_cells / 2, BUCKET_KEYS - first_key)) {}
 
     // The block counts words[start:stop], with a barrier before and after.
@@ -34,7 +34,7 @@ struct Window {
                 const u32 word = loaded[i] - 2 * u32(first_key);  // Wraps, below the window.
                 if (i < first || i >= last || word >= 2 * u32(n_keys)) continue;
                 if (Packed) {
-                    atomicAdd(cells + word / 2, word % 2 ? 1u << 16 : 1u);
+                    atomicAdd(cells + word / 2, word % 2 ? 1u << neg_bits : 1u);
                 } else {
                     atomicAdd(cells + word, 1u);
                 }
@@ -46,7 +46,7 @@ struct Window {
     __device__ ClassTotals<u32> operator()(int key) const {
         if (!Packed) return {cells[2 * key], cells[2 * key + 1]};
         const u32 both = cells[key];
-        return {both & 0xffff, both >> 16};
+        return {both & ((1u << neg_bits) - 1), both >> neg_bits};
     }
 };
 
@@ -54,11 +54,12 @@ struct Window {
 // fall short: then it adds nothing, and returns false.
 template <bool Packed>
 __device__ __forceinline__ bool add_bucket(MetricSums& sums, const Metric& metric, Bucket bucket,
-                                           const u16* words, u32* cells, int n_cells) {
+                                           const u16* words, u32* cells, int n_cells,
+                                           int neg_bits = 0) {
     MetricSums with_bucket = sums;
     ClassTotals<u32> upto = bucket.below;
     for (int key = 0; key < BUCKET_KEYS;) {
-        const Window<Packed> window(cells, n_cells, key);
+        const Window<Packed> window(cells, n_cells, key, neg_bits);
         window.count(words, bucket.start(), i64(bucket.start()) + bucket.size());
         upto += add_keys<u32>(with_bucket, metric, {upto.neg, upto.pos}, window.n_keys, window);
         key += window.n_keys;
@@ -72,7 +73,8 @@ __device__ __forceinline__ bool add_bucket(MetricSums& sums, const Metric& metri
 // Blocks take the medium buckets in turn. The dynamic shared memory has `n_cells` u32.
 __global__ void __launch_bounds__(FULL_THREADS)
 settle_medium_buckets(const u16* words, const Bucket* listed, const BucketCounts* counts,
-                      i64 n_cells, MetricChoice choice, const u64* counters, u64* out) {
+                      i64 n_cells, i64 neg_bits, MetricChoice choice, const u64* counters,
+                      u64* out) {
     extern __shared__ u32 cells[];
     const u32 n_buckets = counts->medium;
     if (blockIdx.x >= n_buckets) return;
@@ -80,7 +82,7 @@ settle_medium_buckets(const u16* words, const Bucket* listed, const BucketCounts
     MetricSums sums = {};
     for (u32 i = blockIdx.x; i < n_buckets; i += gridDim.x) {
         const Bucket bucket = listed[i];
-        if (!add_bucket<true>(sums, metric, bucket, words, cells, int(n_cells))) {
+        if (!add_bucket<true>(sums, metric, bucket, words, cells, int(n_cells), int(neg_bits))) {
             add_bucket<false>(sums, metric, bucket, words, cells, int(n_cells));
         }
     }
