@@ -7,7 +7,9 @@ from bench.__main__ import run
 from bench.harness import Bench
 
 
-@pytest.mark.parametrize("suite", ["auc", "sizes", "shapes", "limits", "cold_start", "torch_auc"])
+@pytest.mark.parametrize(
+    "suite", ["auc", "sizes", "shapes", "fused", "limits", "cold_start", "torch_auc"]
+)
 def test_a_suite_runs_and_fills_its_own_block_of_the_page(suite, tmp_path, monkeypatch):
     page = tmp_path / "benchmarks.md"
     page.write_text(f"Before\n<!-- cpu {suite} -->\nOld\n<!-- end -->\nAfter\n")
