@@ -26,12 +26,12 @@ from ._api.uncertainty import compare_auc as compare_auc
 from ._config import config_context as config_context
 from ._config import set_config as set_config
 from ._dispatch import available_backends as available_backends
+from ._metrics.interval import Interval as Interval
 from ._metrics.thresholds import OperatingPoint as OperatingPoint
 from ._report.report import Report as Report
 from ._report.report import evaluate as evaluate
 from ._stats.band import ROCBand as ROCBand
 from ._stats.inference import Comparison as Comparison
-from ._stats.inference import Interval as Interval
 from ._stats.shift import Shift as Shift
 from ._streaming.binned import BinnedAccumulator as BinnedAccumulator
 from ._streaming.exact import Accumulator as Accumulator

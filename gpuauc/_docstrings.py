@@ -57,6 +57,8 @@ costs : (per false positive, per false negative), optional
 maximize : {"youden", "f1"}, optional
     The highest TPR - FPR, or the highest F1. Here and for `costs`, the highest of equally good
     thresholds wins.
+threshold : float, optional
+    This very threshold, which is first rounded to the type of float scores, as NumPy's ``>=`` does.
 roc.drop_intermediate : bool
     Leave out the points between two equal steps, which change neither the line nor its area.
 drop_intermediate : bool
@@ -72,6 +74,13 @@ clusters : array_like of int or str, optional
     or for each item of the labels' first axis. The variance is then Obuchowski's (1997), which
     takes only the clusters to be independent, and Student's t allows for their number. They are
     not subgroups: the AUC is still that of all rows.
+weight_type : {"frequency", "sampling"}, optional
+    What `sample_weight` means, which an interval or a test must know. A frequency is a whole number
+    of identical rows, and gives what repeating them would. A sampling weight makes one observation
+    count for more or less, as in a survey or after downsampling: the variance is then the
+    linearised one, which the weights' scale does not change.
+library : {"pandas", "polars"}
+    Whose data frame to give. It must be installed.
 bins : int, optional
     How many equal bins divide `range`, which it needs: by default 65,536. A bin takes 16 bytes.
 range : (float, float), optional

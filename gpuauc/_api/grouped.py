@@ -7,9 +7,10 @@ from typing import Any, get_args
 
 from gpuauc._compute.segments import Weighting, compute_groups, require_room_for_groups
 from gpuauc._docstrings import shared_parameters
+from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.read import read_labels
-from gpuauc._inputs.transfer import Origin
+from gpuauc._inputs.transfer import Origin, to_numpy
 from gpuauc._metrics.ids import number_ids
 from gpuauc._pickling import public_result
 from gpuauc._validation.aligned import align, match_samples
@@ -43,6 +44,20 @@ class GroupedAUC:
     auc: Array
     n_pos: Array
     n_neg: Array
+
+    @shared_parameters
+    def to_frame(self, library: Library = "pandas") -> Any:
+        """A data frame with a row for each group: `group`, `auc`, `n_pos` and `n_neg`.
+
+        Parameters
+        ----------
+        {library}
+        """
+        arrays = {"group": self.groups, "auc": self.auc, "n_pos": self.n_pos, "n_neg": self.n_neg}
+        columns: dict[str, Any] = {name: to_numpy(array) for name, array in arrays.items()}
+        if columns["group"].dtype.kind in "OT":  # As objects, polars could not compare them.
+            columns["group"] = columns["group"].tolist()
+        return data_frame(columns, library)
 
 
 @shared_parameters

@@ -19,6 +19,7 @@ from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.curves import precision_recall_points, roc_points
+from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.merge import merge_tables, widen
 from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.partial import area_over
@@ -29,7 +30,6 @@ from gpuauc._pickling import public
 from gpuauc._stats.band import ROCBand, table_band
 from gpuauc._stats.bootstrap import Resampling, bootstrap_auc, bootstrap_statistic
 from gpuauc._stats.delong import DeLong
-from gpuauc._stats.inference import Interval
 from gpuauc._stats.interval import IntervalMethod, delong_interval, interval_options
 from gpuauc._stats.polyline import from_host, read_grid
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
@@ -159,12 +159,13 @@ class TieTable:
         min_precision: float | None = None,
         costs: tuple[float, float] | None = None,
         maximize: Objective | None = None,
+        threshold: float | None = None,
     ) -> OperatingPoint:
-        """The best threshold by one rule. A limit is always met, and nothing is interpolated.
+        """A threshold, given or chosen by one rule. A limit is always met, with no interpolation.
 
         Parameters
         ----------
-        {max_fpr, min_tpr, min_precision, costs, maximize}
+        {max_fpr, min_tpr, min_precision, costs, maximize, threshold}
         """
         metric = threshold_rule(
             max_fpr=max_fpr,
@@ -172,6 +173,7 @@ class TieTable:
             min_precision=min_precision,
             costs=costs,
             maximize=maximize,
+            threshold=threshold,
         )
         return self._read(metric)
 
@@ -331,7 +333,8 @@ class TieTable:
         if is_weighted(self._backend, self._table):
             raise ValueError(
                 f"{method} does not support sample_weight: weights do not say how many "
-                "independent rows there were. Build the table without them."
+                "independent rows there were. Build the table without them, or give the rows to "
+                "gpuauc.auc_interval with a weight_type."
             )
         return self._table
 

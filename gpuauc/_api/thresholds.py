@@ -59,18 +59,19 @@ def operating_point(
     min_precision: float | None = None,
     costs: tuple[float, float] | None = None,
     maximize: Objective | None = None,
+    threshold: float | None = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
     backend: str | None = None,
 ) -> OperatingPoint:
-    """The best threshold by one rule. A limit is always met, and nothing is interpolated.
+    """A threshold, given or chosen by one rule. A limit is always met, with no interpolation.
 
     Parameters
     ----------
     {y_true, y_score}
-    {max_fpr, min_tpr, min_precision, costs, maximize}
+    {max_fpr, min_tpr, min_precision, costs, maximize, threshold}
     {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Raises
@@ -90,6 +91,7 @@ def operating_point(
         min_precision=min_precision,
         costs=costs,
         maximize=maximize,
+        threshold=threshold,
     )
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     work = metric.primitive(sample_weight is not None)

@@ -11,7 +11,7 @@ import numpy as np
 from gpuauc import _config
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT64, DType
+from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
 from gpuauc._memory import format_bytes
 from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.segments import SEGMENT_BYTES
@@ -23,6 +23,7 @@ logger = logging.getLogger("gpuauc")
 _ALWAYS_FREE = 32 * 2**20
 _SHARE_OF_FREE = 0.9
 _PLACEMENT_BYTES, _CLUSTER_BYTES, _VARIANCE_BYTES = 9, 4, 6 * 8
+_DESIGN_BYTES, _WEIGHING_BYTES, _PIECE_BYTES = 64, 72, 96
 _SMALL_ROWS = 2**16
 _SMALLEST_BUDGET = 2**12
 MIN_ROWS = 1024
@@ -128,6 +129,17 @@ def require_room_to_place(samples: Sequence[Sample], clustered: bool) -> None:
     placing = max(placing, _PLACEMENT_BYTES + _VARIANCE_BYTES * backend.on_gpu)
     kept = _PLACEMENT_BYTES * (len(samples) - 1) + _CLUSTER_BYTES * clustered
     way_out = "A paired or clustered variance needs all the rows at once, so pass a subsample"
+    require_memory(backend, size * (placing + kept), f"Placing {size:,} rows", way_out)
+
+
+def require_room_for_design(
+    samples: Sequence[Sample], clustered: bool, n_slicings: int = 0
+) -> None:
+    """The same for a `Design`, which weighs or slices the rows, and places a model at a time."""
+    backend, size, weighted = samples[0].backend, samples[0].size, samples[0].weights is not None
+    placing = max(map(load_bytes, samples)) + backend.segmented_bytes_per_row(INT64, False)
+    kept = _DESIGN_BYTES + _WEIGHING_BYTES * weighted + _PIECE_BYTES * clustered + 4 * n_slicings
+    way_out = "Slices and weighted variances need all the rows at once, so pass a subsample"
     require_memory(backend, size * (placing + kept), f"Placing {size:,} rows", way_out)
 
 

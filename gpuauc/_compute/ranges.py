@@ -13,6 +13,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows, Table
 from gpuauc._compute.plan import KeyRange, Plan
 from gpuauc._compute.rows import changed_rows_error
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, DType
 from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
 from gpuauc._metrics.running import class_totals
@@ -34,7 +35,8 @@ class Ranges(Generic[Result]):
         totals = RangeTotals(plan.pos, plan.neg, pos_above, neg_above, *self.class_totals)
         is_needed = plan.low < plan.high
         if not metric.needs_every_score:
-            is_needed &= all(self.class_totals) and metric.needs(totals)
+            lowest = Column(self._table.scores, dtype.decoded)
+            is_needed &= all(self.class_totals) and metric.needs_given(totals, lowest)
         self._needed: list[int] = np.flatnonzero(is_needed).tolist()
         self.needed = [
             keys._replace(totals=self._totals(i, i + 1))

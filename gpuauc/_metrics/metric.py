@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from gpuauc._backends.contract import Backend, PieceCounter
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import RowCounts, Rows, SegmentCounts, Table
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics.running import class_totals
 from gpuauc._metrics.segments import PerSegment
@@ -90,6 +91,10 @@ class Metric(ABC, Generic[Result]):
         """
         mixed: HostArray = (ranges.pos > 0) & (ranges.neg > 0)
         return mixed
+
+    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
+        """`needs`, for a metric that can spare more ranges if it knows where their scores start."""
+        return self.needs(ranges)
 
     def of_table(self, backend: Backend, table: Table) -> Result:
         pos, neg = class_totals(backend, table)

@@ -7,22 +7,35 @@ from __future__ import annotations
 
 import itertools
 import math
+import statistics
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
-from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._docstrings import shared_parameters
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._metrics.area import undefined
+from gpuauc._metrics.cutoffs import check_threshold, count_reached
 from gpuauc._metrics.focused import FocusedMetric
-from gpuauc._metrics.metric import HOST, Part, RangeTotals, Result
-from gpuauc._metrics.running import both_totals, class_totals, from_origin, is_weighted, steps
+from gpuauc._metrics.interval import Interval
+from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
+from gpuauc._metrics.rates import Rate, rate_of, wilson_interval
+from gpuauc._metrics.running import (
+    absent_class,
+    both_totals,
+    class_totals,
+    from_origin,
+    is_weighted,
+    steps,
+)
 from gpuauc._pickling import public_result
-from gpuauc._validation.options import real, real_pair
+from gpuauc._validation.options import check_choice, check_confidence_level, real, real_pair
 
 Objective: TypeAlias = Literal["youden", "f1"]
 
@@ -40,7 +53,8 @@ class OperatingPoint:
     Attributes
     ----------
     threshold : float, int or None
-        One of the scores (after `decimals`), an int if they are integers. None predicts nothing.
+        The one that was given, or else one of the scores (after `decimals`), an int if they are
+        integers. None predicts nothing.
     tpr, fpr, precision : float
         Precision is NaN if nothing is predicted.
     tp, fp, tn, fn : int or float
@@ -55,6 +69,53 @@ class OperatingPoint:
     fp: float
     tn: float
     fn: float
+
+    @property
+    def specificity(self) -> float:
+        """The share of the negatives that are predicted negative."""
+        return rate_of(self._outcomes, "specificity")
+
+    @property
+    def npv(self) -> float:
+        """The share of the rows predicted negative that are so. NaN if there are none."""
+        return rate_of(self._outcomes, "npv")
+
+    @property
+    def f1(self) -> float:
+        """The harmonic mean of precision and TPR."""
+        return rate_of(self._outcomes, "f1")
+
+    @shared_parameters
+    def interval(self, rate: Rate, *, confidence_level: float = 0.95) -> Interval:
+        """Wilson's interval for one rate, of independent rows with no weights.
+
+        It holds for a threshold that was fixed beforehand, and flatters one chosen on these rows.
+
+        Parameters
+        ----------
+        rate : {"tpr", "fpr", "specificity", "precision", "npv", "f1"}
+            F1 takes the interval of ``tp / (tp + fp + fn)``, of which it is a rising function.
+        {confidence_level}
+
+        Examples
+        --------
+        >>> point = operating_point([0, 0, 1, 1] * 10, [1, 3, 2, 4] * 10, threshold=2.5)
+        >>> found = point.interval("specificity")
+        >>> found.estimate, round(found.low, 2), round(found.high, 2)
+        (0.5, 0.3, 0.7)
+        """
+        check_choice(rate, "rate", get_args(Rate))
+        tail = (1 - check_confidence_level(confidence_level)) / 2
+        if isinstance(self.tp, float):
+            raise ValueError(
+                "The totals of sample_weight do not say how many independent rows there were; "
+                "gpuauc.evaluate gives these intervals, from threshold= and weight_type=."
+            )
+        return wilson_interval(self._outcomes, rate, -statistics.NormalDist().inv_cdf(tail))
+
+    @property
+    def _outcomes(self) -> tuple[float, ...]:
+        return self.tn, self.fp, self.fn, self.tp
 
 
 class Points(NamedTuple):
@@ -245,6 +306,42 @@ class MinCost(_BestMerit):
         return per_fn * points.tp - per_fp * points.fp, per_fn * points.all_pos
 
 
+@dataclass(frozen=True)
+class AtThreshold(Metric[OperatingPoint]):
+    """A given threshold. A range's summary is its positives and negatives above it, and below."""
+
+    threshold: float
+
+    name = Threshold.name
+    table_bytes = 18  # Keys, their signs, and two masks.
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        return np.ones(ranges.pos.size, bool)
+
+    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
+        """Only the first range that starts below the threshold can have rows on both sides."""
+        n_above = np.count_nonzero(count_reached(HOST, lowest, [self.threshold]))
+        straddles: HostArray = np.arange(lowest.size) == n_above
+        return straddles
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[float]:
+        dtype = DTYPES[backend.to_host(table.scores[:0]).dtype.name]
+        scores = Column(table.scores, dtype, on_gpu=backend.on_gpu)
+        cut = int(backend.xp.count_nonzero(count_reached(backend, scores, [self.threshold])))
+        number = float if is_weighted(backend, table) else int
+        halves = table.pos[:cut], table.neg[:cut], table.pos[cut:], table.neg[cut:]
+        return [number(backend.xp.sum(half)) if half.shape[0] else number(0) for half in halves]
+
+    def combine(self, parts: list[Part]) -> OperatingPoint:
+        tp, fp, fn, tn = (sum(part.summary[i] for part in parts) for i in range(4))
+        if not (tp + fn and fp + tn):
+            raise ValueError(
+                f"{absent_class(tp + fn, fp + tn)}, and an operating point needs both classes."
+            )
+        tpr, fpr, precision = (rate_of((tn, fp, fn, tp), r) for r in ("tpr", "fpr", "precision"))
+        return OperatingPoint(self.threshold, tpr, fpr, precision, tp, fp, tn, fn)
+
+
 _LIMITS: dict[str, Callable[[float], Threshold]] = {
     "max_fpr": MaxFPR,
     "min_tpr": MinTPR,
@@ -252,7 +349,7 @@ _LIMITS: dict[str, Callable[[float], Threshold]] = {
 }
 
 
-def threshold_rule(**arguments: Any) -> Threshold:
+def threshold_rule(**arguments: Any) -> Metric[OperatingPoint]:
     """The metric that the one given argument of `operating_point` asks for."""
     given = [name for name, value in arguments.items() if value is not None]
     if len(given) != 1:
@@ -260,6 +357,8 @@ def threshold_rule(**arguments: Any) -> Threshold:
             f"Pass exactly one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}."
         )
     name, value = given[0], arguments[given[0]]
+    if name == "threshold":
+        return AtThreshold(check_threshold(value))
     if name == "maximize":
         if value not in ("youden", "f1"):
             raise ValueError(f"maximize must be 'youden' or 'f1', got {value!r}.")

@@ -19,17 +19,12 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.area import AUC
+from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.running import blocks, class_totals
 from gpuauc._progress import Progress
-from gpuauc._stats.inference import (
-    Interval,
-    can_vary,
-    check_confidence_level,
-    check_count,
-    no_interval,
-    percentile_interval,
-)
+from gpuauc._stats.inference import can_vary, check_count, no_interval, percentile_interval
 from gpuauc._stats.polyline import from_host, run_ends
+from gpuauc._validation.options import check_confidence_level
 
 # Rows are drawn from this many at a time: a power of two, at most 2**16. With longer pieces, the
 # allocator hands each resample's arrays back to the system, and page faults double the time.

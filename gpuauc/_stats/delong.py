@@ -188,13 +188,8 @@ def _clustered_variance(
         return math.nan, None
     # A negative's placement counts the positives below it, which are the pairs lost.
     pos, neg = sums[1::2] - pos_rows * pos_mean, neg_rows * neg_mean - sums[0::2]
-    # Obuchowski's S10/M + S01/N + 2 S11/MN, regrouped into squares so that it is never negative.
-    overall = 1 / (clusters.n_segments - 1)
-    corrected = (
-        (1 + overall) * float(xp.sum(xp.square(pos + neg)))
-        + (1 / (n_with_pos - 1) - overall) * float(xp.sum(xp.square(pos)))
-        + (1 / (n_with_neg - 1) - overall) * float(xp.sum(xp.square(neg)))
-    )
+    squares = [float(xp.sum(xp.square(each))) for each in (pos + neg, pos, neg)]
+    corrected: float = obuchowski_sum(squares, [clusters.n_segments, n_with_pos, n_with_neg])
     n_pos, n_neg = models[0].row_counts[:2]
     # A few large clusters leave little to estimate the variance from, however many small ones there
     # are. Kish's effective number is that of the clusters if they are equal, and otherwise less.
@@ -202,3 +197,14 @@ def _clustered_variance(
         n_pos**2 / float(xp.sum(xp.square(pos_rows))), n_neg**2 / float(xp.sum(xp.square(neg_rows)))
     )
     return corrected / (2 * n_pos * n_neg) ** 2, max(effective - 1, 1.0)
+
+
+def obuchowski_sum(squares: Sequence[Any], counts: Sequence[Any]) -> Any:
+    """His S10/M + S01/N + 2 S11/MN, regrouped into squares so that it is never negative.
+
+    `squares` sums the clusters' squared deviations, and `counts` counts the clusters that have
+    any: of both classes together, of the positives, and of the negatives. Each may be an array.
+    """
+    overall, of_pos, of_neg = (1 / (count - 1) for count in counts)
+    both, pos, neg = squares
+    return (1 + overall) * both + (of_pos - overall) * pos + (of_neg - overall) * neg

@@ -11,33 +11,14 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._metrics.interval import Interval
 from gpuauc._pickling import public_result
-from gpuauc._validation.options import real
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
 # With fewer clusters than this, in effect, a test's error rate depends on how they are distributed.
 FEW_CLUSTERS = 20
-
-
-@public_result
-@dataclass(frozen=True)
-class Interval:
-    """An estimate with its confidence interval.
-
-    Attributes
-    ----------
-    estimate : float
-        The statistic on the data as given.
-    low, high, standard_error : float
-        NaN if the data is too little to show any variation.
-    """
-
-    estimate: float
-    low: float
-    high: float
-    standard_error: float
 
 
 @public_result
@@ -71,12 +52,6 @@ class Estimate(NamedTuple):
     auc: float
     variance: float
     n_rows: int
-
-
-def check_confidence_level(level: float) -> float:
-    if not 0 < 1 - real(level, "confidence_level") < 1:
-        raise ValueError(f"confidence_level must be in (0, 1), such as 0.95, got {level!r}.")
-    return float(level)
 
 
 def check_count(count: int, name: str) -> int:
@@ -140,7 +115,7 @@ def normal_interval(
         return no_interval(auc)
     if not error:
         warn_of_zero_width()
-    margin = _critical_value((1 - level) / 2, freedom) * error
+    margin = critical_value((1 - level) / 2, freedom) * error
     return Interval(auc, max(auc - margin, 0.0), min(auc + margin, 1.0), error)
 
 
@@ -152,7 +127,7 @@ def logit_interval(
     if not (error > 0 and 0 < auc < 1):
         return normal_interval(auc, variance, level, freedom)
     # The ends' odds are the AUC's, times and divided by this.
-    ratio = math.exp(-_critical_value((1 - level) / 2, freedom) * error / (auc * (1 - auc)))
+    ratio = math.exp(-critical_value((1 - level) / 2, freedom) * error / (auc * (1 - auc)))
     low, high = auc * ratio / (auc * ratio + (1 - auc)), auc / (auc + (1 - auc) * ratio)
     return Interval(auc, low, high, error)
 
@@ -198,10 +173,10 @@ def compare(
 
     if alternative == "two-sided":
         pvalue = 2 * _upper_tail(abs(statistic), freedom)
-        margin = _critical_value((1 - level) / 2, freedom) * error
+        margin = critical_value((1 - level) / 2, freedom) * error
     else:
         pvalue = _upper_tail(statistic if alternative == "greater" else -statistic, freedom)
-        margin = _critical_value(1 - level, freedom) * error
+        margin = critical_value(1 - level, freedom) * error
     low = -1.0 if alternative == "less" else _within_one(difference - margin)
     high = 1.0 if alternative == "greater" else _within_one(difference + margin)
     # With neither a difference nor any variation, every outcome is as extreme as this one.
@@ -236,7 +211,7 @@ def _upper_tail(statistic: float, freedom: float | None) -> float:
     return float(stdtr(freedom, -statistic))
 
 
-def _critical_value(tail: float, freedom: float | None = None) -> float:
+def critical_value(tail: float, freedom: float | None = None) -> float:
     if freedom is None:
         return -statistics.NormalDist().inv_cdf(tail)
     from scipy.special import stdtrit

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeAlias, get_args
 
+from gpuauc._metrics.interval import Interval
 from gpuauc._stats.bootstrap import Resampling
-from gpuauc._stats.inference import (
-    Interval,
-    are_few,
-    check_confidence_level,
-    logit_interval,
-    normal_interval,
-)
-from gpuauc._validation.options import check_choice
+from gpuauc._stats.inference import are_few, logit_interval, normal_interval
+from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._warnings import warn
 
 DeLongMethod: TypeAlias = Literal["delong", "delong-logit"]

@@ -62,7 +62,7 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
     `ids` has an item for each score, or for each item of their first axis, such as an image.
     """
     backend, labels, first, weights, policy = samples[0]
-    id_columns: list[Column] = [] if ids is None else [_for_each_score(backend, ids, first)]
+    id_columns: list[Column] = [] if ids is None else [for_each_score(backend, ids, first)]
     columns = [labels, *(sample.scores for sample in samples), *id_columns]
     # Otherwise a NaN label or score is an error, which the kernels find in their first pass.
     if (
@@ -80,7 +80,8 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
     return [Sample(backend, columns[0], scores, weights, policy) for scores in columns[1:]], ids
 
 
-def _for_each_score(backend: Backend, ids: Column, scores: Column) -> Column:
+def for_each_score(backend: Backend, ids: Column, scores: Column) -> Column:
+    """The ids in the shape of the scores, if they were given for the first axis alone."""
     if ids.shape != scores.shape[:1] or len(scores.shape) == 1:
         check_same_rows(scores, ids, "id")
         return ids

@@ -29,3 +29,9 @@ def check_max_fpr(value: Any, name: str = "max_fpr") -> float:
     if not 0 < real(value, name) <= 1:
         raise ValueError(f"{name} must be in (0, 1], got {value!r}.")
     return float(value)
+
+
+def check_confidence_level(level: float, name: str = "confidence_level") -> float:
+    if not 0 < 1 - real(level, name) < 1:
+        raise ValueError(f"{name} must be in (0, 1), such as 0.95, got {level!r}.")
+    return float(level)

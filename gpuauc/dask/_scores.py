@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any, get_args
 
 from gpuauc._docstrings import shared_parameters
+from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.partial import area_over, area_up_to
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
 from gpuauc._stats.delong import DeLong
-from gpuauc._stats.inference import Interval, check_confidence_level
 from gpuauc._stats.interval import DeLongMethod, delong_interval
-from gpuauc._validation.options import check_choice
+from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc.dask._job import compute
 
@@ -123,6 +123,7 @@ def operating_point(
     min_precision: float | None = None,
     costs: tuple[float, float] | None = None,
     maximize: Objective | None = None,
+    threshold: float | None = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
@@ -133,11 +134,11 @@ def operating_point(
 
     Parameters
     ----------
-    {dask.y_true, max_fpr, min_tpr, min_precision, costs, maximize, dask.sample_weight}
-    {pos_label, nan_policy, decimals, dask.backend}
+    {dask.y_true, max_fpr, min_tpr, min_precision, costs, maximize, threshold}
+    {dask.sample_weight, pos_label, nan_policy, decimals, dask.backend}
     """
     limits = {"max_fpr": max_fpr, "min_tpr": min_tpr, "min_precision": min_precision}
-    metric = threshold_rule(**limits, costs=costs, maximize=maximize)
+    metric = threshold_rule(**limits, costs=costs, maximize=maximize, threshold=threshold)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     return compute(metric, y_true, y_score, sample_weight, policy, backend)
 

@@ -59,6 +59,8 @@ METRICS = {
     "youden": thresholds.MinCost(None),
     "costs": thresholds.MinCost((1.0, 3.0)),
     "f1": thresholds.MaxF1(),
+    "threshold": thresholds.AtThreshold(0.7),
+    "whole threshold": thresholds.AtThreshold(3),
     **{rule.name: rule(0.7, ceiling=5) for rule in AT_FIXED},
     "fpr range": area_over((0.1, 0.3), None, False),
     "tpr range": area_over(None, (0.8, 1), True),
