@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow.csv
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+import gpuauc
 from bench import data
 from bench.harness import Bench
 
@@ -73,7 +74,38 @@ def run(bench: Bench) -> None:
         seconds = bench.time(lambda: _python(*_GPUAUC, "report", parquet, *_COLUMNS, "--out", out))
         bench.figure(work, "seconds", seconds)
         bench.figure(work, "MB of HTML", (out / "report.html").stat().st_size / 1e6, at_most=2)
+    _slices(bench)
     _larger_than_memory(bench)
+
+
+def _slices(bench: Bench) -> None:
+    """Two models, in float64 as pandas saves them, with and without a column of slices."""
+    n_rows, n_slices = bench.rows(10**7), 1000
+    labels, scores = data.probabilities(n_rows)
+    rng = np.random.default_rng(1)
+    models = {"score": scores + rng.normal(0, 0.01, n_rows), "rival": rng.normal(scores, 0.1)}
+    shops = rng.integers(0, n_slices, n_rows)
+    work = f"{n_slices:,} slices of {n_rows:,} rows, two models"
+    measure = "times the pooled run"
+
+    pooled = bench.time(lambda: gpuauc.evaluate(labels, models))
+    sliced = bench.time(lambda: gpuauc.evaluate(labels, models, by=shops))
+    bench.figure(f"evaluate, {work}", measure, sliced / pooled, at_most=3)
+    with tempfile.TemporaryDirectory() as name:
+        path = Path(name, "p.parquet")
+        pd.DataFrame({"label": labels, **models, "shop": shops}).to_parquet(path)
+        flags = (*_GPUAUC, "score", path, *_COLUMNS, "--score", "rival", "--json")
+        pooled = bench.time(lambda: _python(*flags))
+        printed = []
+        sliced = bench.time(lambda: printed.append(_python(*flags, "--by", "shop")))
+    shop = max(json.loads(printed[0])["models"]["rival"]["slices"]["shop"], key=_smaller_class)
+    own = shops == int(shop["name"])
+    np.testing.assert_allclose(shop["auc"], roc_auc_score(labels[own], models["rival"][own]))
+    bench.figure(f"gpuauc score, {work}", measure, sliced / pooled, at_most=3)
+
+
+def _smaller_class(counts: dict[str, int]) -> int:
+    return min(counts["n_pos"], counts["n_neg"])
 
 
 def _larger_than_memory(bench: Bench) -> None:

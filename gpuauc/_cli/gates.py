@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gpuauc._report.formats import percent
-from gpuauc._report.summary import Fields
+from gpuauc._report.layout import Fields, rankings
 
 
 class Gates(NamedTuple):
@@ -26,6 +26,8 @@ class Gates(NamedTuple):
         if n_models < 2:
             raise ValueError(
                 "--no-worse-by tests each model against the first; pass a second --score."
+                if n_models
+                else "--no-worse-by compares binary models; with --class, use --min-auc."
             )
 
     def failure(self, summary: Fields) -> str | None:
@@ -35,12 +37,13 @@ class Gates(NamedTuple):
     def _too_low(self, summary: Fields) -> Iterator[str]:
         if (least := self.min_auc) is None:
             return
-        for name, model in summary["models"].items():
+        for name, model in rankings(summary).items():
+            fails = f"{'The class ' * bool(summary['classes'])}{name!r} fails --min-auc {least}"
             if model["auc"] is None:
-                yield f"{name!r} fails --min-auc {least}: its AUC is undefined."
+                yield f"{fails}: its AUC is undefined."
             elif model["auc"] < least:
                 auc = _shown(model["auc"], lambda auc: auc < least)
-                yield f"{name!r} fails --min-auc {least}: its AUC is {auc}."
+                yield f"{fails}: its AUC is {auc}."
 
     def _worse(self, summary: Fields) -> Iterator[str]:
         """A test of non-inferiority: the whole interval of the difference must clear the margin."""
@@ -52,7 +55,7 @@ class Gates(NamedTuple):
             test = model["comparison"]
             if test is None or test["low"] is None:
                 untested = summary["interval_method"] is None
-                why = "as weights give no test" if untested else "for too few rows of a class"
+                why = "as weights need --weight-type" if untested else "for too few rows of a class"
                 yield f"{fails}: its test against {first!r} is undefined, {why}."
             elif test["low"] < -margin:
                 low = _shown(test["low"], lambda low: low < -margin)

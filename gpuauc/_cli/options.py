@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from gpuauc._report.report import DEFAULT_CONFIDENCE_LEVEL
+
 Format = Literal["csv", "tsv", "parquet", "json", "jsonl", "excel", "xlsx", "npz"]
 
 
@@ -23,14 +25,23 @@ class Options:
     ] = None
     label: Annotated[str, Option("--label", metavar="COL", help="The true labels.")]
     scores: Annotated[
-        list[str],
+        list[str] | None,
         Option(
             "--score",
             metavar="COL",
             help="A model's scores, higher for positives, or an item such as 'probs[1]' or pred.a. "
             "Repeat it to test others against the first.",
         ),
-    ]
+    ] = None
+    classes: Annotated[
+        list[str] | None,
+        Option(
+            "--class",
+            metavar="VALUE=COL",
+            help="In place of --score, for several classes: one label, and the column of its "
+            "probability. Repeat it for every class.",
+        ),
+    ] = None
     positive: Annotated[
         str | None,
         Option(
@@ -39,16 +50,36 @@ class Options:
         ),
     ] = None
     weight: Annotated[
-        str | None, Option(metavar="COL", help="Row weights. There are then no intervals.")
+        str | None, Option(metavar="COL", help="Row weights. Intervals then need --weight-type.")
+    ] = None
+    weight_type: Annotated[
+        Literal["frequency", "sampling"] | None,
+        Option(help="Whether a weight counts identical rows, or is a survey's or a sample's."),
+    ] = None
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Give the figures of each subgroup in this column. Repeatable."),
     ] = None
     group: Annotated[
         str | None,
         Option(
             metavar="COL",
             help="Each row's user, patient or image, whose rows are not independent: grouped AUC, "
-            "clustered intervals. It does not split the figures by subgroup.",
+            "clustered intervals. For figures by subgroup, use --by.",
         ),
     ] = None
+    thresholds: Annotated[
+        list[float] | None,
+        Option(
+            "--threshold",
+            metavar="X",
+            help="Give the counts and rates where scores from X up are predicted positive. Give "
+            "it once, or once for each --score.",
+        ),
+    ] = None
+    confidence_level: Annotated[
+        float, Option(metavar="X", help="Of every interval, and so of --no-worse-by.")
+    ] = DEFAULT_CONFIDENCE_LEVEL
     nan_policy: Annotated[
         Literal["raise", "omit"],
         Option(help="Whether a row with a missing value is an error, or left out and counted."),
@@ -62,7 +93,8 @@ class Options:
         Option(metavar="KEY", help="The column that names each row in both. Repeatable."),
     ] = None
     min_auc: Annotated[
-        float | None, Option(metavar="X", help="Exit with status 1 if a model's AUC is under X.")
+        float | None,
+        Option(metavar="X", help="Exit with status 1 if a model's (or class's) AUC is under X."),
     ] = None
     no_worse_by: Annotated[
         float | None,

@@ -6,6 +6,7 @@ Left to themselves, these libraries turn integers with nulls into floats, which 
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,22 @@ def read(data: Any, name: str) -> Column | None:
         if isinstance(data, pa.Array | pa.ChunkedArray):
             return _from_arrow(pa, data, name)
     return None
+
+
+def named_columns(data: Any, name: str) -> dict[str, Any] | None:
+    """A data frame's columns by their names, or None if `data` is no data frame."""
+    pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
+    if pd and isinstance(data, pd.DataFrame):
+        pairs = [(str(key), series) for key, series in data.items()]
+    elif pl and isinstance(data, pl.DataFrame):
+        pairs = [(series.name, series) for series in data]
+    elif pa and isinstance(data, pa.Table | pa.RecordBatch):
+        pairs = list(zip(data.column_names, data.columns, strict=True))
+    else:
+        return None
+    if repeated := [key for key, n in Counter(key for key, _ in pairs).items() if n > 1]:
+        raise ValueError(f"{name} has several columns named {repeated[0]!r}; rename them.")
+    return dict(pairs)
 
 
 def _from_pandas(pd: Any, series: Any, name: str) -> Column:

@@ -11,8 +11,10 @@ import numpy as np
 from gpuauc._api.table import TieTable
 from gpuauc._report import strict_json
 from gpuauc._report.curves import Curve, Drawing, Histogram, are_probabilities, thin
+from gpuauc._report.gains import gains_table
+from gpuauc._report.layout import Fields, rankings
 from gpuauc._report.models import ModelScores
-from gpuauc._report.summary import CONFIDENCE_LEVEL, Fields, summarize
+from gpuauc._report.summary import Settings, summarize
 from gpuauc._stats.brier import sample_brier_score
 from gpuauc._version import __version__
 
@@ -21,7 +23,9 @@ MAX_STORED_POINTS = 1_000_000
 _STORED_STEPS = 10_000
 _BAND_STEPS = 100
 _BAND_RESAMPLES = 2000
-_DETAILS = ("ks", "brier_score", "roc", "band")
+_DETAILS = ("ks", "brier_score", "gains", "roc", "band")
+# A pickle from release 472c77f lacks these fields.
+_LATER, _LATER_OF_MODEL = ("weight_type", "classes", "averages"), ("gini", "at_threshold", "slices")
 
 
 class Contents(NamedTuple):
@@ -33,16 +37,18 @@ class Contents(NamedTuple):
     """Empty if there is only one class."""
 
     @classmethod
-    def of(cls, data: ModelScores, max_fpr: float, source: Fields | None = None) -> Contents:
+    def of(cls, data: ModelScores, settings: Settings, source: Fields | None = None) -> Contents:
         details: dict[str, Fields] = {name: dict.fromkeys(_DETAILS) for name in data.models}
         drawings = {}
 
         def visit(name: str, table: TieTable) -> None:
-            details[name], drawings[name] = _examine(data, name, table)
+            details[name], drawings[name] = _examine(data, name, table, settings.confidence_level)
 
-        summary = summarize(data, max_fpr, visit)
+        summary = summarize(data, settings, visit)
         if summary["interval_method"] == "clustered":
             summary["notes"].append("The ROC curves have no band, which would ignore the groups.")
+        elif summary["weight_type"] is not None:
+            summary["notes"].append("The ROC curves have no band, which would ignore the weights.")
         audit = {
             "version": summary["version"],
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -56,6 +62,10 @@ class Contents(NamedTuple):
             "decimals": data.policy.decimals,
         }
         return cls(strict_json.plain(audit | summary), details, drawings)
+
+    @property
+    def rankings(self) -> dict[str, Fields]:
+        return rankings(self.summary)
 
     def as_tuples(self) -> tuple[Fields, dict[str, Fields], dict[str, Any]]:
         """The pickled form. Its order, and that of each drawing's fields, is fixed."""
@@ -73,23 +83,31 @@ class Contents(NamedTuple):
             name: Drawing(Curve(*roc), Curve(*pr), Histogram(*bars), fit and Curve(*fit))
             for name, (roc, pr, bars, fit) in stored.items()
         }
-        return cls(summary, details, drawings)
+        models = {name: _filled(m, _LATER_OF_MODEL) for name, m in summary["models"].items()}
+        details = {name: _filled(fields, _DETAILS) for name, fields in details.items()}
+        return cls(_filled(summary, _LATER) | {"models": models}, details, drawings)
 
     def document(self) -> Fields:
-        models = {name: m | self.details[name] for name, m in self.summary["models"].items()}
-        document: Fields = strict_json.plain(self.summary | {"models": models})
+        full = {name: each | self.details[name] for name, each in self.rankings.items()}
+        key = "classes" if self.summary["classes"] else "models"
+        document: Fields = strict_json.plain(self.summary | {key: full})
         return document
 
     def json(self) -> str:
         return strict_json.dumps(self.document()) + "\n"
 
 
-def _examine(data: ModelScores, name: str, table: TieTable) -> tuple[Fields, Drawing]:
+def _filled(fields: Fields, names: tuple[str, ...]) -> Fields:
+    return fields | {name: None for name in names if name not in fields}
+
+
+def _examine(data: ModelScores, name: str, table: TieTable, level: float) -> tuple[Fields, Drawing]:
     fpr, tpr, thresholds = table.roc_curve()
     complete = len(fpr) <= MAX_STORED_POINTS
     kept = slice(None) if complete else thin((fpr, tpr), _STORED_STEPS)
     details: Fields = dict.fromkeys(_DETAILS) | {
         "ks": table.ks(),
+        "gains": strict_json.plain(gains_table(table)),
         "roc": {
             "complete": complete,
             "fpr": fpr[kept],
@@ -101,15 +119,13 @@ def _examine(data: ModelScores, name: str, table: TieTable) -> tuple[Fields, Dra
         with data.scope():
             details["brier_score"] = sample_brier_score(data.sample(name))
     if data.weights is None and data.groups is None:
-        details["band"] = _band(table)
+        details["band"] = _band(table, level)
     return details, Drawing.of(table, Curve(fpr, tpr), len(data.models))
 
 
-def _band(table: TieTable) -> Fields:
+def _band(table: TieTable, level: float) -> Fields:
     """On a grid that is fine on a linear and on a logarithmic axis, and the same in every run."""
     one_row = 1 / table.neg.sum()
     grid = np.union1d(np.linspace(0, 1, _BAND_STEPS + 1), np.geomspace(one_row, 1, _BAND_STEPS))
-    band = table.roc_band(
-        fpr=grid, confidence_level=CONFIDENCE_LEVEL, n_resamples=_BAND_RESAMPLES, rng=0
-    )
+    band = table.roc_band(fpr=grid, confidence_level=level, n_resamples=_BAND_RESAMPLES, rng=0)
     return {"fpr": band.fpr, "low": band.low, "high": band.high}

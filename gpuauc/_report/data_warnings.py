@@ -7,10 +7,10 @@ from typing import Any
 
 from gpuauc._report.formats import fixed, percent, rows
 from gpuauc._report.models import ModelScores
-from gpuauc._stats.inference import few_clusters
+from gpuauc._stats.design import FEW_ROWS
+from gpuauc._stats.inference import FEW_CLUSTERS, few_clusters
+from gpuauc._validation.weights import WeightType
 
-# Below about this many rows in a class, the normal approximation behind the intervals is poor.
-FEW_ROWS = 30
 RARE_SHARE = 0.05
 # Breaking this share of pairs one way or the other would move the AUC by 0.025.
 HEAVY_TIES = 0.05
@@ -22,7 +22,13 @@ def class_sizes(counts: Mapping[str, Any]) -> tuple[float, float]:
     return counts[f"{field}_pos"], counts[f"{field}_neg"]
 
 
-def about_rows(counts: Mapping[str, Any]) -> list[str]:
+def _observed(counts: Mapping[str, Any], weight_type: WeightType | None) -> tuple[int, int]:
+    """The positives and the negatives that were observed."""
+    field = "weight" if weight_type == "frequency" else "n"
+    return int(counts[f"{field}_pos"]), int(counts[f"{field}_neg"])
+
+
+def about_rows(counts: Mapping[str, Any], weight_type: WeightType | None) -> list[str]:
     pos, neg = class_sizes(counts)
     kind, rarer = ("positive", pos) if pos <= neg else ("negative", neg)
     unit = "rows" if counts["weight_pos"] is None else "weight"
@@ -35,7 +41,7 @@ def about_rows(counts: Mapping[str, Any]) -> list[str]:
             " A high AUC can then hide many errors for each rare case found; look at precision"
             " and recall too."
         )
-    for kind, n_rows in (("positive", counts["n_pos"]), ("negative", counts["n_neg"])):
+    for kind, n_rows in zip(("positive", "negative"), _observed(counts, weight_type), strict=True):
         if n_rows < FEW_ROWS:
             found.append(
                 f"The {kind} class has only {rows(n_rows)}. With a class this "
@@ -44,12 +50,35 @@ def about_rows(counts: Mapping[str, Any]) -> list[str]:
     return found
 
 
+def about_classes(data: ModelScores, counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    found = []
+    for name, own in counts.items():
+        pos, neg = class_sizes(own)
+        if not (pos and neg):
+            unit = "rows" if data.weights is None else "weight"
+            found.append(
+                f"The class {name!r} has {'all the' if pos else 'no'} {unit}, so its AUC is "
+                "undefined, and so is the macro average."
+            )
+        elif (n_rows := _observed(own, data.weight_type)[0]) < FEW_ROWS:
+            found.append(
+                f"The class {name!r} has only {rows(n_rows)}, so its figures are rough, and its "
+                "intervals may be too narrow."
+            )
+    if any(each.values.min() < 0 or each.values.max() > 1 for each in data.models.values()):
+        found.append(
+            "The classes' scores are not all within [0, 1]. Each column is ranked as given, and "
+            "one logit alone does not rank the rows as the model does; save their softmax."
+        )
+    return found
+
+
 def about_groups(n_groups: int, freedom: float | None) -> list[str]:
     if (few := few_clusters(n_groups, freedom, "groups")) is None:
         return []
     return [
         f"{few} Groups (--group) mark rows that are not independent, such as one patient's. They "
-        "do not split the figures by subgroup: if that was the aim, leave them out."
+        "do not split the figures by subgroup: for that, pass the column to --by instead."
     ]
 
 
@@ -77,8 +106,20 @@ def notes(data: ModelScores) -> list[str]:
             f"{rows(omitted)} with a missing value "
             f"{'were' if omitted > 1 else 'was'} left out of every figure."
         )
-    if data.weights is not None:
-        found.append("Intervals and tests are not given, since their method takes no weights.")
+    if not data.has_variance:
+        found.append(
+            "Intervals and tests are not given, since they depend on what the weights mean. Pass "
+            "--weight-type (in Python, weight_type): frequency if a row stands for that many "
+            "identical rows, or sampling for a survey or after downsampling."
+        )
     elif data.groups is not None:
         found.append("Intervals and tests are clustered: rows of one group may be alike.")
+    if data.slicings:
+        least = f"{FEW_ROWS} rows" if data.groups is None else f"{FEW_CLUSTERS} groups"
+        is_even = data.groups is None and (data.weights is None or data.weight_type == "frequency")
+        found.append(
+            f"A slice is too small to judge if a class has under {least} there"
+            f"{'' if is_even else ', counting uneven ones as fewer'}. Among many slices, a few "
+            "will look worse, or differ between models, by chance alone."
+        )
     return found

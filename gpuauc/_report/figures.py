@@ -11,13 +11,14 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.partial import PartialAUC, Span
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import blocks
-from gpuauc._metrics.thresholds import MaxFPR
+from gpuauc._metrics.thresholds import AtThreshold, MaxFPR
 from gpuauc._stats.delong import DeLong
 
 
@@ -58,6 +59,7 @@ class ModelFigures(Metric[Figures]):
     with_variance: bool
     """Whether "auc" is DeLong's estimate, and not a bare number."""
     max_fpr: float | None
+    threshold: float | None = None
 
     name = "AUC"
     block_bytes = PartialAUC.block_bytes
@@ -77,10 +79,13 @@ class ModelFigures(Metric[Figures]):
             metrics["area"] = PartialAUC(Span(0, self.max_fpr))
             metrics["standardized"] = PartialAUC(Span(0, self.max_fpr, standardize=True))
             metrics["operating_point"] = MaxFPR(self.max_fpr)
+        if self.threshold is not None:
+            metrics["at_threshold"] = AtThreshold(self.threshold)
         return metrics
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
-        any_needs: HostArray = np.any([m.needs(ranges) for m in self.metrics.values()], axis=0)
+    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
+        each = [metric.needs_given(ranges, lowest) for metric in self.metrics.values()]
+        any_needs: HostArray = np.any(each, axis=0)
         return any_needs
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> dict[str, Any]:

@@ -8,6 +8,14 @@ from typing import Any
 import numpy as np
 
 ABSENT = "n/a"
+RATES = {
+    "tpr": "TPR (recall)",
+    "specificity": "specificity",
+    "precision": "precision",
+    "npv": "NPV",
+    "f1": "F1",
+}
+AVERAGES = {"macro": "macro", "weighted": "weighted", "micro": "micro", "ovo": "one-vs-one"}
 
 
 def printable(text: str) -> str:
@@ -34,6 +42,10 @@ def percent(share: float | None) -> str:
         return ABSENT
     digits = 8 if share > 0.999 else 3  # Only the whole should read as 100%.
     return np.format_float_positional(100 * share, digits, fractional=False, trim="-") + "%"
+
+
+def times(ratio: float | str | None) -> str:
+    return f"{ratio:,.2f}" if isinstance(ratio, float) else str(ratio or ABSENT)
 
 
 def amount(total: float) -> str:

@@ -4,16 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpuauc._backends.contract import Backend
+from gpuauc._compute.budget import require_room_for_design
 from gpuauc._compute.segments import require_room_for_groups
 from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import INT32, HostArray
 from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.transfer import to_numpy
 from gpuauc._metrics.ids import Numbered, number_ids
-from gpuauc._validation.aligned import align, match_samples, shared_scope
+from gpuauc._validation.aligned import align, for_each_score, match_samples, shared_scope
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import Sample
+from gpuauc._validation.weights import WeightType
+
+MAX_SLICES = 100_000
+"""Of one column. Each takes some 400 bytes of JSON for each model."""
+
+_DENSE_IDS = 2**20
 
 
 class ModelScores(NamedTuple):
@@ -24,10 +36,16 @@ class ModelScores(NamedTuple):
     models: dict[str, Column]
     weights: Column | None
     groups: Numbered | None
+    slicings: dict[str, Numbered]
+    """The ids of each are the slices' names, and None for the rows that have no value."""
     policy: InputPolicy
     n_omitted: int
+    weight_type: WeightType | None = None
     doubts: Sequence[str] = ()
     """Warnings from whoever read the columns."""
+    class_columns: Sequence[str] = ()
+    """Where each of the `models` was read, if they are one model's classes. A label is then its
+    class's place among them."""
 
     @classmethod
     def read(
@@ -38,24 +56,83 @@ class ModelScores(NamedTuple):
         groups: Any,
         policy: InputPolicy,
         backend: str | None,
+        by: Mapping[str, Column] = MappingProxyType({}),
     ) -> ModelScores:
         labels = read_labels(y_true, "y_true")
         scores = [read_numbers(data, f"y_scores[{name!r}]") for name, data in y_scores.items()]
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
         ids = None if groups is None else read_labels(groups, "groups")
         samples = match_samples(labels, scores, weights, policy, backend, "placements")
+        first, chosen = samples[0], samples[0].backend
         with shared_scope(samples):
-            samples, ids = align(samples, ids)
+            if by:
+                require_room_for_design(samples, ids is not None, len(by))
+            sliced = [_number_slices(column) for column in by.values()]
+            # As further columns of scores, the slices' numbers lose the rows that the others do.
+            numbers = [for_each_score(chosen, each.segments, first.scores) for each in sliced]
+            samples, ids = align([*samples, *(first._replace(scores=n) for n in numbers)], ids)
+            slicings = {
+                name: Numbered(chosen.load(sample.scores), each.ids)
+                for name, each, sample in zip(by, sliced, samples[len(scores) :], strict=True)
+            }
             if ids is not None:
                 require_room_for_groups(samples[0], 1)
-            numbered = ids and number_ids(samples[0].backend, ids)
-        models = {name: sample.scores for name, sample in zip(y_scores, samples, strict=True)}
+            numbered = ids and number_ids(chosen, ids)
+        models = {name: sample.scores for name, sample in zip(y_scores, samples, strict=False)}
         kept = samples[0]
         n_omitted = labels.size - kept.size
-        return cls(kept.backend, kept.labels, models, kept.weights, numbered, policy, n_omitted)
+        return cls(chosen, kept.labels, models, kept.weights, numbered, slicings, policy, n_omitted)
+
+    @property
+    def has_variance(self) -> bool:
+        return self.weights is None or self.weight_type is not None
+
+    @property
+    def baseline(self) -> str | None:
+        """The model that the others are tested against, if any are."""
+        is_tested = len(self.models) > 1 and self.has_variance and not self.class_columns
+        return next(iter(self.models)) if is_tested else None
 
     def sample(self, name: str) -> Sample:
-        return Sample(self.backend, self.labels, self.models[name], self.weights, self.policy)
+        policy = self.policy
+        if self.class_columns:
+            policy = policy._replace(pos_label=list(self.models).index(name), convention="rest")
+        return Sample(self.backend, self.labels, self.models[name], self.weights, policy)
 
     def scope(self) -> AbstractContextManager[object]:
         return shared_scope([self.sample(name) for name in self.models])
+
+
+def _number_slices(column: Column) -> Numbered:
+    """On the host, in the column's own shape. The rows with no value are the last slice."""
+    values = column.dtype.decode(to_numpy(column.values))
+    absent = np.isnan(values) if column.dtype.kind == "f" else np.zeros(values.shape, bool)
+    if column.missing is not None:
+        absent |= column.missing
+    distinct = column.categories
+    if distinct is None:
+        distinct = np.unique(values[~absent] if absent.any() else values)
+    if distinct.size > MAX_SLICES:
+        raise ValueError(
+            f"{column.name} has {distinct.size:,} distinct values, and at most {MAX_SLICES:,} can "
+            "be slices; put them into bands first."
+        )
+    places = values if column.categories is not None else _places(distinct, values)
+    numbers = places.astype(np.int32)
+    numbers[absent] = distinct.size
+    items = distinct.tolist() if distinct.dtype.kind in "OSU" else distinct
+    names = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else str(x) for x in items]
+    return Numbered(Column(numbers, INT32, column.name), np.array([*names, None], object))
+
+
+def _places(distinct: HostArray, values: HostArray) -> HostArray:
+    """A table finds small integers ten times as fast as bisection."""
+    if (
+        distinct.dtype.kind not in "iu"
+        or not distinct.size
+        or not (distinct[0] >= 0 and int(distinct[-1]) < _DENSE_IDS)
+    ):
+        return np.searchsorted(distinct, values)
+    table = np.zeros(int(distinct[-1]) + 1, np.int32)
+    table[distinct] = np.arange(distinct.size)
+    return table.take(values.astype(np.intp, copy=False), mode="clip")

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import io
 import math
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -18,41 +15,13 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.contents import Contents
-from gpuauc._report.formats import fixed, percent, printable
+from gpuauc._report.forest import draw_forest, forest_height
+from gpuauc._report.formats import fixed, percent
+from gpuauc._report.layout import slicings
+from gpuauc._report.style import GREY, INK, LEGEND_ENTRIES, label, styled, styles
 
-# Most are from Okabe and Ito's palette for colour-blind readers.
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#5b4b9e", "#56b4e9", "#e69f00", "#7a5c3e")
-_DASHES = ("-", "--", "-.", ":")
-_INK, _GREY = "#1f2933", "#7b8794"
 _PANEL = (5.0, 4.1)  # Inches.
 _HISTOGRAM_HEIGHT = 2.5
-_LABEL_LENGTH = 28
-_LEGEND_ENTRIES = 12
-
-_STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # A model's name may hold dollar signs.
-    "font.size": 9.5,
-    "text.color": _INK,
-    "axes.labelcolor": _INK,
-    "axes.edgecolor": "#cbd2d9",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlesize": 10.5,
-    "axes.titleweight": "bold",
-    "axes.titlelocation": "left",
-    "grid.color": "#edf0f3",
-    "xtick.color": "#52606d",
-    "ytick.color": "#52606d",
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "lines.linewidth": 1.7,
-    "legend.fontsize": 8.5,
-    "legend.edgecolor": "none",
-    "svg.fonttype": "none",  # The browser has fonts for every script.
-    "svg.hashsalt": "gpuauc",
-}
 
 
 class Plot(NamedTuple):
@@ -71,17 +40,20 @@ def plots_of(contents: Contents) -> list[Plot]:
     drawings = contents.drawings.values()
     if not drawings:
         return []
-    *plots, calibration, scores = PLOTS
+    *plots, calibration, scores, slices = PLOTS
     if any(drawing.calibration is not None for drawing in drawings):
         plots.append(calibration)
     n_rows, n_columns = _score_grid(contents)
     size = _PANEL if n_columns == 1 else (2 * _PANEL[0], _HISTOGRAM_HEIGHT * n_rows)
-    return [*plots, scores._replace(size=size)]
+    plots.append(scores._replace(size=size))
+    if slicings(contents.summary):
+        plots.append(slices._replace(size=(2 * _PANEL[0], forest_height(contents))))
+    return plots
 
 
 def render(plot: Plot, contents: Contents, kind: Literal["png", "svg"]) -> bytes:
     """A PNG stands alone and has its title; an SVG gets one from the page."""
-    with _styled():
+    with styled():
         figure = Figure(plot.size, layout="constrained")
         plot.draw(figure, contents)
         if kind == "png":
@@ -98,23 +70,23 @@ def overview(contents: Contents) -> Figure:
     plots = plots_of(contents)
     if not plots:
         raise ValueError("This report has only one class, so there is nothing to plot.")
-    heights = [plot.size[1] for plot in plots[::2]]
-    with _styled():
+    rows: list[list[Plot]] = []
+    for plot in plots:
+        has_gap = rows and len(rows[-1]) == 1 and not rows[-1][0].wide
+        if has_gap and not plot.wide:
+            rows[-1].append(plot)
+        else:
+            rows.append([plot])
+    heights = [row[0].size[1] for row in rows]
+    with styled():
         figure = pyplot.figure(figsize=(2 * _PANEL[0], sum(heights)), layout="constrained")
-        grid = figure.add_gridspec(len(heights), 2, height_ratios=heights)
-        for index, plot in enumerate(plots):
-            row, column = divmod(index, 2)
-            panel = figure.add_subfigure(grid[row, slice(None) if plot.wide else column])
-            panel.suptitle(plot.title, fontweight="bold")
-            plot.draw(panel, contents)
+        grid = figure.add_gridspec(len(rows), 2, height_ratios=heights)
+        for index, row in enumerate(rows):
+            for column, plot in enumerate(row):
+                panel = figure.add_subfigure(grid[index, slice(None) if plot.wide else column])
+                panel.suptitle(plot.title, fontweight="bold")
+                plot.draw(panel, contents)
     return figure
-
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield
 
 
 def _roc(figure: FigureBase, contents: Contents) -> None:
@@ -135,10 +107,10 @@ def _roc_log(figure: FigureBase, contents: Contents) -> None:
 
 def _roc_axes(figure: FigureBase, contents: Contents, grid: HostArray, corner: str) -> Axes:
     axes = _unit_axes(figure, "False positive rate", "True positive rate")
-    axes.plot(grid, grid, color=_GREY, linewidth=0.9, linestyle=":")
+    axes.plot(grid, grid, color=GREY, linewidth=0.9, linestyle=":")
     entries: list[tuple[Artist, str]] = []
-    for name, style in _styles(contents):
-        model, band = contents.summary["models"][name], contents.details[name]["band"]
+    for name, style in styles(contents):
+        model, band = contents.rankings[name], contents.details[name]["band"]
         if band is not None:
             axes.fill_between(
                 band["fpr"], band["low"], band["high"], color=style["color"], alpha=0.15, lw=0
@@ -146,9 +118,9 @@ def _roc_axes(figure: FigureBase, contents: Contents, grid: HostArray, corner: s
         (line,) = axes.plot(*contents.drawings[name].roc.through(grid), **style)
         point = model["operating_point"]
         _mark(axes, point["fpr"], point["tpr"], style["color"])
-        entries.append((line, f"{_label(name)} (AUC {fixed(model['auc'])})"))
+        entries.append((line, f"{label(name)} (AUC {fixed(model['auc'])})"))
     max_fpr = contents.summary["max_fpr"]
-    limit = axes.axvline(max_fpr, color=_GREY, linewidth=0.9, linestyle="--")
+    limit = axes.axvline(max_fpr, color=GREY, linewidth=0.9, linestyle="--")
     _legend(axes, entries, (limit, f"FPR limit, {percent(max_fpr)}"), corner)
     return axes
 
@@ -156,32 +128,34 @@ def _roc_axes(figure: FigureBase, contents: Contents, grid: HostArray, corner: s
 def _precision_recall(figure: FigureBase, contents: Contents) -> None:
     axes = _unit_axes(figure, "Recall", "Precision")
     entries: list[tuple[Artist, str]] = []
-    for name, style in _styles(contents):
-        model = contents.summary["models"][name]
+    for name, style in styles(contents):
+        model = contents.rankings[name]
         recall, precision = contents.drawings[name].precision_recall
         # Average precision is the area under these steps.
         (line,) = axes.step([0, *recall], [precision[0], *precision], where="pre", **style)
         point = model["operating_point"]
         if point["threshold"] is not None:
             _mark(axes, point["tpr"], point["precision"], style["color"])
-        entries.append((line, f"{_label(name)} (AP {fixed(model['average_precision'])})"))
-    base_rate = contents.summary["counts"]["base_rate"]
-    floor = axes.axhline(base_rate, color=_GREY, linewidth=0.9, linestyle="--")
+        entries.append((line, f"{label(name)} (AP {fixed(model['average_precision'])})"))
     axes.set_xlim(-0.01, 1.01)
-    _legend(axes, entries, (floor, f"Base rate, {percent(base_rate)}"), "best")
+    guide = None
+    if (base_rate := contents.summary["counts"]["base_rate"]) is not None:
+        floor = axes.axhline(base_rate, color=GREY, linewidth=0.9, linestyle="--")
+        guide = floor, f"Base rate, {percent(base_rate)}"
+    _legend(axes, entries, guide, "best")
 
 
 def _calibration(figure: FigureBase, contents: Contents) -> None:
     axes = _unit_axes(figure, "Mean predicted probability", "Share of positives")
     entries: list[tuple[Artist, str]] = []
     highest = 0.0
-    for name, style in _styles(contents):
+    for name, style in styles(contents):
         if (curve := contents.drawings[name].calibration) is not None:
             (line,) = axes.plot(*curve, marker="o", markersize=4, **style)
             brier = fixed(contents.details[name]["brier_score"])
-            entries.append((line, f"{_label(name)} (Brier {brier})"))
+            entries.append((line, f"{label(name)} (Brier {brier})"))
             highest = max(highest, curve.x.max(), curve.y.max())
-    (ideal,) = axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.9, linestyle="--", zorder=1)
+    (ideal,) = axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.9, linestyle="--", zorder=1)
     # With a rare class, all the points are near the origin.
     limits = np.array([-0.01, 1.02]) * min(1.1 * highest, 1)
     axes.set(xlim=limits, ylim=limits)
@@ -200,26 +174,22 @@ def _score_grid(contents: Contents) -> tuple[int, int]:
 def _scores(figure: FigureBase, contents: Contents) -> None:
     drawings = contents.drawings
     n_rows, n_columns = _score_grid(contents)
-    for index, (name, style) in enumerate(_styles(contents)):
+    for index, (name, style) in enumerate(styles(contents)):
         axes = figure.add_subplot(n_rows, min(n_columns, len(drawings)), index + 1)
         edges, pos, neg, by_rank = drawings[name].histogram
-        for shares, color, label in ((neg, _GREY, "Negatives"), (pos, style["color"], "Positives")):
-            axes.stairs(shares, edges, fill=True, color=color, alpha=0.3, label=label)
+        for shares, color, kind in ((neg, GREY, "Negatives"), (pos, style["color"], "Positives")):
+            axes.stairs(shares, edges, fill=True, color=color, alpha=0.3, label=kind)
             axes.stairs(shares, edges, color=color, linewidth=1.1)
-        cut = contents.summary["models"][name]["operating_point"]["threshold"]
+        model = contents.rankings[name]
+        cut = (model["at_threshold"] or model["operating_point"])["threshold"]
         if isinstance(cut, int | float) and not by_rank and edges[0] <= cut <= edges[-1]:
-            axes.axvline(cut, color=_INK, linewidth=0.9, linestyle="--", label="Threshold")
-        axes.set_title(_label(name))
+            kind = "Given threshold" if model["at_threshold"] else "Threshold"
+            axes.axvline(cut, color=INK, linewidth=0.9, linestyle="--", label=kind)
+        axes.set_title(label(name))
         axes.set_xlabel("Rank among the distinct scores" if by_rank else "Score")
         axes.set_ylabel("Share of class")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: percent(share)))
         axes.legend()
-
-
-def _styles(contents: Contents) -> Iterator[tuple[str, dict[str, Any]]]:
-    for index, name in enumerate(contents.drawings):
-        lap, color = divmod(index, len(COLORS))
-        yield name, {"color": COLORS[color], "linestyle": _DASHES[lap % len(_DASHES)]}
 
 
 def _unit_axes(figure: FigureBase, x_label: str, y_label: str) -> Axes:
@@ -232,17 +202,12 @@ def _mark(axes: Axes, x: float, y: float, color: str) -> None:
 
 
 def _legend(
-    axes: Axes, entries: list[tuple[Artist, str]], guide: tuple[Artist, str], corner: Any
+    axes: Axes, entries: list[tuple[Artist, str]], guide: tuple[Artist, str] | None, corner: Any
 ) -> None:
     """With too many models to list, the page's table is the legend."""
-    shown = [*entries, guide] if len(entries) <= _LEGEND_ENTRIES else [guide]
-    axes.legend(*zip(*shown, strict=True), loc=corner).set_in_layout(False)
-
-
-def _label(name: str) -> str:
-    """Long names tend to differ at their ends."""
-    text, half = printable(name), _LABEL_LENGTH // 2
-    return text if len(text) <= _LABEL_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
+    shown = [*(entries if len(entries) <= LEGEND_ENTRIES else ()), *([guide] if guide else ())]
+    if shown:
+        axes.legend(*zip(*shown, strict=True), loc=corner).set_in_layout(False)
 
 
 PLOTS = (
@@ -251,4 +216,5 @@ PLOTS = (
     Plot("precision_recall", "Precision and recall", _precision_recall),
     Plot("calibration", "Calibration", _calibration),
     Plot("scores", "Scores by class", _scores),
+    Plot("slices", "AUC by slice, worst first", draw_forest),
 )

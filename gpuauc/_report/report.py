@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from gpuauc._docstrings import shared_parameters
 from gpuauc._files import atomic_write
+from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.column import Column
+from gpuauc._inputs.frames import named_columns
 from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
-from gpuauc._validation.options import check_max_fpr
+from gpuauc._validation.options import check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import is_vector
+from gpuauc._validation.weights import WeightType, check_weight_type
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 if TYPE_CHECKING:
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from gpuauc._report.contents import Contents
 
 DEFAULT_MAX_FPR = 0.05
+DEFAULT_CONFIDENCE_LEVEL = 0.95
 
 
 @public
@@ -54,6 +59,28 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """A new copy of what `to_json` writes."""
         return self._contents.document()
+
+    @shared_parameters
+    def to_frame(self, library: Library = "pandas") -> Any:
+        """A data frame with a row for each model, followed by one for each of its slices.
+
+        The columns are `model`, `by` and `slice` (null in a row of the whole); `n_rows`, `n_pos`
+        and `n_neg`; `auc`, `low`, `high` and `standard_error`; `difference`, `difference_low`,
+        `difference_high` and `pvalue`, against the first model; `psi` and `too_small`.
+
+        Parameters
+        ----------
+        {library}
+
+        Examples
+        --------
+        >>> report = evaluate([0, 1, 0, 1], [1, 2, 4, 3], by={"shop": ["a", "a", "b", "b"]})
+        >>> report.to_frame()["auc"].tolist()
+        [0.5, 1.0, 0.0]
+        """
+        from gpuauc._report.layout import frame_columns
+
+        return data_frame(frame_columns(self._contents.summary), library)
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         """Write strict JSON, whole or not at all. docs/command.md lists its fields."""
@@ -91,8 +118,12 @@ def evaluate(
     y_scores: Any,
     *,
     sample_weight: Any = None,
+    weight_type: WeightType | None = None,
     groups: Any = None,
+    by: Any = None,
     max_fpr: float = DEFAULT_MAX_FPR,
+    threshold: float | Mapping[str, float] | None = None,
+    confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
@@ -107,17 +138,26 @@ def evaluate(
     ----------
     y_true : array_like
         The labels.
-    y_scores : mapping of str to array_like, or array_like
-        Each model's scores, by its name. Every model is tested against the first. A lone array
-        is a model named "score".
+    y_scores : mapping of str to array_like, data frame, or array_like
+        Each model's scores, by its name or in a column of its own. Every model is tested against
+        the first. A lone array, or a data frame of one column, is a model named "score".
     sample_weight : array_like, optional
-        A weight for each row. There are then no intervals, tests or bands.
+        A weight for each row. There are then no bands, and no intervals or tests unless there is
+        a `weight_type`.
+    {weight_type}
     groups : array_like, optional
         The user, patient or image of each row. This adds grouped AUC, and makes intervals and
         tests clustered. There are then no bands.
+    by : array_like, mapping of str to array_like, or data frame, optional
+        Each row's slice, such as its country. Every slice gets its counts, AUC, interval, paired
+        test and PSI. Each column is a slicing of its own, of at most 100,000 slices. The rows
+        that lack a value are one more, whose name is None.
     max_fpr : float
         The limit of the operating point and of the partial AUC, in (0, 1].
-    {pos_label, decimals, backend}
+    threshold : float or mapping of str to float, optional
+        A threshold that is in use, for all the models or for each by its name. This adds the
+        counts and rates there, with their intervals.
+    {confidence_level, pos_label, decimals, backend}
     nan_policy : {"raise", "omit"}
         With ``"omit"``, a row that lacks its label, its group or any model's score is left out for
         every model, and counted in the report.
@@ -132,27 +172,32 @@ def evaluate(
     """
     from gpuauc._report.contents import Contents
     from gpuauc._report.models import ModelScores
+    from gpuauc._report.summary import Settings
 
-    max_fpr = check_max_fpr(max_fpr)
+    max_fpr, level = check_max_fpr(max_fpr), check_confidence_level(confidence_level)
+    check_weight_type(weight_type, sample_weight is not None, required=False)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     labels = read_labels(y_true, "y_true")
-    data = ModelScores.read(
-        labels, _named(y_scores, labels), sample_weight, groups, policy, backend
-    )
+    models = _named(y_scores, labels)
+    settings = Settings(max_fpr, level, _thresholds(threshold, list(models)))
+    data = ModelScores.read(labels, models, sample_weight, groups, policy, backend, _slicings(by))
     report = object.__new__(Report)
-    report._contents = Contents.of(data, max_fpr)
+    report._contents = Contents.of(data._replace(weight_type=weight_type), settings)
     if not report._contents.drawings:
         warn(report._contents.summary["warnings"][0], UndefinedMetricWarning)
     return report
 
 
 def _named(y_scores: Any, labels: Column) -> Mapping[str, Any]:
+    columns = named_columns(y_scores, "y_scores") if is_vector(labels) else None
+    if columns is not None and len(columns) > 1:
+        return columns
     if not isinstance(y_scores, Mapping):
         scores = read_numbers(y_scores, "y_scores")
         if is_vector(labels) and scores.size > scores.shape[0]:
             raise ValueError(
                 f"y_scores has shape {scores.shape}; pass the positive class's column, or for "
-                "several models a dict from each one's name to its scores."
+                "several models a dict from each one's name to its scores, or a data frame."
             )
         return {"score": scores}
     if not y_scores:
@@ -161,6 +206,31 @@ def _named(y_scores: Any, labels: Column) -> Mapping[str, Any]:
         if not isinstance(name, str):
             raise TypeError(f"y_scores must have model names as keys, got {name!r}.")
     return y_scores
+
+
+def _slicings(by: Any) -> dict[str, Column]:
+    if by is None:
+        return {}
+    columns = by if isinstance(by, Mapping) else named_columns(by, "by")
+    if columns is None:
+        name = getattr(by, "name", None)
+        return {name if isinstance(name, str) and name else "slice": read_labels(by, "by")}
+    for name in columns:
+        if not isinstance(name, str):
+            raise TypeError(f"by must have the columns' names as keys, got {name!r}.")
+    return {name: read_labels(column, f"by[{name!r}]") for name, column in columns.items()}
+
+
+def _thresholds(threshold: Any, names: list[str]) -> dict[str, float]:
+    if threshold is None:
+        return {}
+    if not isinstance(threshold, Mapping):
+        return dict.fromkeys(names, check_threshold(threshold))
+    if set(threshold) != set(names):
+        raise ValueError(
+            f"threshold has the keys {list(threshold)!r}; pass one for each model: {names!r}."
+        )
+    return {name: check_threshold(threshold[name], f"threshold[{name!r}]") for name in names}
 
 
 def _write(path: str | os.PathLike[str], text: str) -> None:

@@ -26,9 +26,15 @@ def plain(value: Any) -> Any:
 
 
 def dumps(value: Any, indent: str = "") -> str:
-    """`plain` data with a line for each field, so that a curve takes one line and not a million."""
+    """`plain` data with a line for each field, so that a curve takes one line and not a million.
+
+    A list of objects has a line for each.
+    """
+    inner = indent + "  "
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        items = (inner + json.dumps(item, allow_nan=False) for item in value)
+        return "[\n" + ",\n".join(items) + f"\n{indent}]"
     if not isinstance(value, dict) or not value:
         return json.dumps(value, allow_nan=False)
-    inner = indent + "  "
     fields = (f"{inner}{json.dumps(key)}: {dumps(item, inner)}" for key, item in value.items())
     return "{\n" + ",\n".join(fields) + f"\n{indent}}}"

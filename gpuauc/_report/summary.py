@@ -2,98 +2,136 @@
 
 from __future__ import annotations
 
-import dataclasses
 import warnings
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from gpuauc._api.table import TieTable
-from gpuauc._backends.records import Placements, RowCounts, Table
-from gpuauc._compute.budget import fits, is_small, memory_limit, require_room_to_place, sample_bytes
+from gpuauc._backends.records import RowCounts, Table
+from gpuauc._compute.budget import fits, is_small, memory_limit, sample_bytes
 from gpuauc._compute.engine import LONG_SORT_ROWS, compute
 from gpuauc._compute.passes import survey
 from gpuauc._compute.segments import compute_groups
 from gpuauc._compute.tables import compute_table
 from gpuauc._inputs.transfer import Origin
 from gpuauc._report import data_warnings
+from gpuauc._report.classes import averages
 from gpuauc._report.figures import Figures, ModelFigures
+from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
-from gpuauc._stats.delong import placed_estimates
-from gpuauc._stats.inference import Estimate, compare, normal_interval
+from gpuauc._report.slices import psi_floors, slice_models
+from gpuauc._report.threshold import point_fields, threshold_fields
+from gpuauc._report.uncertainty import Pooled, interval_fields
+from gpuauc._stats.inference import Estimate
 from gpuauc._validation.policy import no_weight_error
 from gpuauc._validation.sample import Sample
 
-Fields: TypeAlias = dict[str, Any]
-
 VERSION = 1
-CONFIDENCE_LEVEL = 0.95
 
-
-def summarize(
-    data: ModelScores, max_fpr: float | None, visit: Callable[[str, TieTable], None] | None = None
-) -> Fields:
-    """What ``gpuauc score`` prints.
-
-    `visit` sees each model's table in turn, if both classes are present. Without it no whole table
-    is needed, so one model's figures are found within any memory limit.
-    """
-    models: dict[str, Fields] = {}
-    counts: Fields = {}
-    found: list[str] = []
-    baseline: list[Placements] = []
-    metric = ModelFigures(data.weights is None and data.groups is None, max_fpr)
-    _require_room_to_place(data)
-    for name in data.models:
-        sample = data.sample(name)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            figures, row_counts, table = _figures(metric, sample, keep_table=visit is not None)
-            counts = counts or _counts(data, figures, row_counts)
-            models[name] = dict.fromkeys(_MODEL_FIELDS)
-            if not figures.results:
-                continue
-            if visit is not None and table is not None:
-                visit(name, TieTable._of(sample.backend, table, sample.key_dtype, Origin()))
-            del table
-            models[name] |= _measure(data, name, figures.results)
-            if data.weights is None:
-                models[name] |= _uncertainty(data, name, baseline, found)
-        found += data_warnings.about_model(name, models[name])
-        found += dict.fromkeys(f"{name}: {warning.message}" for warning in caught)
-    method = "delong" if data.groups is None else "clustered"
-    return {
-        "version": VERSION,
-        "counts": counts,
-        "confidence_level": CONFIDENCE_LEVEL,
-        "interval_method": method if data.weights is None else None,
-        "max_fpr": max_fpr,
-        "models": models,
-        "warnings": [*data_warnings.about_rows(counts), *data.doubts, *found],
-        "notes": data_warnings.notes(data),
-    }
-
-
-_INTERVAL_FIELDS = ("low", "high", "standard_error")
 _MODEL_FIELDS = (
     "auc",
     "interval",
+    "gini",
     "average_precision",
     "tied_pairs",
     "comparison",
     "grouped_auc",
     "partial_auc",
     "operating_point",
+    "at_threshold",
+    "slices",
 )
 
 
-def _require_room_to_place(data: ModelScores) -> None:
-    """Refuse a paired or clustered variance that cannot fit, before any long work is done."""
-    if data.weights is None and (data.groups is not None or len(data.models) > 1):
-        first = next(iter(data.models))
-        with data.scope():
-            for name in data.models:
-                samples = [data.sample(each) for each in dict.fromkeys((name, first))]
-                require_room_to_place(samples, data.groups is not None)
+class Settings(NamedTuple):
+    max_fpr: float | None
+    confidence_level: float
+    thresholds: Mapping[str, float]
+    """Of the models that have one in use."""
+
+
+def summarize(
+    data: ModelScores, settings: Settings, visit: Callable[[str, TieTable], None] | None = None
+) -> Fields:
+    """What ``gpuauc score`` prints.
+
+    `visit` sees each model's table in turn, if both classes are present. Without it or slices no
+    whole table is needed, so one model's figures are found within any memory limit.
+    """
+    max_fpr, level, thresholds = settings
+    models: dict[str, Fields] = {}
+    counts: dict[str, Fields] = {}
+    floors: dict[str, list[float]] = {}
+    found: list[str] = []
+    pooled, keep_table = Pooled(data, level), visit is not None or bool(data.slicings)
+    for name in data.models:
+        sample = data.sample(name)
+        is_plain = data.weights is None and data.groups is None
+        metric = ModelFigures(is_plain, max_fpr, thresholds.get(name))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            figures, row_counts, table = _figures(metric, sample, keep_table)
+            counts[name] = _counts(data, figures, row_counts)
+            models[name] = dict.fromkeys(_MODEL_FIELDS)
+            if not figures.results:
+                continue
+            if visit is not None and table is not None:
+                visit(name, TieTable._of(sample.backend, table, sample.key_dtype, Origin()))
+            if data.slicings and table is not None:
+                floors[name] = psi_floors(data, table, counts[name])
+            del table
+            models[name] |= pooled.fields(name) | _measure(data, name, figures.results, level)
+        found += data_warnings.about_model(name, models[name])
+        found += dict.fromkeys(f"{name}: {warning.message}" for warning in caught)
+    found = [*data.doubts, *pooled.warnings, *found]
+    del pooled
+    for name, slices in slice_models(data, floors, level).items():
+        models[name]["slices"] = slices
+    first = next(iter(counts.values()))
+    summary: Fields = {
+        "version": VERSION,
+        "counts": first,
+        "confidence_level": level,
+        "interval_method": _interval_method(data),
+        "weight_type": data.weight_type,
+        "max_fpr": max_fpr,
+        "models": models,
+        "classes": None,
+        "averages": None,
+        "warnings": [*data_warnings.about_rows(first, data.weight_type), *found],
+        "notes": data_warnings.notes(data),
+    }
+    if data.class_columns:
+        summary |= _as_classes(data, summary, counts, found)
+    return summary
+
+
+def _as_classes(
+    data: ModelScores, summary: Fields, counts: dict[str, Fields], found: list[str]
+) -> Fields:
+    """The fields that differ where the models are one model's classes."""
+    classes = {
+        name: {"column": column, "counts": counts[name], **model}
+        for (name, model), column in zip(summary["models"].items(), data.class_columns, strict=True)
+    }
+    means, notes = averages(data, classes)
+    kept = {key: summary["counts"][key] for key in ("n_rows", "n_omitted")}
+    return {
+        "counts": dict.fromkeys(summary["counts"]) | kept,
+        "models": {},
+        "classes": classes,
+        "averages": means,
+        "warnings": [*data_warnings.about_classes(data, counts), *found],
+        "notes": [*summary["notes"], *notes],
+    }
+
+
+def _interval_method(data: ModelScores) -> str | None:
+    if not data.has_variance:
+        return None
+    if data.groups is not None:
+        return "clustered"
+    return "linearized" if data.weight_type == "sampling" else "delong"
 
 
 def _figures(
@@ -128,11 +166,12 @@ def _counts(data: ModelScores, figures: Figures, row_counts: RowCounts) -> Field
     }
 
 
-def _measure(data: ModelScores, name: str, results: Fields) -> Fields:
+def _measure(data: ModelScores, name: str, results: Fields, level: float) -> Fields:
     fields = {key: results[key] for key in ("auc", "average_precision", "tied_pairs")}
     if isinstance(estimate := results["auc"], Estimate):
-        interval = normal_interval(estimate.auc, estimate.variance, CONFIDENCE_LEVEL)
-        fields |= {"auc": estimate.auc, "interval": _pick(interval, *_INTERVAL_FIELDS)}
+        interval = interval_fields(estimate.auc, estimate.variance, level, None)
+        fields |= {"auc": estimate.auc, "interval": interval}
+    fields["gini"] = 2 * fields["auc"] - 1
     if data.groups is not None:
         with data.scope():
             mean, each = compute_groups(data.sample(name), data.groups)
@@ -141,40 +180,7 @@ def _measure(data: ModelScores, name: str, results: Fields) -> Fields:
         fields["grouped_auc"] = {"mean": mean, "n_groups": n_groups, "n_skipped": n_skipped}
     if "operating_point" in results:
         fields["partial_auc"] = {key: results[key] for key in ("area", "standardized")}
-        fields["operating_point"] = dataclasses.asdict(results["operating_point"])
+        fields["operating_point"] = point_fields(results["operating_point"])
+    if "at_threshold" in results:
+        fields["at_threshold"] = threshold_fields(data, name, results["at_threshold"], level)
     return fields
-
-
-def _uncertainty(
-    data: ModelScores, name: str, baseline: list[Placements], found: list[str]
-) -> Fields:
-    """The clustered interval and the paired test, which need every row's placement.
-
-    The first model's placements are put in `baseline`, to test every other model against. A
-    warning about the groups goes to `found`.
-    """
-    backend, first, groups = data.backend, next(iter(data.models)), data.groups
-    fields: Fields = {}
-    if groups is None and len(data.models) == 1:
-        return fields
-    with data.scope():
-        placed = data.sample(name).run(backend.placements)
-        if name == first:
-            baseline.append(placed)
-        if groups is not None:
-            (auc,), variance, freedom = placed_estimates(backend, [placed], groups)
-            interval = normal_interval(auc, variance, CONFIDENCE_LEVEL, freedom)
-            if name == first:
-                found += data_warnings.about_groups(groups.n_segments, freedom)
-            fields["interval"] = _pick(interval, *_INTERVAL_FIELDS)
-        if name != first:
-            (auc, other), variance, freedom = placed_estimates(backend, [placed, *baseline], groups)
-            test = compare(auc, other, variance, CONFIDENCE_LEVEL, "two-sided", freedom)
-            outcome = _pick(test, "difference", "low", "high", "statistic", "pvalue")
-            fields["comparison"] = {"against": first, **outcome}
-    return fields
-
-
-def _pick(record: object, *names: str) -> Fields:
-    """Fields by name, so that one added to the record does not change the stored format."""
-    return {name: getattr(record, name) for name in names}

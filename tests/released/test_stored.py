@@ -136,6 +136,14 @@ def test_a_released_report_draws_its_curves():
         assert pytest.approx(roc_auc_score(samples.LABELS, scores)) in areas
 
 
+def test_released_results_have_what_was_added_since():
+    report = pickle.loads(STORED["Report.pickle"])
+    assert report.to_frame()["model"].tolist() == ["old", "new"]
+    assert f"{roc_auc_score(samples.LABELS, samples.RIVAL):.4f}" in report._repr_html_()
+    point = pickle.loads(STORED["OperatingPoint.pickle"])
+    assert point.interval("specificity").estimate == pytest.approx(1 - point.fpr)
+
+
 @pytest.mark.parametrize("key", ["Interval", "Report", "BinaryAUROC"])
 def test_a_newer_version_is_refused(key):
     thing = pickle.loads(STORED[f"{key}.pickle"])

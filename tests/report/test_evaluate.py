@@ -212,11 +212,14 @@ def test_the_manual_lists_every_field(rows):
             yield key
             if isinstance(item, dict):
                 yield from fields(item["b"] if key == "models" else item)
+            elif isinstance(item, list) and item and isinstance(item[0], dict):
+                yield from fields(item[0])
 
     y, logit, probability = rows
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/command.md").read_text()))
     for groups in (None, np.arange(400) % 4):
-        found = gpuauc.evaluate(y, {"a": logit, "b": probability}, groups=groups).to_dict()
+        models, options = {"a": logit, "b": probability}, {"by": {"slices": y}, "threshold": 0}
+        found = gpuauc.evaluate(y, models, groups=groups, **options).to_dict()
         assert set(fields(found)) <= documented
 
 

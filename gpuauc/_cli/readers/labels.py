@@ -15,6 +15,7 @@ from gpuauc._report.formats import rows as count_of_rows
 
 _STANDARD = ((0, 1), (-1, 1), ("false", "true"), ("no", "yes"))
 _MAX_LISTED = 6
+_TWO_CLASSES = "--label must name a column of two classes, unless each has a --class VALUE=COL"
 
 
 @dataclass
@@ -104,7 +105,7 @@ def _census(
                     raise ValueError(
                         f"Column {name!r} has more than two labels: "
                         f"{listed([label.spelling for label in classes.values()])} and others; "
-                        "--label must name a column of two classes."
+                        f"{_TWO_CLASSES}."
                     )
                 row = rows.start + index
                 spelling = source.cell(name, row).strip()
@@ -132,7 +133,7 @@ def _too_many_labels(source: Source, name: str, classes: list[_Class]) -> ValueE
         f"{quoted(label.spelling)} ({count_of_rows(label.n_rows)})" for label in classes
     )
     _, second, *others = sorted(classes, key=lambda label: -label.n_rows)
-    remedy = "--label must name a column of two classes"
+    remedy = _TWO_CLASSES
     if second.n_rows > 1 and all(label.n_rows == 1 for label in others):
         odd = others[-1]
         remedy = (

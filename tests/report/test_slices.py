@@ -1,0 +1,195 @@
+"""Each slice's figures, against those of its rows alone."""
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from matplotlib import pyplot
+from sklearn.metrics import roc_auc_score
+
+import gpuauc
+from gpuauc._backends.numpy.backend import NumpyBackend
+from tests.oracles import exact_auc
+from tests.report.test_drawing import Page
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(rest on|cut off|so uneven)")
+
+
+@pytest.fixture
+def rows(rng):
+    y, city = rng.random(600) < 0.4, rng.choice(["a", "b", "c"], 600, p=[0.5, 0.45, 0.05])
+    old = (rng.normal(size=600) + y * (1 + (city == "a"))).round(1)
+    return y, {"old": old, "new": (rng.normal(size=600) + y).astype(np.float32)}, city
+
+
+def slices_of(report, model="new", column="slice"):
+    return {each["name"]: each for each in report.to_dict()["models"][model]["slices"][column]}
+
+
+@pytest.mark.parametrize(
+    ("weight_type", "clustered"),
+    [(None, False), (None, True), ("frequency", False), ("sampling", False), ("sampling", True)],
+)
+def test_a_slice_has_the_figures_of_its_own_rows(target, rows, rng, weight_type, clustered):
+    y, models, city = rows
+    # Slices of far different weight must not disturb each other.
+    w = weight_type and rng.integers(0, 4, 600) * np.where(city == "a", 1e12, 1)
+    users = rng.integers(0, 90, 600) if clustered else None
+    placed = {name: target.place(scores) for name, scores in models.items()}
+    options = {"weight_type": weight_type, "confidence_level": 0.9}
+    report = gpuauc.evaluate(
+        y, placed, by=city, sample_weight=w, groups=users, backend=target.name, **options
+    )
+    assert list(slices_of(report)) == ["a", "b", "c"]
+    for name in "abc":
+        own = city == name
+        options |= {"sample_weight": weight_type and w[own]}
+        options |= {"clusters": users[own] if clustered else None, "backend": "numpy"}
+        for model, scores in models.items():
+            found = slices_of(report, model)[name]
+            alone = gpuauc.auc_interval(y[own], scores[own], **options)
+            auc = roc_auc_score(y[own], scores[own], sample_weight=options["sample_weight"])
+            assert found["auc"] == pytest.approx(auc, rel=1e-12)
+            assert weight_type or found["auc"] == exact_auc(y[own], scores[own])
+            assert found["interval"] == pytest.approx(
+                {k: vars(alone)[k] for k in found["interval"]}
+            )
+        test = gpuauc.compare_auc(y[own], models["new"][own], models["old"][own], **options)
+        assert found["comparison"].pop("against") == "old"
+        assert found["comparison"] == pytest.approx({k: vars(test)[k] for k in found["comparison"]})
+        assert (found["n_rows"], found["n_pos"]) == (own.sum(), y[own].sum())
+        assert found["too_small"] == (name == "c")
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8", "u4", "u8", "bool"])
+def test_many_tiny_slices_of_tied_scores(rng, dtype):
+    y, ids = rng.random(400) < 0.5, rng.integers(-40, 40, 400)
+    scores = rng.integers(-2, 3, 400).astype(dtype)
+    for weights in (None, np.ones(400)):
+        found = slices_of(gpuauc.evaluate(y, scores, by=ids, sample_weight=weights), "score")
+        assert list(found) == list(map(str, np.unique(ids)))
+        for name, each in found.items():
+            own = ids == int(name)
+            auc = exact_auc(y[own], scores[own]) if 0 < y[own].mean() < 1 else None
+            assert each["auc"] == pytest.approx(auc)
+
+
+@pytest.mark.parametrize("ties", ["none", "some", "heavy"])
+def test_psi_is_that_of_score_shift(rows, rng, ties):
+    y, models, city = rows
+    scores = {"none": models["new"], "some": models["old"], "heavy": models["new"].clip(0, 1)}[ties]
+    times = rng.integers(0, 4, 600)
+    plain = slices_of(gpuauc.evaluate(y, scores, by=city), "score")
+    report = gpuauc.evaluate(y, scores, by=city, sample_weight=times, weight_type="frequency")
+    scaled = slices_of(gpuauc.evaluate(y, scores, by=city, sample_weight=[2.0**-20] * 600), "score")
+    for name, weighted in slices_of(report, "score").items():
+        own = city == name
+        expected = gpuauc.score_shift(scores, scores[own]).psi
+        assert [plain[name]["psi"], scaled[name]["psi"]] == pytest.approx([expected] * 2)
+        repeated = gpuauc.score_shift(scores.repeat(times), scores[own].repeat(times[own]))
+        assert weighted["psi"] == pytest.approx(repeated.psi)
+
+
+def test_the_sorts_do_not_depend_on_the_number_of_slices(rows, monkeypatch):
+    calls, placements = [], NumpyBackend.placements
+    monkeypatch.setattr(NumpyBackend, "placements", lambda *a: calls.append(1) or placements(*a))
+    gpuauc.evaluate(rows[0], rows[1]["new"], by=np.arange(600) // 2, backend="numpy")
+    assert len(calls) == 1
+
+
+def test_missing_values_are_a_slice_and_omitted_rows_leave_theirs():
+    y, scores = [0, 1, 0, 1, 1, 0], [1, 2, 4, 3, np.nan, 0]
+    by = {"text": ["a", "a", None, None, "gone", "a"], "number": [0.5, 0.5, np.nan, np.nan, 7, 0.5]}
+    report = gpuauc.evaluate(y, scores, by=by, nan_policy="omit")
+    assert report.to_dict()["counts"]["n_rows"] == 5
+    for column, name in (("text", "a"), ("number", "0.5")):
+        found = slices_of(report, "score", column)
+        assert {k: (v["n_rows"], v["auc"]) for k, v in found.items()} == {
+            name: (3, 1),
+            None: (2, 0),
+        }
+
+
+def test_a_slice_for_each_image(rng):
+    masks, heat = rng.random((4, 5, 5)) < 0.5, rng.random((4, 5, 5))
+    found = slices_of(gpuauc.evaluate(masks, heat, by=["x", "y", "x", "y"]), "score")
+    assert found["y"]["auc"] == exact_auc(masks[1::2].ravel(), heat[1::2].ravel())
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_data_frames_go_in(rows, make):
+    y, models, city = rows
+    by = {"city": city.tolist(), "odd": np.arange(600) % 2 == 1}
+    found = gpuauc.evaluate(y, make(models), by=make(by)).to_dict()["models"]
+    assert found == gpuauc.evaluate(y, models, by=by).to_dict()["models"]
+    assert list(found["old"]["slices"]) == ["city", "odd"]
+
+
+def test_names_of_a_series_and_of_one_column(rows):
+    y, models, city = rows
+    report = gpuauc.evaluate(y, pd.DataFrame(models)[["old"]], by=pd.Series(city, name="city"))
+    assert list(slices_of(report, "score", "city")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_data_frames_come_out(rows, library):
+    y, models, city = rows
+    report = gpuauc.evaluate(y, models, by=city)
+    frame = report.to_frame(library)
+    assert type(frame).__module__.startswith(library)
+    assert frame["model"].to_list() == ["old"] * 4 + ["new"] * 4
+    assert frame["slice"].to_list()[5:] == ["a", "b", "c"]
+    assert frame["n_rows"].to_list()[4:6] == [600, (city == "a").sum()]
+    assert frame["auc"][4] == exact_auc(y, models["new"])
+    assert frame["difference_low"][6] == slices_of(report)["b"]["comparison"]["low"]
+    assert frame["too_small"].to_list() == [False, False, False, True] * 2
+    groups = gpuauc.grouped_auc(y, models["new"], city.astype(object)).to_frame(library)
+    assert (groups["group"] == "b").to_list() == [False, True, False]
+    assert groups["auc"].to_list() == frame["auc"].to_list()[5:]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"by": [1, 2, 3]}, ValueError, "by has 3 rows"),
+        ({"by": "city"}, TypeError, "by must be an array"),
+        ({"by": {1: [1, 2]}}, TypeError, "names as keys, got 1"),
+        ({"by": pd.DataFrame(np.eye(2), columns=["a", "a"])}, ValueError, "columns named 'a'"),
+        ({"by": np.arange(100_001)}, ValueError, "at most 100,000"),
+        ({"confidence_level": 95}, ValueError, "confidence_level must be in"),
+        ({"weight_type": "sampling"}, ValueError, "there is none"),
+        ({"threshold": {"other": 1}}, ValueError, "one for each model"),
+    ],
+)
+def test_bad_arguments(options, error, message):
+    with pytest.raises(error, match=message):
+        gpuauc.evaluate([0, 1], [1, 2], **options)
+
+
+def test_the_forest_plot_is_worst_first_and_marks_small_slices(rows):
+    matplotlib.use("agg")
+    y, models, city = rows
+    report = gpuauc.evaluate(y, models["old"], by=city)
+    figure = report.plot()
+    pyplot.close(figure)
+    axes, found = figure.axes[-1], slices_of(report, "score")
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["b", "a", "c"]
+    assert ["too small" in text.get_text() for text in axes.texts] == [False, False, True]
+    drawn = [line.get_xydata().tolist() for line in axes.lines]
+    assert [[found["b"]["interval"][end], 0] for end in ("low", "high")] in drawn
+    assert [[found["a"]["auc"], 1]] in drawn
+
+
+def test_many_slices_keep_the_page_small_and_their_names_text(rng):
+    names = ["<script>x</script>", r"$\frac{$ {{ 7*7 }}", "bell\x07"]
+    y, by = rng.random(6000) < 0.5, [*names * 1000, *map(str, range(3000))]
+    html = gpuauc.evaluate(y, rng.normal(y), by={"<i>": by}, threshold=0.5)._repr_html_()
+    page = Page(html)
+    assert len(html) < 500_000
+    assert "script" not in page.tags
+    assert "By <i>: the first 100 of 3,003 slices" in page.text
+    for name in [*names[:2], "bell\\x07"]:
+        assert name in page.text
+        assert name in page.pictures()[0]
