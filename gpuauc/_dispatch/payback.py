@@ -47,7 +47,7 @@ _COSTS = {
     "focused_table": _Costs(60, 2.5, 0.6, 128),
     "table": _Costs(40, 10, 1.5, 128),
     "placement_sums": _Costs(65, 8, 0.6, 128),
-    "placements": _Costs(150, 35, 1.5, 192),
+    "placements": _Costs(150, 15, 1.5, 192),
     "segments": _Costs(150, 25, 0.6, 128),
     "bins": _Costs(12, 2, 0.6, 32),
     "batch": _Costs(15, 3, 0.6, 32),

@@ -58,6 +58,6 @@ def _renamed(function: Any, variant: str) -> Any:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call.
 
-    Numba optimises its code again within each caller, so helpers should not call helpers.
+    Numba optimises its code again within each caller, so a helper should not call another.
     """
     return cast(Function, register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function))

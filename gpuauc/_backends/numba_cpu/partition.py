@@ -155,7 +155,8 @@ def _empty_buckets(
     segments = np.empty(n_segments + 1, np.int64)
     _lay_out(tables, grid.n_bins, used.start, used.stop - 1, bins, edges, segments)
     n_buckets = int(segments[-1])
-    return Buckets(grid, bins[:n_buckets], edges[: 2 * n_buckets + 1], segments, row_counts)
+    bins, edges = bins[:n_buckets].copy(), edges[: 2 * n_buckets + 1].copy()  # Frees the rest.
+    return Buckets(grid, bins, edges, segments, row_counts)
 
 
 def _move_rows(rows: Rows, buckets: Buckets, places: HostArray) -> None:

@@ -28,7 +28,7 @@ _COLUMN = np.dtype(
         ("highest", "u8"),
     ]
 )
-_ABSENT: tuple[int, ...] = np.zeros((), _COLUMN).item()
+_ABSENT = (0,) * len(_COLUMN.descr)
 # A label is this one if `label & mask == bits`.
 _LABEL = np.dtype([("mask", "u8"), ("bits", "u8")])
 _SOURCE = np.dtype(
