@@ -14,7 +14,11 @@ from gpuauc._metrics.running import class_totals
 
 
 class FocusedMetric(Metric[Result]):
-    """One whose `needs` picks few ranges, so that `Backend.focused_table` orders few rows."""
+    """One whose `needs` picks few ranges, so that `Backend.focused_table` orders few rows.
+
+    Merging the other ranges must change no bit of the result, since "auto" moves between backends
+    that do and that do not. That rules out a sum of floats over the entries.
+    """
 
     def focus(self, ranges: RangeTotals) -> tuple[HostArray, HostArray]:
         """The two masks of a `Focus`. Both classes have rows."""

@@ -10,15 +10,14 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.area import undefined
-from gpuauc._metrics.focused import FocusedMetric
-from gpuauc._metrics.metric import Part, RangeTotals
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.partial import PartialAUC, Span
 from gpuauc._metrics.running import steps
 from gpuauc._validation.options import real_pair
 
 
 @dataclass(frozen=True)
-class LogAUC(FocusedMetric[float]):
+class LogAUC(Metric[float]):
     """Trapezoids between the curve's points on that axis, as a share of the axis's length.
 
     A step that crosses an end of the range is cut there, on the linear axis. A range's summary is
