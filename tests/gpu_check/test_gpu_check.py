@@ -85,7 +85,7 @@ def test_tests_are_counted_and_skipping_all_is_a_failure(tmp_path, bodies, statu
     path = tmp_path / "hardware_example.py"
     tests = "".join(f"def test_{i}(): {body}\n" for i, body in enumerate(bodies))
     path.write_text(f"import pytest\n{tests}")
-    command = plan(None)[0][0].command[:-2]
+    command = [word for word in plan(None)[0][0].command if not word.startswith("tests/")]
     result = run_step(Step("tests", (*command, str(path))), time.monotonic() + 60)
     found = result["tests"]
     assert result["status"] == status
@@ -128,7 +128,8 @@ def test_everything_is_collected_with_only_the_packages_of_a_gpu_host():
         f"for suite in {gpu_suites()}: importlib.import_module('bench.suites.' + suite)\n"
         "sys.exit(pytest.main(sys.argv[1:]))"
     )
-    tests = (*plan(None)[0][0].command[-2:], *hardware_tests())
+    tests = [word for word in plan(None)[0][0].command if word.startswith("tests/")]
+    tests += hardware_tests()
     step = python("collect", code, "--collect-only", "-qq", "--disable-plugin-autoload", *tests)
     result = run_step(step._replace(seconds=300), time.monotonic() + 300)
     assert result["status"] == "passed", result["output"]

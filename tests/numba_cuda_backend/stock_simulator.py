@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gpuauc
+from tests import targets
 from tests.numba_cuda_backend import tiles
 from tests.oracles import brute_force_counts
 
@@ -45,6 +46,7 @@ def shared_arrays_are_shared(monkeypatch):
 @pytest.mark.parametrize("method", ["rank", "pairwise", "trapezoid"])
 def test_counts(monkeypatch, rng, method):
     assert "numba-cuda" in gpuauc.available_backends()
+    targets.skip_self_checks(monkeypatch)
     tiles.resize(monkeypatch, digit_bits=2, lanes=2, items=3, blocks=(1, 2))
     sys.setswitchinterval(1e-5)  # The simulator polls its threads, holding the GIL.
     labels, scores = rng.random(30) < 0.5, rng.integers(0, 8, 30).astype(np.int32)

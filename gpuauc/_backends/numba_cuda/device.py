@@ -141,7 +141,8 @@ def free_memory() -> int:
 
 def _release_scratch() -> None:
     """Numba puts off freeing up to a fifth of the GPU. A plugged-in allocator may have no list."""
-    if pending := getattr(cuda.current_context().memory_manager, "deallocations", None):
+    manager = getattr(cuda.current_context(), "memory_manager", None)  # The simulator has none.
+    if pending := getattr(manager, "deallocations", None):
         pending.clear()
 
 
