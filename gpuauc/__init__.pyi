@@ -1,5 +1,9 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
+from ._api.anomaly import PixelTable as PixelTable
+from ._api.anomaly import aupro as aupro
+from ._api.anomaly import pixel_table as pixel_table
+from ._api.anomaly import pro_curve as pro_curve
 from ._api.calibration import Calibrator as Calibrator
 from ._api.calibration import brier_score as brier_score
 from ._api.calibration import calibrate as calibrate
@@ -23,6 +27,8 @@ from ._api.thresholds import operating_point as operating_point
 from ._api.thresholds import partial_auc as partial_auc
 from ._api.uncertainty import auc_interval as auc_interval
 from ._api.uncertainty import compare_auc as compare_auc
+from ._api.verification import Verification as Verification
+from ._api.verification import verification as verification
 from ._config import config_context as config_context
 from ._config import set_config as set_config
 from ._dispatch import available_backends as available_backends

@@ -59,6 +59,21 @@ maximize : {"youden", "f1"}, optional
     thresholds wins.
 threshold : float, optional
     This very threshold, which is first rounded to the type of float scores, as NumPy's ``>=`` does.
+equal_error : bool
+    The threshold at which FPR is nearest to 1 - TPR; of two equally near, the higher.
+p_target : float
+    The prior probability of a positive, within (0, 1).
+c_miss, c_fa : float
+    The cost of a false negative, and of a false positive.
+masks : array_like
+    Images of shape ``(N, H, W)`` or ``(N, 1, H, W)``, or a list of images or batches of any sizes.
+    A normal pixel is 0, and a defect is True or one whole number, such as 1 or 255.
+anomaly_maps : array_like
+    A real score for each pixel of `masks`, higher for a defect.
+pro.max_fpr : float
+    The curve is interpolated at this FPR, and its area up to there is divided by it.
+connectivity : {8, 4}
+    Whether pixels that touch only at a corner are in one region, or not.
 roc.drop_intermediate : bool
     Leave out the points between two equal steps, which change neither the line nor its area.
 drop_intermediate : bool

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
-from gpuauc._metrics.curves import precision_recall_points, roc_points
+from gpuauc._metrics.curves import det_points, precision_recall_points, roc_points
+from gpuauc._metrics.detection import MinDCF
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.merge import merge_tables, widen
 from gpuauc._metrics.metric import Metric, Result
@@ -61,7 +62,7 @@ class TieTable:
         raise TypeError("A TieTable is made by gpuauc.tie_table or by an Accumulator.")
 
     @classmethod
-    def _of(cls, backend: Backend, table: Table, dtype: DType, origin: Origin) -> TieTable:
+    def _of(cls, backend: Backend, table: Table, dtype: DType, origin: Origin) -> Self:
         """Wrap a backend's table of scores that had `dtype`."""
         self = object.__new__(cls)
         self._backend, self._table, self._dtype = backend, table, dtype.decoded
@@ -84,7 +85,7 @@ class TieTable:
         return int(self._table.scores.shape[0])
 
     def __repr__(self) -> str:
-        return f"<TieTable of {len(self):,} distinct {self._dtype.name} scores>"
+        return f"<{type(self).__name__} of {len(self):,} distinct {self._dtype.name} scores>"
 
     def __getstate__(self) -> dict[str, Any]:
         with self._scope():
@@ -151,6 +152,19 @@ class TieTable:
         return precision, recall, thresholds
 
     @shared_parameters
+    def det_curve(self, *, drop_intermediate: bool = False) -> tuple[Array, Array, Array]:
+        """``fpr, fnr, thresholds``, with thresholds rising, as `gpuauc.det_curve` gives them.
+
+        Parameters
+        ----------
+        {drop_intermediate}
+        """
+        with self._scope():
+            points = det_points(self._backend, self._table, self._dtype, drop_intermediate)
+            fpr, fnr, thresholds = map(self._origin.restore, points)
+        return fpr, fnr, thresholds
+
+    @shared_parameters
     def operating_point(
         self,
         *,
@@ -159,13 +173,14 @@ class TieTable:
         min_precision: float | None = None,
         costs: tuple[float, float] | None = None,
         maximize: Objective | None = None,
+        equal_error: bool = False,
         threshold: float | None = None,
     ) -> OperatingPoint:
         """A threshold, given or chosen by one rule. A limit is always met, with no interpolation.
 
         Parameters
         ----------
-        {max_fpr, min_tpr, min_precision, costs, maximize, threshold}
+        {max_fpr, min_tpr, min_precision, costs, maximize, equal_error, threshold}
         """
         metric = threshold_rule(
             max_fpr=max_fpr,
@@ -173,6 +188,7 @@ class TieTable:
             min_precision=min_precision,
             costs=costs,
             maximize=maximize,
+            equal_error=equal_error,
             threshold=threshold,
         )
         return self._read(metric)
@@ -196,6 +212,24 @@ class TieTable:
         0.25
         """
         return self._read(EqualErrorRate())
+
+    @shared_parameters
+    def min_dcf(self, *, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
+        """The lowest detection cost of any threshold, as NIST's speaker evaluations define it.
+
+        The cost is ``c_miss * p_target * FNR + c_fa * (1 - p_target) * FPR``. It is divided by that
+        of accepting all rows or none, whichever is less, so the result is within [0, 1].
+
+        Parameters
+        ----------
+        {p_target, c_miss}
+
+        Examples
+        --------
+        >>> tie_table([0, 0, 1, 1], [1, 3, 2, 4]).min_dcf(p_target=0.05)
+        0.5
+        """
+        return self._read(MinDCF.of(p_target, c_miss, c_fa))
 
     @shared_parameters
     def auc_interval(

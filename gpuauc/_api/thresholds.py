@@ -59,6 +59,7 @@ def operating_point(
     min_precision: float | None = None,
     costs: tuple[float, float] | None = None,
     maximize: Objective | None = None,
+    equal_error: bool = False,
     threshold: float | None = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
@@ -71,7 +72,7 @@ def operating_point(
     Parameters
     ----------
     {y_true, y_score}
-    {max_fpr, min_tpr, min_precision, costs, maximize, threshold}
+    {max_fpr, min_tpr, min_precision, costs, maximize, equal_error, threshold}
     {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Raises
@@ -91,6 +92,7 @@ def operating_point(
         min_precision=min_precision,
         costs=costs,
         maximize=maximize,
+        equal_error=equal_error,
         threshold=threshold,
     )
     policy = InputPolicy.of(pos_label, nan_policy, decimals)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from gpuauc._backends.defaults import counts, passes, tables
+from gpuauc._backends.defaults import counts, gaps, passes, regions, tables
 from gpuauc._backends.records import (
     Bins,
     Counts,
     FocusedTable,
+    Gaps,
     Placements,
     PlacementSums,
     PrecisionSum,
@@ -73,7 +74,7 @@ class Backend(ABC):
 
     An instance serves the whole process, from any number of threads. Every method but `for_data`,
     `scope` and `devices` is called within `scope`.
-    No method writes to its input, but for `out` and
+    No method writes to its input, but for `out`, `counts`, `lowest` and
     `counters`. A failed allocation is a `MemoryError`. Unless a method says otherwise, "an array"
     is a contiguous 1-D array of `xp`, and the method may wait for the device. Where `on_gpu` is
     false, results end on the host, so every primitive waits.
@@ -227,6 +228,31 @@ class Backend(ABC):
         bins reach only the row counts, which go to `counters` as in `classify`.
         """
         passes.histogram(self, rows, bins, out, counters)
+
+    # Scores that are made tile by tile. They are float32 or float64.
+
+    def count_in_gaps(self, scores: Column, among: Gaps, counts: Array, lowest: Array) -> None:
+        """Add each score to int64 ``counts[i, 1]`` if it is edge i, or ``counts[i, 0]`` in gap i.
+
+        ``lowest[i]``, a key that starts as the last edge, is lowered to the least in gap i. A NaN
+        has a key beyond the infinity of its sign. The scores are an array of `xp`. Never waits.
+        """
+        gaps.count_in_gaps(self, scores, among, counts, lowest)
+
+    def dot_products(self, left: Array, right: Array, out: Array) -> None:
+        """``out[...] = left @ right.T`` at full precision, for contiguous matrices of one dtype."""
+        out[...] = left @ right.T
+
+    def multiplies_on_gpu(self) -> bool:
+        """Whether `dot_products` runs on a GPU, and has the library that it needs there."""
+        return self.on_gpu
+
+    def label_regions(self, mask: Array, connectivity: int) -> tuple[Array, int]:
+        """Number the connected regions of a boolean image from 1, and count them.
+
+        `connectivity` is 4 or 8. By default this is SciPy's work, on the host.
+        """
+        return regions.label_regions(self, mask, connectivity)
 
     # Fused primitives. Each is called only where `fused_bytes_per_row` offers it.
 

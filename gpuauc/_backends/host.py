@@ -51,6 +51,9 @@ class HostBackend(Backend):
     def scatter_add(self, out: HostArray, index: HostArray, values: HostArray) -> None:
         np.add.at(out, index, values)
 
+    def dot_products(self, left: HostArray, right: HostArray, out: HostArray) -> None:
+        np.matmul(left, right.T, out=out)
+
     def devices(self) -> list[str]:
         return [f"{platform.machine()} CPU, {thread_count()} threads"]
 

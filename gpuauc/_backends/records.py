@@ -203,3 +203,21 @@ class Bins(NamedTuple):
     def high(self) -> int:
         """The last key of the last bin."""
         return self.low + (self.n_bins << self.shift) - 1
+
+
+class Gaps(NamedTuple):
+    """Rising keys of a float dtype, with an index for finding a score among them.
+
+    All keys here are signed. Gap ``i`` is the keys between edge ``i - 1`` and edge ``i``. A key's
+    cell is ``trunc(value * scale) - first_cell``, with the key first held within `low` and `high`.
+    `scale` is a power of two, so the cell is the same on any device.
+    """
+
+    edges: Array
+    """Two or more, distinct, as signed integers of the dtype's width. The last is the highest."""
+    starts: Array
+    """int32. The first edge that is not below a key is from ``starts[cell]`` to the next start."""
+    low: int
+    high: int
+    scale: float
+    first_cell: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,12 @@ def require_memory(backend: Backend, n_bytes: float, what: str, way_out: str) ->
     """Refuse work that does not fit. `way_out` is a sentence without its full stop."""
     if not fits(backend, n_bytes):
         raise too_large_error(n_bytes, memory_limit(backend), what, way_out)
+
+
+def reserving(n_bytes: int) -> AbstractContextManager[object]:
+    """Within it, the ``memory_limit`` setting allows for this much that the call holds already."""
+    limit = _config.current().memory_limit
+    return _config.config_context(memory_limit=limit and max(limit - n_bytes, 1))
 
 
 def too_large_error(n_bytes: float, limit: int, what: str, way_out: str) -> TooLargeError:
@@ -156,13 +163,13 @@ def load_bytes(sample: Sample) -> int:
     """What `Sample.rows` allocates for a row."""
     backend, labels, scores, weights, policy = sample
     columns = [column for column in (labels, scores, weights) if column]
-    total = sum(column.dtype.width // 8 for column in columns if not _in_place(backend, column))
+    total = sum(column.dtype.width // 8 for column in columns if not is_in_place(backend, column))
     if policy.decimals is not None:
         total += 8 if scores.dtype == FLOAT64 else 16
     return total + 8 * (weights is not None and weights.dtype != FLOAT64)
 
 
-def _in_place(backend: Backend, column: Column) -> bool:
+def is_in_place(backend: Backend, column: Column) -> bool:
     """Whether `Backend.load` is known to need no copy."""
     values = column.values
     if column.on_gpu != backend.loads_to_gpu:

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuauc._backends.defaults.gaps import index_gaps
+from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import N_COUNTERS, Bins, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, INT32, DType, HostArray
@@ -37,6 +39,8 @@ def awkward_arguments(primitive: str, like: tuple[Any, ...], n_rows: int) -> tup
     if primitive == "to_float64":
         rounds = len(like) > 1 and like[1] is not None
         return draw.scores(first.dtype), 2 if rounds else None
+    if primitive == "count_in_gaps":
+        return _gap_arguments(draw.scores(first.dtype))
     if not isinstance(first, Rows):
         return _array_arguments(primitive, draw, draw.amounts("float" in str(first.dtype)))
     rows, dtype = draw.rows(first), first.scores.dtype
@@ -55,6 +59,15 @@ def awkward_arguments(primitive: str, like: tuple[Any, ...], n_rows: int) -> tup
             total = np.int64 if rows.weights is None else rows.weights.dtype.storage
             return rows, bins, np.ones((rows.n_segments, bins.n_bins, 2), total), counters
     return (rows,)
+
+
+def _gap_arguments(scores: Column) -> tuple[Any, ...]:
+    """Edges at most of the scores' narrow band: more than a block counts in shared memory."""
+    dtype, steps = scores.dtype, np.arange(4000, dtype=f"i{scores.dtype.width // 8}")
+    keys = dtype.top // 2 + steps[steps % 7 > 1]
+    gaps = index_gaps(NumpyBackend(), keys[:-1], int(keys[-1]), dtype)
+    lowest = np.full_like(gaps.edges, dtype.top - 1)
+    return scores, gaps, np.ones((lowest.size, 2), np.int64), lowest
 
 
 def _array_arguments(primitive: str, draw: _Draw, values: HostArray) -> tuple[HostArray, ...]:

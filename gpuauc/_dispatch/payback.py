@@ -50,6 +50,9 @@ _COSTS = {
     "placements": _Costs(150, 15, 1.5, 192),
     "segments": _Costs(150, 25, 0.6, 128),
     "bins": _Costs(12, 2, 0.6, 32),
+    "gaps": _Costs(8, 3, 0.6, 32),
+    # A row is a pair of embeddings. Its product takes 3 on any CPU backend, and nothing is copied.
+    "pairs": _Costs(5, 4, 0.05, 0),
     "batch": _Costs(15, 3, 0.6, 32),
 }
 

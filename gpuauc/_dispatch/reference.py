@@ -24,6 +24,7 @@ PRIMITIVES: dict[str, tuple[int, ...]] = {
     "tie_table": (),
     "placements": (),
     "histogram": (2, 3),
+    "count_in_gaps": (2, 3),
     "precision_sum": (),
     "weighted_count": (),
     "scatter_add": (0,),

@@ -11,6 +11,7 @@ import statistics
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -342,6 +343,25 @@ class AtThreshold(Metric[OperatingPoint]):
         return OperatingPoint(self.threshold, tpr, fpr, precision, tp, fp, tn, fn)
 
 
+@dataclass(frozen=True)
+class EqualError(Threshold):
+    """The nearer of the two points on either side of the equal error rate."""
+
+    def choose(self, backend: Backend, table: Table, points: Points) -> int:
+        def distance(point: int) -> Fraction:
+            tp, fp = Fraction(float(points.tp[point])), Fraction(float(points.fp[point]))
+            return abs(tp / Fraction(points.all_pos) + fp / Fraction(points.all_neg) - 1)
+
+        after = EqualErrorRate().choose(backend, table, points)
+        before, slack = max(after - 1, 0), _WEIGHTED_TIE * is_weighted(backend, table)
+        return before if distance(before) - distance(after) <= slack else after
+
+    def needs(self, ranges: RangeTotals) -> HostArray:
+        needed = EqualErrorRate().needs(ranges)
+        needed[:-1] |= needed[1:]  # The point before may be the last of the range above.
+        return needed
+
+
 _LIMITS: dict[str, Callable[[float], Threshold]] = {
     "max_fpr": MaxFPR,
     "min_tpr": MinTPR,
@@ -351,12 +371,17 @@ _LIMITS: dict[str, Callable[[float], Threshold]] = {
 
 def threshold_rule(**arguments: Any) -> Metric[OperatingPoint]:
     """The metric that the one given argument of `operating_point` asks for."""
+    if not isinstance(equal_error := arguments.get("equal_error", False), bool | np.bool_):
+        raise TypeError(f"equal_error must be True or False, got {equal_error!r}.")
+    arguments["equal_error"] = equal_error or None
     given = [name for name, value in arguments.items() if value is not None]
     if len(given) != 1:
         raise ValueError(
             f"Pass exactly one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}."
         )
     name, value = given[0], arguments[given[0]]
+    if name == "equal_error":
+        return EqualError()
     if name == "threshold":
         return AtThreshold(check_threshold(value))
     if name == "maximize":

@@ -123,6 +123,7 @@ def operating_point(
     min_precision: float | None = None,
     costs: tuple[float, float] | None = None,
     maximize: Objective | None = None,
+    equal_error: bool = False,
     threshold: float | None = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
@@ -134,11 +135,13 @@ def operating_point(
 
     Parameters
     ----------
-    {dask.y_true, max_fpr, min_tpr, min_precision, costs, maximize, threshold}
+    {dask.y_true, max_fpr, min_tpr, min_precision, costs, maximize, equal_error, threshold}
     {dask.sample_weight, pos_label, nan_policy, decimals, dask.backend}
     """
     limits = {"max_fpr": max_fpr, "min_tpr": min_tpr, "min_precision": min_precision}
-    metric = threshold_rule(**limits, costs=costs, maximize=maximize, threshold=threshold)
+    metric = threshold_rule(
+        **limits, costs=costs, maximize=maximize, equal_error=equal_error, threshold=threshold
+    )
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     return compute(metric, y_true, y_score, sample_weight, policy, backend)
 

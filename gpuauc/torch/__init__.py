@@ -40,6 +40,7 @@ from gpuauc.torch._at_fixed import (
     SensitivityAtSpecificity,
     SpecificityAtSensitivity,
 )
+from gpuauc.torch._aupro import AUPRO
 from gpuauc.torch._curves import (
     EER,
     ROC,
@@ -58,6 +59,7 @@ from gpuauc.torch._loss import pairwise_auc_loss
 from gpuauc.torch._retrieval import RetrievalAUROC
 
 __all__ = [
+    "AUPRO",
     "AUROC",
     "EER",
     "ROC",

@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpuauc._api.anomaly import PixelTable
 from gpuauc._api.table import TieTable
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Rows, Table
+from gpuauc._backends.records import POSITIVE, SKIPPED, Rows, Table
 from gpuauc._compute.budget import fits, sample_bytes, segmented_bytes
 from gpuauc._compute.columns import AveragedMetric, table_of_bins
 from gpuauc._compute.engine import compute
@@ -147,6 +148,23 @@ class Evaluation:
             return TieTable._of(backend, table, dtype, origin)
 
         return self.from_tables(wrap, pooled=True)[0]
+
+    def pixel_table(self) -> PixelTable:
+        """Of a state whose weights are those of the defect pixels' regions."""
+        backend, group = self._choose("table"), self._group
+        with backend.scope(self._anchor):
+            xp, rows = backend.xp, self._rows(backend, pooled=True)
+
+            def defects() -> Rows:
+                classes = backend.asarray(rows.labels)
+                only = Rows.classified(xp.where(classes == POSITIVE, classes, SKIPPED), rows.scores)
+                return backend.select(only._replace(weights=rows.weights), 0, max_key)
+
+            max_key = rows.scores.dtype.max_key
+            (table,) = rank(backend, rows._replace(weights=None), group).tables(group)
+            (weighted,) = rank(backend, self._guard(defects), group).tables(group)
+        holder, origin = backend if group is None else HOST, Origin.of(self._state.faults)
+        return PixelTable._with_weights(holder, table, self._key_dtype(), origin, weighted.pos)
 
     def queries(self, metric: Metric[float], top_k: int | None) -> PerQuery:
         backend, state = self._choose("segments"), self._state

@@ -30,6 +30,7 @@ from gpuauc._inputs.dtypes import DTYPES
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics import at_fixed, thresholds
 from gpuauc._metrics.area import AUC
+from gpuauc._metrics.detection import MinDCF
 from gpuauc._metrics.log_area import LogAUC
 from gpuauc._metrics.merge import WholeTable
 from gpuauc._metrics.metric import HOST
@@ -53,6 +54,8 @@ METRICS = {
     "average precision": AveragePrecision(),
     "ks": thresholds.KS(),
     "eer": thresholds.EqualErrorRate(),
+    "equal_error": thresholds.EqualError(),
+    "min_dcf": MinDCF.of(0.3, 1, 1),
     "max_fpr": thresholds.MaxFPR(0.25),
     "min_tpr": thresholds.MinTPR(0.75),
     "min_precision": thresholds.MinPrecision(0.5),

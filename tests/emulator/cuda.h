@@ -127,6 +127,8 @@ EMU_ATOMIC(atomicAdd, unsigned, old + value)
 EMU_ATOMIC(atomicAdd, unsigned long long, old + value)
 EMU_ATOMIC(atomicAdd, double, old + value)
 EMU_ATOMIC(atomicMax, unsigned long long, old < value ? value : old)
+EMU_ATOMIC(atomicMin, int, value < old ? value : old)
+EMU_ATOMIC(atomicMin, long long, value < old ? value : old)
 EMU_ATOMIC(atomicExch, int, value)
 
 inline int atomicCAS(int* address, int expected, int value) {
@@ -153,6 +155,7 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(unsigned(bits)) : 32; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {

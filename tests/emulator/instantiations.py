@@ -15,6 +15,7 @@ _TEMPLATES = {
     "count_by_comparing": _KEYS,
     "count_by_merge": _KEYS,
     "count_by_search": _KEYS,
+    "count_in_gaps": ["int, float", "i64, double"],
     "cut_merge": _KEYS,
     "decode_keys": ["u16, u32", *(f"{bits}, {bits}" for bits in _BITS)],
     "falling_keys": _BITS,

@@ -24,6 +24,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc.torch import (
+    AUPRO,
     BinaryAUROC,
     BinaryAveragePrecision,
     MulticlassAUROC,
@@ -335,6 +336,25 @@ def _family(rank, size):
     yield "functional", functional.binary_auroc(t([0.0, 1.0]), t([rank > 0, rank == 0])).item()
 
 
+def images():
+    rng = np.random.default_rng(0)
+    masks = rng.random((6, 9, 9)) < 0.2
+    masks[3:] = False
+    return masks, rng.integers(0, 30, masks.shape) + 9.0 * masks
+
+
+def _regions(rank, size):
+    """The second rank has no defect, and a third has no image."""
+    metric, (masks, maps) = AUPRO(), (t(each[3 * rank : 3 * rank + 3]) for each in images())
+    if len(masks):
+        metric.update(maps, masks)
+    table = metric.table()
+    yield "regions", (float(metric.compute()), table.aupro(), table.auc())
+    metric.update(t([[[0.0, 1.0]]]), t([[[0, 1 if rank else 0.5]]]))
+    with pytest.raises(ValueError, match=r"On rank 0: target has the value 0\.5"):
+        metric.compute()
+
+
 def _as_strict_as_nccl(collective, *args, **kwargs):
     """Gloo also takes int16, and tensors with gaps."""
     for tensor in filter(torch.is_tensor, args):
@@ -351,7 +371,16 @@ def _work(rank, size, folder):
     store = (folder / f"store-{size}").as_uri()
     dist.init_process_group("gloo", store, datetime.timedelta(seconds=240), size, rank)
     results = {}
-    for part in (_values, _faults, _out_of_memory, _traffic, _padding, _machinery, _family):
+    for part in (
+        _values,
+        _faults,
+        _out_of_memory,
+        _traffic,
+        _padding,
+        _machinery,
+        _family,
+        _regions,
+    ):
         results.update(part(rank, size))
     dist.destroy_process_group()
     (folder / f"{size}-{rank}").write_bytes(pickle.dumps(results))

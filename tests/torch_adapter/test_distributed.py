@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 import gpuauc
 from gpuauc.torch._group import traffic_device
 from tests.oracles import exact_auc
+from tests.tiled.oracles import aupro
 from tests.torch_adapter import ranks
 from tests.torch_adapter.data import family
 from tests.torch_adapter.reference import assert_close, assert_same, reference
@@ -200,3 +201,11 @@ def test_a_process_group_of_some_ranks(results):
 def test_traffic_goes_where_the_library_takes_it(config, without_gpus, with_a_gpu):
     assert traffic_device(config, False) == without_gpus
     assert traffic_device(config, True) == with_a_gpu
+
+
+def test_aupro_is_of_all_ranks_regions(results):
+    masks, maps = ranks.images()
+    expected = *[aupro(masks, maps)] * 2, exact_auc(masks.ravel(), maps.ravel())
+    assert [result["regions"] for result in results] == [pytest.approx(expected, 1e-14)] * len(
+        results
+    )

@@ -25,7 +25,7 @@ from tests.torch_adapter.reference import assert_close, assert_same
 pytestmark = pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
 
 t = torch.tensor
-CLASSES = [name for name in gt.__all__ if name[0].isupper()]
+CLASSES = [name for name in gt.__all__ if name[0].isupper() and name != "AUPRO"]
 THRESHOLDS = {"exact": None, "count": 21, "list": [0.0, 0.1, 0.3, 0.45, 0.7, 1.0]}
 _AREAS = [{"average": average} for average in ("macro", "weighted", "none")]
 _CURVES = {"multiclass": [{"average": None}, {"average": "micro"}]}

@@ -61,6 +61,16 @@ def _of_table(d):
     return table.scores, table.pos, numbers, table.roc_band(fpr=[0.1], n_resamples=9, rng=0).tpr
 
 
+def _verified(d):
+    found = gpuauc.verification((d.matrix[:300] * 64).round(), d.ids[:300], similarity="dot")
+    return found.auc(), found.operating_point(equal_error=True), found.det_curve()
+
+
+def _of_pixels(d):
+    images = d.y.reshape(3, 25, 40), d.p.float().reshape(3, 25, 40)
+    return gpuauc.aupro(*images), gpuauc.pro_curve(*images)
+
+
 def _limited(d):
     with gpuauc.config_context(memory_limit=2**16):
         auc = gpuauc.roc_auc_score(d.y, d.s), gpuauc.roc_auc_score(d.y, d.s, sample_weight=d.w)
@@ -131,6 +141,8 @@ CALLS = {
     "report": lambda d: (
         gpuauc.evaluate(d.y, {"a": d.s, "b": d.other}).to_dict() | {"backend": "", "created": ""}
     ),
+    "verification": _verified,
+    "pixels": _of_pixels,
     "limited": _limited,
     "loop": _in_a_loop,
     "family": _the_family,

@@ -8,15 +8,17 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 from gpuauc._backends.contract import Backend, Fused, Route
-from gpuauc._backends.cupy import counts, passes, routes, scans, tables, weighted
+from gpuauc._backends.cupy import counts, passes, routes, scans, tables, tiled, weighted
 from gpuauc._backends.cupy.arguments import key_dtype
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.namespace import Namespace
 from gpuauc._backends.cupy.sharing import Sharing
 from gpuauc._backends.cupy.transfer import Chunk, Loader
+from gpuauc._backends.defaults.regions import NEIGHBOURS
 from gpuauc._backends.records import (
     Bins,
     Counts,
+    Gaps,
     Placements,
     PrecisionSum,
     Rows,
@@ -125,6 +127,21 @@ class CupyBackend(Backend):
 
     def histogram(self, rows: Rows, bins: Bins, out: Array, counters: Array) -> None:
         passes.histogram(self.gpu, rows, bins, out, counters)
+
+    def count_in_gaps(self, scores: Column, among: Gaps, counts: Array, lowest: Array) -> None:
+        tiled.count_in_gaps(self.gpu, scores, among, counts, lowest)
+
+    def dot_products(self, left: Array, right: Array, out: Array) -> None:
+        if self._sharing.serves_torch():  # torch brings a cuBLAS of its own.
+            tiled.dot_products_by_torch(left, right, out)
+        else:
+            tiled.dot_products(self.gpu.cupy, left, right, out)
+
+    def multiplies_on_gpu(self) -> bool:
+        return self._sharing.serves_torch() or tiled.has_cublas(self.gpu.cupy)
+
+    def label_regions(self, mask: Array, connectivity: int) -> tuple[Array, int]:
+        return tiled.label_regions(mask, NEIGHBOURS[connectivity])
 
     def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
         if primitive == "precision_sum":

@@ -33,6 +33,10 @@ class Sharing:
     def current_device(self) -> int:
         return int(self._cuda.runtime.getDevice())
 
+    def serves_torch(self) -> bool:
+        """Whether the scope is a tensor's, with torch's stream and memory."""
+        return _torch_allocator.get() is not None
+
     def free_memory(self) -> int:
         """What the driver has free, and what the allocator in use holds idle."""
         free: int = self._cuda.runtime.memGetInfo()[0]

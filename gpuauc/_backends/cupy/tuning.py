@@ -38,6 +38,11 @@ GROUP_BITS = 7
 # Enough for the static shared memory of the kernels that settle buckets.
 SETTLE_STATIC_BYTES = 1024
 
+# With float64's keys these take 32 KiB, so that two full blocks fit on a multiprocessor.
+PRIVATE_GAPS = 2048
+# The least scores for each thread, which repay its share of clearing and adding those counters.
+GAP_ITEMS = 8
+
 KERNEL_CONSTANTS = {
     "THREADS": THREADS,
     "FULL_THREADS": FULL_THREADS,
@@ -50,6 +55,7 @@ KERNEL_CONSTANTS = {
     "LOW_BITS": LOW_BITS,
     "SMALL_BUCKET_ROWS": SMALL_BUCKET_ROWS,
     "GROUP_BITS": GROUP_BITS,
+    "PRIVATE_GAPS": PRIVATE_GAPS,
     "HALF_PRECISION_BITS": PRECISION_BITS // 2,
 }
 

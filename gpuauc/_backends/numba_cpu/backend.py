@@ -8,13 +8,14 @@ import numpy as np
 
 from gpuauc._backends.contract import BinCounter, Focus, Fused, PieceCounter
 from gpuauc._backends.host import HostBackend, add_row_counts
-from gpuauc._backends.numba_cpu import edges, focused, fused, pairs, pairwise, passes, table
+from gpuauc._backends.numba_cpu import edges, focused, fused, gaps, pairs, pairwise, passes, table
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import (
     Bins,
     Counts,
     FocusedTable,
+    Gaps,
     Placements,
     PlacementSums,
     PrecisionSum,
@@ -23,6 +24,7 @@ from gpuauc._backends.records import (
     Table,
     WeightedCounts,
 )
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
 
@@ -70,6 +72,11 @@ class NumbaBackend(HostBackend):
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
         add_row_counts(counters, passes.histogram(rows, bins, out))
+
+    def count_in_gaps(
+        self, scores: Column, among: Gaps, counts: HostArray, lowest: HostArray
+    ) -> None:
+        gaps.count_in_gaps(scores, among, counts, lowest)
 
     def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
         if primitive == "focused_table":  # At worst every bucket is listed, and the table copied.

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
+from gpuauc._backends import torch_product
 from gpuauc._backends.contract import Backend, Fused
 from gpuauc._backends.torch.namespace import Namespace
 from gpuauc._backends.torch.operators import StandardOperators
@@ -77,6 +78,9 @@ class TorchBackend(Backend):
         if primitive != "precision_sum":
             return None
         return self.bytes_per_row("rank", dtype, False) + 8
+
+    def dot_products(self, left: Tensor, right: Tensor, out: Tensor) -> None:
+        torch_product.dot_products(torch, left, right, out)
 
     def scatter_add(self, out: Tensor, index: Tensor, values: Tensor) -> None:
         out.index_add_(0, index, values)

@@ -1,0 +1,287 @@
+"""`verification`: the metrics of every pair of embeddings."""
+
+from __future__ import annotations
+
+from typing import Any, get_args
+
+from gpuauc import _config
+from gpuauc._api.table import TieTable
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Table
+from gpuauc._compute.engine import DEFAULT_MAX_PAIRS
+from gpuauc._compute.tiled.embeddings import Similarity
+from gpuauc._compute.tiled.pairs import Pairs
+from gpuauc._compute.tiled.ranking import Ranking
+from gpuauc._dispatch import choose
+from gpuauc._docstrings import shared_parameters
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES, Array
+from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.area import AUC
+from gpuauc._metrics.detection import MinDCF
+from gpuauc._metrics.metric import HOST, Metric, Result
+from gpuauc._metrics.partial import area_over
+from gpuauc._metrics.precision import AveragePrecision
+from gpuauc._metrics.thresholds import (
+    AtThreshold,
+    EqualError,
+    EqualErrorRate,
+    Objective,
+    OperatingPoint,
+    threshold_rule,
+)
+from gpuauc._pickling import check_version, public
+from gpuauc._validation.embeddings import count_genuine, read_set, shared_numbers
+from gpuauc._validation.options import check_choice
+
+
+@public
+class Verification:
+    """How well similarity tells genuine pairs, the positives, from impostors. See `verification`.
+
+    Its methods take the arguments of `TieTable`'s, and give what those would for the list of all
+    pairs. TPR is the true accept rate, and FPR the false accept rate. A curve leaves out the points
+    within each run of impostors, which lie on a straight line.
+
+    It keeps a copy of the embeddings, for the questions that need another pass. Its pickle holds
+    only scores and counts, as NumPy arrays.
+
+    Attributes
+    ----------
+    n_genuine, n_impostor : int
+        The pairs with equal ids, and with different ones.
+    """
+
+    __slots__ = ("_equal_error", "_origin", "_ranking")
+    _ranking: Ranking
+    _origin: Origin
+    _equal_error: Table | None
+
+    def __init__(self) -> None:
+        raise TypeError("A Verification is made by gpuauc.verification.")
+
+    @property
+    def n_genuine(self) -> int:
+        return int(self._ranking.totals[0])
+
+    @property
+    def n_impostor(self) -> int:
+        return int(self._ranking.totals[1])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Verification of {self.n_genuine:,} genuine and {self.n_impostor:,} impostor pairs>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._scope():
+            table = tuple(map(self._ranking.backend.to_host, self._ranking.whole_table()[:3]))
+        return {"version": 1, "table": table, "equal_error": self._around_equal_error()[:3]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state["version"], 1, "Verification")
+        table = Table(*state["table"])
+        self._ranking = Ranking(HOST, DTYPES[table.scores.dtype.name], table, None, False)
+        self._origin, self._equal_error = Origin(), Table(*state["equal_error"])
+
+    def auc(self) -> float:
+        """The area under the ROC curve."""
+        return self._read(AUC())
+
+    def eer(self) -> float:
+        """The equal error rate: where the ROC curve, interpolated, has ``FPR = 1 - TPR``."""
+        return self._read(EqualErrorRate())
+
+    @shared_parameters
+    def min_dcf(self, *, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
+        """The lowest normalised detection cost, as `TieTable.min_dcf` defines it.
+
+        Parameters
+        ----------
+        {p_target, c_miss}
+        """
+        return self._read(MinDCF.of(p_target, c_miss, c_fa))
+
+    def average_precision(self) -> float:
+        """The mean, over the genuine pairs, of the precision at their score."""
+        return self._read(AveragePrecision())
+
+    @shared_parameters
+    def partial_auc(
+        self,
+        *,
+        fpr: tuple[float, float] | None = None,
+        tpr: tuple[float, float] | None = None,
+        standardize: bool = False,
+    ) -> float:
+        """The area of the ROC curve over one range, with the curve interpolated at its ends.
+
+        Parameters
+        ----------
+        {fpr, tpr, standardize}
+        """
+        return self._read(area_over(fpr, tpr, standardize))
+
+    @shared_parameters
+    def operating_point(
+        self,
+        *,
+        max_fpr: float | None = None,
+        min_tpr: float | None = None,
+        min_precision: float | None = None,
+        costs: tuple[float, float] | None = None,
+        maximize: Objective | None = None,
+        equal_error: bool = False,
+        threshold: float | None = None,
+    ) -> OperatingPoint:
+        """A threshold by one rule. TAR at a FAR is ``operating_point(max_fpr=far).tpr``.
+
+        `equal_error` and `threshold` take another pass over the pairs, if their point lies within
+        a run of impostors.
+
+        Parameters
+        ----------
+        {max_fpr, min_tpr, min_precision, costs, maximize, equal_error, threshold}
+        """
+        metric = threshold_rule(
+            max_fpr=max_fpr,
+            min_tpr=min_tpr,
+            min_precision=min_precision,
+            costs=costs,
+            maximize=maximize,
+            equal_error=equal_error,
+            threshold=threshold,
+        )
+        if isinstance(metric, EqualError):
+            return metric.of_table(HOST, self._around_equal_error())
+        if isinstance(metric, AtThreshold):
+            with self._scope():
+                return metric.of_table(HOST, self._ranking.around_threshold(metric.threshold))
+        return self._read(metric)
+
+    @shared_parameters
+    def roc_curve(self, *, drop_intermediate: bool = True) -> tuple[Array, Array, Array]:
+        """``fpr, tpr, thresholds``, from infinity down.
+
+        Parameters
+        ----------
+        {roc.drop_intermediate}
+        """
+        return self._whole().roc_curve(drop_intermediate=drop_intermediate)
+
+    @shared_parameters
+    def det_curve(self, *, drop_intermediate: bool = False) -> tuple[Array, Array, Array]:
+        """``fpr, fnr, thresholds``, with thresholds rising.
+
+        Parameters
+        ----------
+        {drop_intermediate}
+        """
+        return self._whole().det_curve(drop_intermediate=drop_intermediate)
+
+    def _read(self, metric: Metric[Result]) -> Result:
+        with self._scope():
+            return self._ranking.read(metric)
+
+    def _around_equal_error(self) -> Table:
+        if self._equal_error is None:
+            with self._scope():
+                self._equal_error = self._ranking.around_equal_error()
+        return self._equal_error
+
+    def _whole(self) -> TieTable:
+        with self._scope():
+            return self._wrapped(self._ranking.whole_table())
+
+    def _wrapped(self, table: Table) -> TieTable:
+        return TieTable._of(self._ranking.backend, table, self._ranking.dtype, self._origin)
+
+    def _scope(self) -> Any:
+        return self._wrapped(self._ranking.table)._scope()
+
+
+@shared_parameters
+def verification(
+    embeddings: Any,
+    ids: Any,
+    *,
+    against: Any = None,
+    against_ids: Any = None,
+    similarity: Similarity = "cosine",
+    backend: str | None = None,
+) -> Verification:
+    """Score every pair of embeddings, without storing the pairs. Equal ids make a pair genuine.
+
+    Results are exact for the scores as the matrix product computes them: in float32 for floats of
+    up to 32 bits, and otherwise in float64. Embeddings of whole numbers take float64 too, so their
+    products round nothing. Memory follows the embeddings and the genuine pairs.
+
+    Parameters
+    ----------
+    embeddings : array_like
+        A finite vector in each row. Each unordered pair of rows is scored once.
+    ids : array_like of int or str
+        The identity of each row.
+    against, against_ids : array_like, optional
+        A second set, such as a gallery. Each of the first set is then paired with each of these.
+    similarity : {"cosine", "dot", "euclidean"}
+        The last is the negated distance, so that its thresholds are negative.
+    {backend}
+
+    Raises
+    ------
+    ValueError
+        If no pair is genuine or none is an impostor, or there are more than ``max_pairs``.
+
+    Examples
+    --------
+    >>> found = verification([[1, 0], [4, 3], [3, 4], [0, 1]], ["ann", "ann", "bo", "bo"])
+    >>> found
+    <Verification of 2 genuine and 4 impostor pairs>
+    >>> found.auc(), found.operating_point(max_fpr=0.25).threshold
+    (0.75, 0.8)
+    """
+    check_choice(similarity, "similarity", get_args(Similarity))
+    if (against is None) != (against_ids is None):
+        raise ValueError("Pass against and against_ids together, or neither.")
+    sets = [read_set(embeddings, ids, "embeddings", "ids")]
+    if against is not None:
+        sets.append(read_set(against, against_ids, "against", "against_ids"))
+    columns, id_columns = zip(*sets, strict=True)
+    n_pairs = _count_pairs(columns)
+    anchor = next((column for column in columns if column.on_gpu), columns[0])
+    chosen = _backend_with_a_product(backend, n_pairs, anchor)
+    with chosen.scope(anchor):
+        numbers = shared_numbers(chosen, id_columns)
+        pairs = Pairs(chosen, columns, numbers, similarity, count_genuine(numbers, n_pairs))
+        result = object.__new__(Verification)
+        result._ranking, result._equal_error = Ranking.of(pairs), None
+    result._origin = Origin.of(embeddings if anchor is columns[0] else against)
+    return result
+
+
+def _count_pairs(columns: tuple[Column, ...]) -> int:
+    (n_rows, width), (n_others, other_width) = columns[0].shape, columns[-1].shape
+    if width != other_width:
+        raise ValueError(
+            f"embeddings has width {width:,} but against has width {other_width:,}; "
+            "pass embeddings of one model."
+        )
+    n_pairs = n_rows * n_others if len(columns) > 1 else n_rows * (n_rows - 1) // 2
+    if n_pairs > (limit := _config.current().max_pairs or DEFAULT_MAX_PAIRS):
+        raise ValueError(
+            f"These embeddings make {n_pairs:,} pairs, and max_pairs is {limit:,}. "
+            "Pass fewer, or call set_config(max_pairs=...)."
+        )
+    return n_pairs
+
+
+def _backend_with_a_product(requested: str | None, n_pairs: int, anchor: Column) -> Backend:
+    """Host data goes to a GPU only if the products can be made there."""
+    chosen = choose(requested, n_pairs, anchor, work="pairs")
+    if chosen.loads_to_gpu and not anchor.on_gpu:
+        with chosen.scope(anchor):
+            is_able = chosen.multiplies_on_gpu()
+        if not is_able:
+            return choose(requested, n_pairs, anchor, work="pairs", host_to_gpu=False)
+    return chosen

@@ -1,0 +1,187 @@
+"""`Ranking`: any metric of unweighted `Tiles`, from one table if that fits in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.records import Table
+from gpuauc._compute.budget import entry_bytes, require_memory
+from gpuauc._compute.tiled.tables import Positives, Window, key_at, sweep, table_at
+from gpuauc._compute.tiled.tiles import Tiles
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES, DType, HostArray
+from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
+from gpuauc._metrics.running import class_totals
+from gpuauc._metrics.thresholds import EqualErrorRate, Points
+
+# A run of a few thousand scores is nearly always parted by this many edges, in one pass.
+_SPLITTING_EDGES = 2**18
+_COARSE_EDGES = 2**12
+_CURVE_BYTES = 48  # For each point: three float64 results, and as much while they are made.
+
+
+class Ranking:
+    """Call its methods within the backend's scope.
+
+    If the distinct positive scores are too many for one pass, `table` is only a coarse one, and
+    each metric makes passes over the ranges that it needs.
+    """
+
+    def __init__(
+        self, backend: Backend, dtype: DType, table: Table, tiles: Tiles | None, is_coarse: bool
+    ) -> None:
+        self.backend, self.dtype, self.table = backend, dtype, table
+        self._tiles, self._is_coarse = tiles, is_coarse
+        self.totals = class_totals(backend, table)
+        self._results: dict[Metric[Any], Any] = {}
+
+    @classmethod
+    def of(cls, tiles: Tiles) -> Ranking:
+        backend, positives = tiles.backend, Positives(tiles, Window())
+        if positives.window == Window():
+            return cls(backend, tiles.dtype, positives.with_negatives(), tiles, is_coarse=False)
+        del positives
+        return cls(backend, tiles.dtype, table_at(tiles, _coarse_keys(tiles)), tiles, True)
+
+    def read(self, metric: Metric[Result]) -> Result:
+        """A metric that is the same whether or not runs of negatives are merged."""
+        if not self._is_coarse:
+            return metric.of_table(self.backend, self.table)
+        if metric not in self._results:
+            self._results[metric] = metric.combine(list(self._parts(metric)))
+        found: Result = self._results[metric]
+        return found
+
+    def whole_table(self) -> Table:
+        """The table with only runs of negatives merged, unless a curve of it could not fit."""
+        if not self._is_coarse:
+            return self.table
+        parts, n_points = [], 0
+        for positives in sweep(self._source(), Window()):
+            parts.append(positives.with_negatives())
+            n_points += parts[-1].scores.shape[0]
+            n_bytes = n_points * (2 * entry_bytes(self.dtype) + _CURVE_BYTES)
+            what = f"A curve of at least {n_points:,} points"
+            way_out = "Ask for a single figure, such as an area or an operating point"
+            require_memory(self.backend, n_bytes, what, way_out)
+        concat = self.backend.xp.concat
+        return self._checked(Table(*(concat([part[i] for part in parts]) for i in range(3))))
+
+    def around_equal_error(self) -> Table:
+        """Up to three entries, on the host. FPR passes FNR within one that is a single score."""
+        backend, table = self.backend, self.table
+        keys, positives_are_single = np.empty(0, np.int64), not self._is_coarse
+        while True:
+            entry = EqualErrorRate().choose(backend, table, Points.of(backend, table)) - 1
+            pos, neg = int(table.pos[entry]), int(table.neg[entry])
+            low, ceiling = self._span(table, entry, entry)
+            if pos + neg == 1 or (pos and positives_are_single) or low in keys:
+                return self._around(table, entry)
+            n_keys = min(self._source().sizes.n_keys, _SPLITTING_EDGES, 64 * (pos + neg))
+            step = -(-(ceiling - low) // n_keys)
+            # In unsigned words, since the span of 64-bit keys may not fit a signed one.
+            offsets = np.arange(-(-(ceiling - low) // step), dtype=np.uint64) * np.uint64(step)
+            keys = (offsets + np.uint64(low % 2**64)).view(np.int64)
+            table, positives_are_single = self._table_at(keys), False
+
+    def around_threshold(self, threshold: float) -> Table:
+        """A table on the host, none of whose entries has scores on both sides of a threshold."""
+        scores, dtype = self.backend.to_host(self.table.scores), self.dtype
+        with np.errstate(over="ignore"):
+            least = dtype.storage.type(threshold)
+        entry = int(np.count_nonzero(scores >= least))  # The first that starts below it.
+        if entry == scores.size or least == np.inf or (entry and scores[entry - 1] == least):
+            return self._around(self.table, max(entry - 1, 0))
+        pos, neg = int(self.table.pos[entry]), int(self.table.neg[entry])
+        if pos + neg == 1 or (pos and not self._is_coarse):
+            return self._around(self.table, entry)
+        table = self._table_at(np.array([_signed_key(least, dtype)]))
+        scores, pos, neg = map(self.backend.to_host, table[:3])
+        return Table(scores, pos, neg)
+
+    def _parts(self, metric: Metric[Any]) -> Iterator[Part]:
+        scores, pos, neg = map(self.backend.to_host, self.table[:3])
+        needed = np.flatnonzero(metric.needs(RangeTotals.whole(*self.totals).cut(pos, neg)))
+        first, stop = (int(needed[0]), int(needed[-1]) + 1) if needed.size else (0, 0)
+
+        def tables() -> Iterator[tuple[Backend, Table]]:
+            yield HOST, Table(scores[:first], pos[:first], neg[:first])
+            if needed.size:
+                window = Window(*self._span(self.table, first, stop - 1))
+                for positives in sweep(self._source(), window):
+                    yield self.backend, positives.with_negatives()
+            yield HOST, Table(scores[stop:], pos[stop:], neg[stop:])
+
+        pos_above = neg_above = 0.0
+        for backend, table in tables():
+            own = class_totals(backend, table)
+            totals = RangeTotals(*own, int(pos_above), int(neg_above), *self.totals)
+            if any(own):
+                yield Part(*own, metric.summarize(backend, table, totals))
+            pos_above, neg_above = totals.pos_above + own[0], totals.neg_above + own[1]
+            del table
+        if (pos_above, neg_above) != self.totals:
+            raise _changed_scores_error()
+
+    def _span(self, table: Table, first: int, last: int) -> tuple[int, int]:
+        """The lowest key in a run of entries, and a key just above all that they may hold."""
+        tiles = self._source()
+        ceiling = key_at(tiles, table.scores, first - 1) if first else self.dtype.infinity
+        return key_at(tiles, table.scores, last), ceiling
+
+    def _around(self, table: Table, entry: int) -> Table:
+        """One entry on the host, between all above it merged and all below."""
+        xp, to_host = self.backend.xp, self.backend.to_host
+        edges = sorted({0, entry, entry + 1, table.pos.shape[0]})
+        runs = list(map(slice, edges, edges[1:]))
+        scores = np.concatenate([to_host(table.scores[run.stop - 1 : run.stop]) for run in runs])
+        pos, neg = (np.array([int(xp.sum(side[run])) for run in runs]) for side in table[1:3])
+        return Table(scores, pos, neg)
+
+    def _table_at(self, keys: HostArray) -> Table:
+        return self._checked(table_at(self._source(), _loaded(self._source(), keys)))
+
+    def _checked(self, table: Table) -> Table:
+        if class_totals(self.backend, table) != self.totals:
+            raise _changed_scores_error()
+        return table
+
+    def _source(self) -> Tiles:
+        if self._tiles is None:
+            raise ValueError(
+                "This needs another pass over the embeddings, which a pickle does not hold. "
+                "Ask before pickling, or use a threshold that roc_curve() gives."
+            )
+        return self._tiles
+
+
+def _coarse_keys(tiles: Tiles) -> Any:
+    """Equal steps from the lowest positive score to the highest."""
+    xp, ends = tiles.backend.xp, []
+
+    def note(tile: Any, thread: int) -> None:
+        scores, _ = tiles.positives(tile, thread)
+        if scores.shape[0]:
+            ends.extend([float(xp.min(scores)), float(xp.max(scores))])
+
+    tiles.each(True, note)
+    values = np.linspace(min(ends), max(ends), min(_COARSE_EDGES, tiles.sizes.n_keys // 4))
+    return _loaded(tiles, np.unique(_signed_key(values, tiles.dtype)))
+
+
+def _signed_key(values: Any, dtype: DType) -> Any:
+    unsigned = dtype.keys(np.atleast_1d(values).astype(dtype.storage)) ^ dtype.top
+    return unsigned.view(f"i{dtype.width // 8}").reshape(np.shape(values))
+
+
+def _loaded(tiles: Tiles, keys: HostArray) -> Any:
+    dtype = DTYPES[f"int{tiles.dtype.width}"]
+    return tiles.backend.asarray(Column(keys.astype(dtype.storage), dtype))
+
+
+def _changed_scores_error() -> RuntimeError:
+    return RuntimeError("The matrix product gave other scores in one pass than in another.")

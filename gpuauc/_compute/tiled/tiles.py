@@ -1,0 +1,106 @@
+"""`Tiles`: a source of scores that can be gone through again and again, on several threads."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuauc._backends.contract import Backend
+from gpuauc._compute.budget import MIN_ROWS
+from gpuauc._config import thread_count
+from gpuauc._inputs.dtypes import Array, DType
+from gpuauc._progress import Progress
+
+TILE_BYTES = 160
+"""For each score of a tile, at worst: all are positives, in float64, and are being sorted."""
+# For each distinct positive score: merging two tables of them, or a metric's work on two entries.
+_KEY_BYTES = 400
+_COUNTER_BYTES = 24  # And for each thread, two counts and a lowest key.
+_MAX_KEYS = 2**28  # The index of the gaps has 32 bits.
+_TILE_SHARE = 1 / 3
+
+
+class Sizes(NamedTuple):
+    """How a budget is shared."""
+
+    n_threads: int
+    tile: int
+    """The most scores in a tile."""
+    n_keys: int
+    """The most distinct positive scores that one pass takes."""
+
+    @classmethod
+    def within(cls, backend: Backend, budget: int, best_tile: int, least_tile: int) -> Sizes:
+        # NumPy and our CPU kernels work on the calling thread. Other libraries spread out alone.
+        n_threads = thread_count() if is_threaded(backend) else 1
+        room = int(budget * _TILE_SHARE / TILE_BYTES)
+        n_threads = min(n_threads, max(room // max(best_tile // 4, least_tile), 1))
+        tile = max(min(room // n_threads, best_tile), least_tile)
+        n_keys = (budget - n_threads * tile * TILE_BYTES) // (
+            _KEY_BYTES + _COUNTER_BYTES * n_threads
+        )
+        return cls(n_threads, tile, min(max(n_keys, MIN_ROWS), _MAX_KEYS))
+
+
+def is_threaded(backend: Backend) -> bool:
+    return backend.xp is np and not backend.loads_to_gpu
+
+
+class Tiles(ABC):
+    """Every pass must give the same scores. Call its methods within the backend's scope."""
+
+    backend: Backend
+    dtype: DType
+    """float32 or float64."""
+    sizes: Sizes
+    activity: str
+    """What the progress bar says."""
+
+    @abstractmethod
+    def tiles(self, positive: bool) -> Iterator[Any]:
+        """Names for the tiles that may have scores of this class."""
+
+    @abstractmethod
+    def positives(self, tile: Any, thread: int) -> tuple[Array, Array | None]:
+        """New flat arrays: a tile's positive scores, and their float64 weights if they have any."""
+
+    @abstractmethod
+    def negatives(self, tile: Any, thread: int) -> Array:
+        """A tile's scores, flat, with NaN for all but negatives. Valid until the thread's next."""
+
+    def each(self, positive: bool, work: Callable[[Any, int], object]) -> None:
+        """Call ``work(tile, thread)`` on each of `tiles`. After an error, no other is started."""
+        n_tiles = sum(1 for _ in self.tiles(positive))
+        waiting, lock, stop = self.tiles(positive), threading.Lock(), threading.Event()
+
+        def take() -> Any:
+            with lock:
+                return None if stop.is_set() else next(waiting, None)
+
+        def drain(thread: int) -> None:
+            try:
+                while (tile := take()) is not None:
+                    work(tile, thread)
+                    with lock:
+                        progress.advance()
+            finally:
+                stop.set()
+
+        n_others = min(self.sizes.n_threads, n_tiles) - 1
+        with (
+            Progress(self.activity, n_tiles) as progress,
+            ThreadPoolExecutor(max(n_others, 1), "gpuauc") as pool,
+        ):
+            others = [
+                pool.submit(contextvars.copy_context().run, drain, thread + 1)
+                for thread in range(n_others)
+            ]
+            drain(0)
+            for other in others:
+                other.result()
