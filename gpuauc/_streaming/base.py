@@ -22,6 +22,7 @@ from gpuauc._streaming import archive
 from gpuauc._streaming.archive import Snapshot
 from gpuauc._streaming.checker import BatchChecker
 from gpuauc._streaming.stores import Arrays
+from gpuauc._undo import Undo
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
@@ -29,7 +30,11 @@ _ON_HOST = Column(np.empty(0, np.uint8), UINT8)
 
 
 class Stream(ABC):
-    """A subclass supplies the stores. Its abstract methods are called within `_scope`."""
+    """A subclass supplies the stores. Its abstract methods are called within `_scope`.
+
+    Every change is made within `_change`, which can bind the stream's own attributes back. Whatever
+    changes the objects that they hold tells the `Undo` first.
+    """
 
     _kind: ClassVar[str]
     _checker: BatchChecker
@@ -47,7 +52,7 @@ class Stream(ABC):
         self._policy = stream_policy(pos_label, nan_policy, decimals, ignore_index)
         if backend is not None:
             check_backend_name(backend, "backend")
-        self._requested = backend
+        self._requested, self._checker = backend, BatchChecker()
         self.reset()
 
     @abstractmethod
@@ -55,7 +60,7 @@ class Stream(ABC):
         """Drop the stores. New ones are made when they are first needed."""
 
     @abstractmethod
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Rows, undo: Undo) -> None:
         """Store some classified rows, without waiting for the device."""
 
     @abstractmethod
@@ -63,7 +68,7 @@ class Stream(ABC):
         """The stores on the host."""
 
     @abstractmethod
-    def _absorb(self, parts: dict[str, Arrays]) -> None:
+    def _absorb(self, parts: dict[str, Arrays], undo: Undo) -> None:
         """Add copies of exported stores."""
 
     def _admit(self, dtype: DType) -> None:  # noqa: B027
@@ -82,6 +87,7 @@ class Stream(ABC):
     def update(self, y_true: Any, y_score: Any, sample_weight: Any = None) -> None:
         """Add a batch. Nothing refers to its arrays afterwards.
 
+        It is added wholly or not at all, even on Ctrl-C.
         On the host, a bad batch raises and changes nothing. On a GPU, bad labels, scores and
         weights are raised when a result is asked for, so that a batch of CuPy arrays or of torch
         tensors need not wait for the device.
@@ -102,13 +108,13 @@ class Stream(ABC):
         if self._policy.decimals is None:
             self._admit(scores.dtype)
         self._move(backend, sample.anchor)
-        with self._scope():
+        with self._scope(), self._change() as undo:
             if sample.size < size:
                 sample = self._thinned(sample, labels, scores, weights)
-            self._checker.enter(sample, self._add)
-        if not self._rows:
-            self._origin = Origin.of(y_score)
-        self._rows += size
+            self._checker.enter(sample, lambda rows: self._add(rows, undo))
+            if not self._rows:
+                self._origin = Origin.of(y_score)
+            self._rows += size
 
     @abstractmethod
     def compute(self) -> float:
@@ -116,12 +122,13 @@ class Stream(ABC):
 
     def reset(self) -> None:
         """Forget every row, and any bad input that a GPU has counted."""
-        self._backend = choose("numpy", 0)
-        self._anchor, self._library = _ON_HOST, type(_ON_HOST.values)
-        self._origin = Origin()
-        self._checker = BatchChecker()
-        self._rows = 0
-        self._clear()
+        with self._change():
+            self._backend = choose("numpy", 0)
+            self._anchor, self._library = _ON_HOST, type(_ON_HOST.values)
+            self._origin = Origin()
+            self._checker = BatchChecker()
+            self._rows = 0
+            self._clear()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state to exactly this path, whole or not at all, as an ``.npz`` archive."""
@@ -146,7 +153,9 @@ class Stream(ABC):
         return {"arrays": self._snapshot().pack(), "backend": self._requested}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._restore(state["arrays"], "This pickle", state["backend"])
+        with Undo() as undo:
+            undo.attributes(self)
+            self._restore(state["arrays"], "This pickle", state["backend"])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} given {self._rows:,} rows>"
@@ -159,7 +168,7 @@ class Stream(ABC):
             )
         with archive.blaming(source):
             type(self).__init__(self, **snapshot.options, backend=backend)
-            self._include(snapshot)
+            self._include(snapshot, Origin())
 
     def _merge(self, other: Stream) -> None:
         if not isinstance(other, Stream) or other._kind != self._kind:
@@ -174,20 +183,26 @@ class Stream(ABC):
         snapshot = other._snapshot()
         with self._scope():
             self._policy.check(self._checker.summary(self._backend).merged(snapshot.found))
-        if not self._rows:
-            self._origin = other._origin
-        self._include(snapshot)
+        self._include(snapshot, other._origin)
 
     def _snapshot(self) -> Snapshot:
         with self._scope():
             found = self._checker.summary(self._backend)
             return Snapshot(self._kind, self._options(), self._rows, found, self._export())
 
-    def _include(self, snapshot: Snapshot) -> None:
-        with self._scope():
-            self._absorb(snapshot.parts)
-        self._checker.include(snapshot.found)
-        self._rows += snapshot.rows
+    def _include(self, snapshot: Snapshot, origin: Origin) -> None:
+        with self._scope(), self._change() as undo:
+            self._absorb(snapshot.parts, undo)
+            self._checker.include(snapshot.found)
+            if not self._rows:
+                self._origin = origin
+            self._rows += snapshot.rows
+
+    def _change(self) -> Undo:
+        undo = Undo()
+        undo.attributes(self)
+        undo.attributes(self._checker)
+        return undo
 
     @contextmanager
     def _checked(self, n_rows: int = 0) -> Iterator[None]:
@@ -216,16 +231,13 @@ class Stream(ABC):
             self._checker.summary(self._backend)
             stays = backend.xp is self._backend.xp and not backend.on_gpu
             parts = None if stays else self._export()
-        before = vars(self).copy()
-        self._backend, self._anchor, self._library = backend, marker, library or type(marker.values)
-        if parts is not None:
-            self._clear()
-            try:
+        with self._change():  # The device may be full.
+            self._backend, self._anchor = backend, marker
+            self._library = library or type(marker.values)
+            if parts is not None:
+                self._clear()
                 with self._scope():
-                    self._absorb(parts)
-            except BaseException:  # The device may be full.
-                vars(self).update(before)
-                raise
+                    self._absorb(parts, Undo())  # The new stores are simply dropped.
 
     def _scope(self) -> AbstractContextManager[object]:
         return self._backend.scope(self._anchor)

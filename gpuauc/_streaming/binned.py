@@ -14,6 +14,7 @@ from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
 from gpuauc._streaming.stores import Arrays, BinStore
+from gpuauc._undo import Undo
 from gpuauc._validation.policy import Label, NanPolicy
 from gpuauc._warnings import warn
 
@@ -112,8 +113,8 @@ class BinnedAccumulator(BoundedStream):
             self._made = BinStore(self._backend, self._binning.bins)
         return self._made
 
-    def _add(self, rows: Rows) -> None:
-        self._store.add(self._backend, self._binning.coded(self._backend, rows))
+    def _add(self, rows: Rows, undo: Undo) -> None:
+        self._store.add(self._backend, self._binning.coded(self._backend, rows), undo)
 
     def _totals(self) -> HostArray:
         return self._store.totals(self._backend)
@@ -121,6 +122,6 @@ class BinnedAccumulator(BoundedStream):
     def _export(self) -> dict[str, Arrays]:
         return {} if self._made is None else {"histogram": self._made.export(self._backend)}
 
-    def _absorb(self, parts: dict[str, Arrays]) -> None:
+    def _absorb(self, parts: dict[str, Arrays], undo: Undo) -> None:
         if parts:
-            self._store.absorb(self._backend, parts["histogram"])
+            self._store.absorb(self._backend, parts["histogram"], undo)

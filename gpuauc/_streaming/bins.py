@@ -6,7 +6,6 @@ The bounds rest on one fact: a higher score never gets a lower bin, whatever its
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, INT32, DType, HostArray
 from gpuauc._metrics.area import AUC, table_pairs, undefined
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.running import class_totals
-from gpuauc._validation.options import real_pair
+from gpuauc._validation.options import real_pair, whole_number
 
 DEFAULT_BINS = 2**16
 MAX_BINS = 2**26  # 1 GiB of totals.
@@ -133,13 +132,3 @@ def tied_share(totals: HostArray) -> Any:
     """The share of pairs that fall within one bin, from totals of shape ``(..., bins, 2)``."""
     sums = totals.sum(axis=-2, keepdims=True)
     return (totals / np.where(sums > 0, sums, 1)).prod(axis=-1).sum(axis=-1)
-
-
-def whole_number(value: Any, name: str, lowest: int, highest: int = 2**62) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}.")
-    number = int(value)
-    if not lowest <= number <= highest:
-        limit = f"at least {lowest}" if number < lowest else f"at most {highest:,}"
-        raise ValueError(f"{name} must be {limit}, got {number:,}.")
-    return number

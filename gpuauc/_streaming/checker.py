@@ -33,7 +33,7 @@ class _Counters(NamedTuple):
 class BatchChecker:
     """A summary of earlier batches, and row counts for each kind of label column since then.
 
-    Use it within a scope.
+    Use it within a scope. It only binds its attributes anew, so `Undo.attributes` restores it.
     """
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class BatchChecker:
         """Whether the labels are known to be 0 and 1, so that more such labels need no check."""
 
     def enter(self, sample: Sample, store: Callable[[Rows], None]) -> None:
-        """Classify a batch, and `store` it as `Rows.classified`. If either fails, nothing changes.
+        """Classify a batch, and `store` it as `Rows.classified`.
 
         On the host, bad input raises. On a GPU it is only counted, so as not to wait.
         """
@@ -66,7 +66,7 @@ class BatchChecker:
             is_zero_one = found.negatives == (0,) and sample.policy.positive == POSITIVE
         if rows.size:
             store(Rows.classified(classes, rows.scores, rows.weights))
-        self._counters[key], self._is_zero_one = entry, is_zero_one
+        self._counters, self._is_zero_one = self._counters | {key: entry}, is_zero_one
 
     def _enter_zero_one(self, backend: Backend, rows: Rows, store: Callable[[Rows], None]) -> bool:
         on_host = backend.xp is np and not backend.loads_to_gpu

@@ -19,6 +19,7 @@ from gpuauc._metrics.merge import merge_tables, widen
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.stores import Arrays, BinStore, RowStore
+from gpuauc._undo import Undo
 from gpuauc._validation.sample import Sample
 
 _WEIGHTED = "weighted_"
@@ -84,10 +85,10 @@ class Accumulator(Stream):
         if (dtype.name, False) not in self._stores:
             self._dtype(dtype)
 
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Rows, undo: Undo) -> None:
         key, store = self._store(rows.scores.dtype, rows.weights is not None)
-        store.add(self._backend, rows)
-        self._stores[key] = store
+        store.add(self._backend, rows, undo)
+        self._stores = self._stores | {key: store}
 
     def _export(self) -> dict[str, Arrays]:
         return {
@@ -95,14 +96,14 @@ class Accumulator(Stream):
             for (name, weighted), store in self._stores.items()
         }
 
-    def _absorb(self, parts: dict[str, Arrays]) -> None:
+    def _absorb(self, parts: dict[str, Arrays], undo: Undo) -> None:
         dtypes = {part: DTYPES[part.removeprefix(_WEIGHTED)] for part in parts}
         if parts:
             self._dtype(*dtypes.values())
         for part, arrays in parts.items():
             key, store = self._store(dtypes[part], part.startswith(_WEIGHTED))
-            store.absorb(self._backend, arrays)
-            self._stores[key] = store
+            store.absorb(self._backend, arrays, undo)
+            self._stores = self._stores | {key: store}
 
     def _store(self, dtype: DType, weighted: bool) -> tuple[_Key, RowStore | BinStore]:
         """A new store is not yet among `_stores`, which holds no empty one."""
@@ -147,7 +148,7 @@ def stream_dtype(dtypes: Collection[DType], name: str) -> DType:
     listed = " and ".join(dict.fromkeys(dtype.name for dtype in dtypes))
     raise TypeError(
         f"{name} has batches of {listed}, and no dtype holds them all exactly; "
-        "convert the batches to one dtype."
+        "keep to one dtype, since converting large integers to floats may tie them."
     )
 
 

@@ -11,16 +11,21 @@ from typing import TypeAlias
 import numpy as np
 
 from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.records import SKIPPED, Bins, Rows
 from gpuauc._compute.histograms import new_counters, occupied_bins
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, UINT8, Array, DType, HostArray
+from gpuauc._undo import Undo
 
 Arrays: TypeAlias = dict[str, HostArray]
 
 # A new block is an eighth of the rows so far, so float32 rows take at most 5 * 9 / 8 bytes each.
 _GROWTH = 8
 _SMALLEST_BLOCK = 256
+# Copying this many bins costs about as much as looking up one row's. A GPU copies `_GPU_BINS` of
+# them in the time that it takes to launch the look-up.
+_BINS_PER_ROW, _GPU_BINS = 4, 2**20
 
 
 class Block:
@@ -45,6 +50,13 @@ class Block:
             weights = rows.weights
             self.weights[place] = 1.0 if weights is None else backend.asarray(weights)[start:stop]
 
+    def keep(self, backend: Backend, start: int, stop: int, undo: Undo) -> None:
+        """Let `undo` restore these rows."""
+        place = slice(start, stop)
+        for array in (self.classes, self.scores, self.weights):
+            if array is not None:
+                undo.items(array, place, backend.xp.asarray(array[place], copy=True))
+
     def rows(self, backend: Backend, start: int, stop: int) -> Rows:
         """A view of some of the rows."""
         scores, on_gpu = self.scores[start:stop], backend.on_gpu
@@ -65,7 +77,8 @@ class RowStore:
         self._size = 0
         self._room = 0  # At the end of the last block.
 
-    def add(self, backend: Backend, rows: Rows) -> None:
+    def add(self, backend: Backend, rows: Rows, undo: Undo) -> None:
+        undo.attributes(self)
         size = rows.size
         fits = min(self._room, size)
         if fits:  # Until the sizes change below, this is only a write to spare room.
@@ -74,7 +87,7 @@ class RowStore:
         if fits < size:
             block = self._block(backend, max(size - fits, self._size // _GROWTH, _SMALLEST_BLOCK))
             block.write(backend, 0, rows, fits, size)
-            self._blocks.append(block)
+            self._blocks = [*self._blocks, block]
             self._room += block.size
         self._room -= size
         self._size += size
@@ -93,8 +106,8 @@ class RowStore:
     def export(self, backend: Backend) -> Arrays:
         return export_rows(backend, self.rows(backend))
 
-    def absorb(self, backend: Backend, arrays: Arrays) -> None:
-        self.add(backend, import_rows(backend, arrays, self._dtype, self._weighted))
+    def absorb(self, backend: Backend, arrays: Arrays, undo: Undo) -> None:
+        self.add(backend, import_rows(backend, arrays, self._dtype, self._weighted), undo)
 
     def _block(self, backend: Backend, size: int) -> Block:
         return Block(backend, self._dtype, self._weighted, size)
@@ -109,7 +122,17 @@ class BinStore:
         self._totals = xp.zeros((1, bins.n_bins, 2), dtype=xp.int64, device=device)
         self._unread_row_counts = new_counters(backend)
 
-    def add(self, backend: Backend, rows: Rows) -> None:
+    def add(self, backend: Backend, rows: Rows, undo: Undo) -> None:
+        undo.attributes(self)
+        xp, n_bins = backend.xp, self._bins.n_bins
+        if n_bins <= max(_BINS_PER_ROW * rows.size, _GPU_BINS * backend.on_gpu):
+            self._totals = xp.asarray(self._totals, copy=True)
+        else:
+            self._keep(backend, self._cells(backend, rows), undo)
+        self.count(backend, rows)
+
+    def count(self, backend: Backend, rows: Rows) -> None:
+        """`add` in place, for totals that are thrown away if it fails."""
         xp = backend.xp
         if rows.weights is not None:
             self._totals = xp.astype(self._totals, xp.float64, copy=False)
@@ -127,7 +150,8 @@ class BinStore:
         bins = occupied_bins(totals)
         return {"bins": bins, "totals": totals[bins]}
 
-    def absorb(self, backend: Backend, arrays: Arrays) -> None:
+    def absorb(self, backend: Backend, arrays: Arrays, undo: Undo) -> None:
+        undo.attributes(self)
         xp = backend.xp
         bins, totals = arrays["bins"], arrays["totals"]
         _require(bins, INT64, (bins.size,), self._bins.n_bins - 1)
@@ -135,10 +159,27 @@ class BinStore:
         if totals.dtype.kind == "f":
             self._totals = xp.astype(self._totals, xp.float64, copy=False)
         dtype = FLOAT64 if self._totals.dtype == xp.float64 else INT64
-        cells = backend.load(Column(2 * bins[:, None] + np.arange(2), INT64))
-        values = backend.load(Column(totals.astype(dtype.storage), dtype))
-        flat = xp.reshape(self._totals, (-1,))  # A view, since the totals are contiguous.
-        backend.scatter_add(flat, backend.asarray(cells), backend.asarray(values))
+        cells = backend.asarray(backend.load(Column(2 * bins[:, None] + np.arange(2), INT64)))
+        values = backend.asarray(backend.load(Column(totals.astype(dtype.storage), dtype)))
+        self._keep(backend, cells, undo)
+        backend.scatter_add(self._flat(backend), cells, values)
+
+    def _flat(self, backend: Backend) -> Array:
+        return backend.xp.reshape(self._totals, (-1,))  # A view, since the totals are contiguous.
+
+    def _cells(self, backend: Backend, rows: Rows) -> Array:
+        """Where in `_flat` each row goes. For a skipped row it is some cell or other."""
+        xp, (low, shift, n_bins) = backend.xp, self._bins
+        cells = xp.astype(keys_of(backend, rows.scores), xp.int32)
+        cells >>= shift
+        cells += (rows.scores.dtype.top - low) >> shift
+        cells += cells
+        cells += xp.astype(rows.labels.values, xp.int32)
+        return xp.astype(xp.clip(cells, 0, 2 * n_bins - 1), xp.int64)
+
+    def _keep(self, backend: Backend, cells: Array, undo: Undo) -> None:
+        flat = self._flat(backend)
+        undo.items(flat, cells, backend.xp.take(flat, cells))
 
 
 def export_rows(backend: Backend, rows: Rows) -> Arrays:

@@ -11,12 +11,17 @@ from gpuauc._backends.records import Rows
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, HostArray
+from gpuauc._memory import format_bytes
 from gpuauc._pickling import public
 from gpuauc._streaming.binned import BoundedStream
-from gpuauc._streaming.bins import Binning, whole_number
+from gpuauc._streaming.bins import Binning
 from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
+from gpuauc._undo import Undo
+from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import Label, NanPolicy
 from gpuauc._validation.sample import Sample
+
+MAX_WINDOW = 2**35  # 160 GiB of rows.
 
 
 @public
@@ -30,7 +35,8 @@ class WindowAccumulator(BoundedStream):
     Parameters
     ----------
     window : int
-        How many of the latest rows count. An ignored or omitted row still takes its place.
+        How many of the latest rows count, at most 2**35. An ignored or omitted row still takes its
+        place.
     {bins, range}
     {pos_label, nan_policy, decimals, ignore_index, backend}
 
@@ -57,7 +63,7 @@ class WindowAccumulator(BoundedStream):
         ignore_index: Label | None = None,
         backend: str | None = None,
     ) -> None:
-        self._window = whole_number(window, "window", 1)
+        self._window = whole_number(window, "window", 1, MAX_WINDOW)
         super().__init__(
             bins,
             range,
@@ -92,8 +98,8 @@ class WindowAccumulator(BoundedStream):
             self._made = _Ring(self._backend, self._binning, self._window)
         return self._made
 
-    def _add(self, rows: Rows) -> None:
-        self._ring.add(self._backend, self._binning.coded(self._backend, rows))
+    def _add(self, rows: Rows, undo: Undo) -> None:
+        self._ring.add(self._backend, self._binning.coded(self._backend, rows), undo)
 
     def _totals(self) -> HostArray:
         return self._ring.totals(self._backend)
@@ -101,11 +107,11 @@ class WindowAccumulator(BoundedStream):
     def _export(self) -> dict[str, Arrays]:
         return {} if self._made is None else {"window": self._made.export(self._backend)}
 
-    def _absorb(self, parts: dict[str, Arrays]) -> None:
+    def _absorb(self, parts: dict[str, Arrays], undo: Undo) -> None:
         if parts:
             arrays = parts["window"]
             rows = import_rows(self._backend, arrays, self._binning.dtype, "weights" in arrays)
-            self._ring.add(self._backend, rows)
+            self._ring.add(self._backend, rows, undo)
 
 
 class _Ring:
@@ -113,27 +119,38 @@ class _Ring:
 
     def __init__(self, backend: Backend, binning: Binning, size: int) -> None:
         self._bins = binning.bins
-        self._block = Block(backend, binning.dtype, False, size)
+        try:
+            self._block = Block(backend, binning.dtype, False, size)
+        except MemoryError as error:
+            raise MemoryError(
+                f"A window of {size:,} rows takes {format_bytes(5 * size)}, and there is no room "
+                "for it; pass a shorter window."
+            ) from error
         self._next = self._filled = 0
         # Counts of the rows that have entered and left. Their difference is the window's.
         self._counts: tuple[BinStore, BinStore] | None
         self._counts = BinStore(backend, self._bins), BinStore(backend, self._bins)
 
-    def add(self, backend: Backend, rows: Rows) -> None:
+    def add(self, backend: Backend, rows: Rows, undo: Undo) -> None:
         block, xp = self._block, backend.xp
+        undo.call(self._forget_counts)  # To count the rows again is simpler than to undo them.
+        undo.attributes(self)
+        undo.attributes(block)
         if rows.weights is not None and block.weights is None:
             block.weights = xp.ones(block.size, dtype=xp.float64, device=backend.device)
             # Subtracting a large weight would round away its bin's small ones, so recount instead.
-            self._counts = None
+            self._forget_counts()
         start = max(rows.size - block.size, 0)
         while start < rows.size:  # Twice, if the rows wrap around.
             at = self._next
             end = min(at + rows.size - start, block.size)
-            if self._counts and self._filled == block.size:
-                self._counts[1].add(backend, block.rows(backend, at, end))
+            if self._filled == block.size:
+                block.keep(backend, at, end, undo)
+                if self._counts:
+                    self._counts[1].count(backend, block.rows(backend, at, end))
             block.write(backend, at, rows, start, start + end - at)
             if self._counts:
-                self._counts[0].add(backend, block.rows(backend, at, end))
+                self._counts[0].count(backend, block.rows(backend, at, end))
             start += end - at
             self._next, self._filled = end % block.size, max(self._filled, end)
 
@@ -143,8 +160,13 @@ class _Ring:
             totals: HostArray = entered - left
             return totals
         afresh = BinStore(backend, self._bins)
-        afresh.add(backend, self._block.rows(backend, 0, self._filled))
+        afresh.count(backend, self._block.rows(backend, 0, self._filled))
+        if self._block.weights is None:
+            self._counts = afresh, BinStore(backend, self._bins)
         return afresh.totals(backend)
+
+    def _forget_counts(self) -> None:
+        self._counts = None
 
     def export(self, backend: Backend) -> Arrays:
         """The rows, oldest first."""

@@ -35,3 +35,13 @@ def check_confidence_level(level: float, name: str = "confidence_level") -> floa
     if not 0 < 1 - real(level, name) < 1:
         raise ValueError(f"{name} must be in (0, 1), such as 0.95, got {level!r}.")
     return float(level)
+
+
+def whole_number(value: Any, name: str, lowest: int, highest: int = 2**62) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    number = int(value)
+    if not lowest <= number <= highest:
+        limit = f"at least {lowest}" if number < lowest else f"at most {highest:,}"
+        raise ValueError(f"{name} must be {limit}, got {number:,}.")
+    return number

@@ -18,7 +18,8 @@ from torchmetrics import Metric
 from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
 from gpuauc._streaming.base import stream_policy
-from gpuauc._streaming.bins import MAX_BINS, whole_number
+from gpuauc._streaming.bins import MAX_BINS
+from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, NanPolicy
 from gpuauc._warnings import warn
 from gpuauc.torch._batch import CPU, Batch, BatchReader, TaskName, check_tensor, dtype_of, moved

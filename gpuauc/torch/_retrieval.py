@@ -13,8 +13,7 @@ from gpuauc._compute.segments import Weighting, group_weights
 from gpuauc._metrics.averages import Averager
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.partial import area_up_to
-from gpuauc._streaming.bins import whole_number
-from gpuauc._validation.options import check_choice
+from gpuauc._validation.options import check_choice, whole_number
 from gpuauc.torch._docs import public_metric
 from gpuauc.torch._eager import eager
 from gpuauc.torch._evaluate import Evaluation

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 from torch import Tensor
 
 from gpuauc._api.table import TieTable
-from gpuauc._streaming.bins import whole_number
+from gpuauc._validation.options import whole_number
 from gpuauc.torch._eager import eager
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric

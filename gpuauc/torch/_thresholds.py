@@ -13,7 +13,8 @@ from gpuauc._backends.records import POSITIVE, SKIPPED
 from gpuauc._dispatch import choose
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._inputs.read import read_numbers
-from gpuauc._streaming.bins import MAX_BINS, whole_number
+from gpuauc._streaming.bins import MAX_BINS
+from gpuauc._validation.options import whole_number
 from gpuauc.torch._batch import CPU
 
 

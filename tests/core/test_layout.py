@@ -30,7 +30,7 @@ LAYERS = [  # From the top. A layer may import those after it, but none beside i
     {"_dispatch"},
     {"_backends"},
     {"_inputs"},
-    {"_progress", "_memory", "_files", "_frames", "_forks", "_warnings", "_version"},
+    {"_progress", "_memory", "_files", "_frames", "_forks", "_undo", "_warnings", "_version"},
     {"_config", "_docstrings", "_old_names", "_pickling"},
     {"_backend_table"},
 ]
