@@ -21,6 +21,7 @@ class _Keep(enum.Enum):
 
 
 _KEEP = _Keep.KEEP
+MAX_THREADS = 4096
 
 
 class Config(NamedTuple):
@@ -69,6 +70,8 @@ def _checked(**settings: Any) -> dict[str, Any]:
             raise TypeError(f"{name} must be a whole number or None, got {value!r}.")
         elif not (float(value) >= 1 and float(value).is_integer()):
             raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}.")
+        elif name == "threads" and float(value) > MAX_THREADS:
+            raise ValueError(f"threads must be at most {MAX_THREADS:,}, got {value!r}.")
         else:
             given[name] = value.__floor__()
     return given
@@ -89,7 +92,7 @@ def set_config(
     backend : str
         The backend of calls that name none. By default ``GPUAUC_BACKEND``, or else ``"auto"``.
     threads : int
-        CPU threads for one call. By default, one for each CPU that the process may use.
+        CPU threads for one call, up to 4,096. By default, one for each CPU of the process.
     memory_limit : int
         The bytes that one call may allocate. By default, what is free.
     progress : bool

@@ -81,10 +81,10 @@ drop_intermediate : bool
 confidence_level : float
     The share of such intervals that should hold the true value, within (0, 1).
 n_resamples : int
-    How many times a bootstrap resamples the rows.
+    How many times a bootstrap resamples the rows: from 2 to 10,000,000.
 rng : int or numpy.random.Generator, optional
     The bootstrap's randomness. A seed gives the same resamples on every backend.
-clusters : array_like of int or str, optional
+clusters : array_like, optional
     Which rows belong together, such as a user's rows or an image's pixels: an id for each label,
     or for each item of the labels' first axis. The variance is then Obuchowski's (1997), which
     takes only the clusters to be independent, and Student's t allows for their number. They are

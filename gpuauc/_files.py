@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
-import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_DESCRIPTORS = "/proc/self/fd"
+_ABANDONED_SECONDS = 3600  # Before then, another machine may still be writing it.
 
 
 @contextmanager
@@ -24,17 +28,40 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
+        unnamed = _unnamed_file(target.parent)
+        if unnamed is None:
+            _remove_abandoned(target)
+        with unnamed or open(temporary, "xb") as file:
             if target.exists():
-                shutil.copymode(target, temporary)
+                os.chmod(file.fileno() if unnamed else temporary, target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if unnamed:
+                # Python follows the link in /proc only if it is given some folder's descriptor,
+                # which an absolute path then ignores.
+                os.link(f"{_DESCRIPTORS}/{file.fileno()}", temporary, src_dir_fd=file.fileno())
         os.replace(temporary, target)
     except OSError as error:
-        if error.filename == str(temporary):  # The caller has never heard of that name.
+        if str(temporary) in (error.filename, error.filename2):  # A name the caller never gave.
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
         if os.path.lexists(temporary):
             temporary.unlink()
+
+
+def _unnamed_file(folder: Path) -> BinaryIO | None:
+    """A file that vanishes with its process, however that ends. Linux's local disks have them."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_DESCRIPTORS):
+        with suppress(OSError):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Remove the temporary files of killed writes to `target`."""
+    for path in target.parent.glob(f".{glob.escape(target.name[:50])}.{'[0-9a-f]' * 12}.tmp"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()

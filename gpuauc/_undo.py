@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, Self
+from functools import partial, wraps
+from typing import Any, Self, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Undo:
@@ -42,3 +44,15 @@ class Undo:
             with suppress(KeyboardInterrupt):  # An impatient second Ctrl-C.
                 self._steps[-1]()
                 self._steps.pop()
+
+
+def all_or_nothing(method: Method) -> Method:
+    """For a method that changes its object only by binding attributes anew."""
+
+    @wraps(method)
+    def guarded(self: object, *args: Any, **kwargs: Any) -> Any:
+        with Undo() as undo:
+            undo.attributes(self)
+            return method(self, *args, **kwargs)
+
+    return cast(Method, guarded)

@@ -1,5 +1,6 @@
 """Ctrl-C at each line of the library in turn."""
 
+import contextvars
 import itertools
 import os
 import sys
@@ -23,7 +24,7 @@ def interrupted(call, n_lines):
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        call()
+        contextvars.copy_context().run(call)  # A skipped `__exit__` must not reach other tests.
     except KeyboardInterrupt:
         return True
     finally:

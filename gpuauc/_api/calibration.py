@@ -147,7 +147,8 @@ def calibrate(
     {y_true, y_score}
     method : {"isotonic", "platt"}
         ``"isotonic"`` is the best fit that never falls: straight between its knots, and level
-        beyond them. ``"platt"`` is a sigmoid [1]_, and needs finite scores.
+        beyond them. ``"platt"`` is a sigmoid [1]_, and needs finite scores. Its prior takes
+        weights as counts of rows, as scikit-learn's does, so give them a mean of 1 if they are not.
     {sample_weight, pos_label, nan_policy, decimals, backend}
 
     References

@@ -20,6 +20,7 @@ from gpuauc._metrics.curves import (
     roc_points,
     trapezoid_area,
 )
+from gpuauc._validation.classes import one_column_advice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, no_weight_error
 from gpuauc._validation.sample import Sample, is_vector, read_columns
 
@@ -239,9 +240,13 @@ def _curve(
 ) -> list[Array]:
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
     if not is_vector(scores):
+        advice = (
+            "pass one class's column, or pool maps and masks with tie_table and use its methods"
+        )
+        if is_vector(truth) and scores.shape[1:] == (2,):
+            advice = one_column_advice("y_score")
         raise ValueError(
-            f"y_score has shape {scores.shape}, and a curve takes one score for each row; "
-            "pass one column, or pool every item with tie_table and use its methods."
+            f"y_score has shape {scores.shape}, and a curve takes one score for each row; {advice}."
         )
     sample = Sample.of(truth, scores, weights, policy, backend)
     dtype = sample.key_dtype.decoded

@@ -9,7 +9,7 @@ from gpuauc._compute.budget import require_memory, segmented_bytes
 from gpuauc._compute.segments import run_segmented
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import Array
-from gpuauc._inputs.read import read_labels
+from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.ids import number_ids
@@ -37,7 +37,7 @@ class MeanROC:
     fpr, tpr, tpr_std : array
         An FPR at which the mean curve is vertical appears twice: at the foot, and at the top.
     folds, auc : array
-        The fold ids, rising (in NumPy if they are text), and each one's exact AUC.
+        The fold ids, rising (in NumPy unless they are numbers), and each one's exact AUC.
     auc_mean, auc_std : float
     """
 
@@ -69,8 +69,8 @@ def mean_roc(
     Parameters
     ----------
     {y_true, y_score}
-    folds : array_like of int or str
-        Each row's fold, in any order.
+    folds : array_like
+        Each row's fold, in any order: any ids that `grouped_auc` takes.
     fpr : array_like, optional
         The grid, rising within [0, 1]. By default it has every FPR at which some fold's curve
         bends, so that the area under the mean curve is the mean AUC. The cost grows as folds
@@ -88,7 +88,7 @@ def mean_roc(
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     grid = None if fpr is None else read_grid(fpr)
     labels, scores, _ = read_columns(y_true, y_score, None)
-    ids = read_labels(folds, "folds")
+    ids = read_ids(folds, "folds", labels)
     (sample,) = match_samples(labels, [scores], None, policy, backend)
     chosen, xp = sample.backend, sample.backend.xp
     with sample.scope():

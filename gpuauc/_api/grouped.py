@@ -9,7 +9,7 @@ from gpuauc._compute.segments import Weighting, compute_groups, require_room_for
 from gpuauc._docstrings import shared_parameters
 from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.dtypes import Array
-from gpuauc._inputs.read import read_labels
+from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.transfer import Origin, to_numpy
 from gpuauc._metrics.ids import number_ids
 from gpuauc._pickling import public_result
@@ -31,7 +31,7 @@ class GroupedAUC:
     n_skipped : int
         The groups that lack a class.
     groups : array
-        The distinct ids, rising. Text is always in a NumPy array.
+        The distinct ids, rising. All but numbers are in a NumPy array: several columns as tuples.
     auc : array of float64
         Each group's AUC; NaN if it was skipped.
     n_pos, n_neg : array
@@ -79,9 +79,10 @@ def grouped_auc(
     ----------
     {y_true, y_score}
     groups : array_like
-        An integer or text id for each score, in any order. For scores of several dimensions, such
-        as a batch of images, it may instead have an id for each item of the first axis.
-        `nan_policy` covers missing ids too.
+        An id for each score, in any order: an integer, text, a date, a period or an interval, or a
+        row of several such columns. For scores of several dimensions, such as a batch of images,
+        it may instead have an id for each item of the first axis. `nan_policy` covers missing
+        ids too.
     weighting : {"size", "uniform", "positives", "pairs"}
         A group's weight in the mean: ``n_pos + n_neg``, 1, ``n_pos`` or ``n_pos * n_neg``.
     {sample_weight, pos_label, nan_policy, decimals, backend}
@@ -95,8 +96,8 @@ def grouped_auc(
     check_choice(weighting, "weighting", get_args(Weighting))
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
-    ids = read_labels(groups, "groups")
-    (sample,) = match_samples(truth, [scores], weights, policy, backend, "segments")
+    ids = read_ids(groups, "groups", truth)
+    (sample,) = match_samples(truth, [scores], weights, policy, backend, "segments", pooled=False)
     chosen, origin = sample.backend, Origin.of(y_score)
     with sample.scope():
         require_room_for_groups(sample, 1)

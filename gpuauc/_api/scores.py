@@ -14,7 +14,7 @@ from gpuauc._metrics.area import METHODS, Method
 from gpuauc._metrics.partial import PartialAUC, area_up_to
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._validation.options import check_choice
-from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.policy import MANY_LABELS, InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, is_vector, read_columns
 
 MultiClass: TypeAlias = Literal["raise", "ovr", "ovo"]
@@ -97,7 +97,15 @@ def roc_auc_score(
             sample.require_weight()
             if method == "pairwise":
                 check_pairs(sample)
-            return compute(metric, sample)
+            try:
+                return compute(metric, sample)
+            except ValueError as error:
+                if multi_class == "raise" or MANY_LABELS not in str(error):
+                    raise
+        raise ValueError(
+            f"y_true {MANY_LABELS}, but y_score has one score for each. multi_class="
+            f"{multi_class!r} needs a column of scores for each class, as predict_proba gives."
+        )
 
     if method == "pairwise":
         raise ValueError("method='pairwise' takes one column of scores; use 'rank' for several.")
@@ -184,7 +192,10 @@ def _check_multiclass(
     pos_label: Label | None,
 ) -> None:
     if multi_class == "raise":
-        raise ValueError("y_score has a column for each class, so pass multi_class='ovr' or 'ovo'.")
+        raise ValueError(
+            "y_score has a column for each class, so pass multi_class='ovr' or 'ovo'. Each column "
+            "is ranked as given, so take the softmax of logits first."
+        )
     if is_partial:
         raise ValueError("max_fpr is for binary and multilabel input, not for multiclass.")
     if pos_label is not None:

@@ -12,9 +12,9 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, common_dtype
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.merge import widen
-from gpuauc._stats.inference import check_count
 from gpuauc._stats.shift import Shift, table_shift
 from gpuauc._validation.missing import complete_rows
+from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, NanPolicy, require_rows
 from gpuauc._validation.sample import Sample, flat
 
@@ -41,7 +41,7 @@ def score_shift(
     bins : int
         For PSI and KL. Each bin ends at a quantile of `reference`, which it includes. A tie is
         never split, and one larger than a bin has a bin to itself. Where only one sample has no
-        row in a bin, it is given half a row.
+        row in a bin, it is given half a row. More bins than rows cost no more.
     {nan_policy, decimals, backend}
 
     Examples
@@ -50,7 +50,8 @@ def score_shift(
     >>> round(shift.psi, 4), round(shift.kl, 4), shift.ks
     (0.2747, 0.1308, 0.25)
     """
-    n_bins, policy = check_count(bins, "bins"), InputPolicy.of(None, nan_policy, decimals)
+    n_bins = whole_number(bins, "bins", 2)
+    policy = InputPolicy.of(None, nan_policy, decimals)
     first, second = read_numbers(reference, "reference"), read_numbers(current, "current")
     anchor = first if first.on_gpu else second
     chosen = choose(backend, first.size + second.size, anchor)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Self
@@ -274,7 +275,7 @@ class TieTable:
         ----------
         statistic : callable
             Takes a `TieTable` and returns one number, as ``TieTable.average_precision`` does. If
-            it is NaN or infinite on some resample, the interval is NaN, with a warning.
+            it is None, NaN or infinite on some resample, the interval is NaN, with a warning.
         {confidence_level, n_resamples, rng}
 
         Examples
@@ -294,7 +295,7 @@ class TieTable:
         def of_table(table: Table) -> float:
             value = statistic(TieTable._of(self._backend, table, self._dtype, self._origin))
             try:
-                return float(value)
+                return math.nan if value is None else float(value)
             except (TypeError, ValueError):
                 raise TypeError(
                     f"statistic must return one number, got {type(value).__name__}."
@@ -350,7 +351,7 @@ class TieTable:
         if dtype is None:
             raise TypeError(
                 f"These tables have {self._dtype.name} and {other._dtype.name} scores, "
-                "and no dtype holds both exactly; convert the scores to one dtype first."
+                "and no dtype holds both exactly; keep to one dtype, since converting may tie some."
             )
         backend = self._backend
         with self._scope():

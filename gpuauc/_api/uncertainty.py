@@ -9,6 +9,7 @@ from gpuauc._compute.budget import require_room_for_design, require_room_to_plac
 from gpuauc._compute.engine import compute
 from gpuauc._compute.tables import compute_table
 from gpuauc._docstrings import shared_parameters
+from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.interval import Interval
@@ -187,7 +188,7 @@ def _placed(
     samples: Sequence[Sample], clusters: Any, weight_type: WeightType | None
 ) -> tuple[list[float], float, float | None]:
     """As `placed_estimates`, of the rows that have a value in every column."""
-    ids = None if clusters is None else read_labels(clusters, "clusters")
+    ids = None if clusters is None else read_ids(clusters, "clusters", samples[0].labels)
     backend = samples[0].backend
     with shared_scope(samples):
         require = require_room_to_place if weight_type is None else require_room_for_design

@@ -24,6 +24,7 @@ from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
 from gpuauc._metrics.segments import PerSegment, joined
+from gpuauc._validation.classes import one_column_advice
 from gpuauc._validation.missing import bad_weights, complete_rows
 from gpuauc._validation.policy import InputPolicy, bad_weights_error, require_rows
 from gpuauc._validation.sample import Sample, anchor_of, check_same_rows, is_vector
@@ -37,9 +38,7 @@ def is_multiclass(truth: Column, scores: Column) -> bool:
         return False
     _check_one_for_each_row(truth, scores)
     if scores.shape[1] == 2:
-        raise ValueError(
-            "y_score has two columns; for two classes pass the positive one's, as y_score[:, 1]."
-        )
+        raise ValueError(f"y_score has two columns; {one_column_advice('y_score')}.")
     return True
 
 
@@ -92,7 +91,8 @@ class Matrix(NamedTuple):
         n_classes = scores.shape[1]
         # A paired row is a label, a score and a segment, which is made twice.
         n_bytes = 2 * scores.size * (segmented_bytes(complete) + 9 + scores.dtype.width // 8)
-        require_memory(backend, n_bytes, "multi_class='ovo'", "Use multi_class='ovr'")
+        way_out = "Use multi_class='ovr', though it is another average"
+        require_memory(backend, n_bytes, "multi_class='ovo'", way_out)
         is_pos, paired, segments = one_vs_one_rows(backend, classes, scores)
         sample = Sample(backend, is_pos, paired, None, policy)
         found = compute_segments(metric, sample, n_classes**2, segments)
@@ -236,7 +236,8 @@ def _read_classes(labels: Any, n_columns: int) -> list[Any]:
     for first, second in itertools.pairwise(classes):
         if not first < second:
             raise ValueError(
-                f"labels must rise, with no repeats, but {second!r} follows {first!r}."
+                f"labels must rise, with no repeats, but {second!r} follows {first!r}; reorder "
+                "labels and the columns of y_score together."
             )
     return classes
 

@@ -61,7 +61,7 @@ def require_room_for_groups(sample: Sample, n_groups: int) -> None:
     numbering = sample.backend.bytes_per_row("table", INT64, weighted=False)
     ranking = segmented_bytes(sample, by_table=sample.weights is not None)
     n_bytes = sample.size * (_ID_BYTES + max(numbering, ranking)) + n_groups * _GROUP_BYTES
-    require_memory(sample.backend, n_bytes, "grouped_auc", "Pass some of the groups at a time")
+    require_memory(sample.backend, n_bytes, "grouped_auc", "Pass some whole groups at a time")
 
 
 def group_weights(backend: Backend, found: PerSegment, weighting: Weighting) -> Array | None:
@@ -69,7 +69,7 @@ def group_weights(backend: Backend, found: PerSegment, weighting: Weighting) -> 
     if weighting == "pairs":
         n_pos, n_neg = (xp.astype(side, xp.float64) for side in (found.n_pos, found.n_neg))
         # Weights are scaled before they are multiplied, so that no scale of them overflows.
-        return n_pos / (float(xp.max(n_pos)) or 1.0) * n_neg
+        return n_pos / (float(xp.max(n_pos)) or 1.0) * (n_neg / (float(xp.max(n_neg)) or 1.0))
     if weighting == "size":
         return found.n_pos + found.n_neg
     return found.n_pos if weighting == "positives" else None

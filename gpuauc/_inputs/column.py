@@ -26,7 +26,7 @@ class Column(NamedTuple):
     missing: HostArray | None = None
     """Which items are null or masked, if any are. NaNs are left to the kernels."""
     categories: HostArray | None = None
-    """For text, the distinct strings in order; `values` then holds indices into them."""
+    """For text, or ids such as dates, the distinct values in order. `values` then indexes them."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -116,3 +116,21 @@ def _stack(columns: list[Column], name: str) -> Column:
     none = np.zeros(len(matrix), bool)
     masks = [none if column.missing is None else column.missing for column in columns]
     return from_numpy(matrix, name, np.stack(masks, axis=1))
+
+
+def columns_of(data: Any) -> list[Any] | None:
+    """The columns of a data frame, a pandas `MultiIndex` or a struct column. Otherwise None."""
+    if pd := sys.modules.get("pandas"):
+        data = data.to_frame(allow_duplicates=True) if isinstance(data, pd.MultiIndex) else data
+        if isinstance(data, pd.DataFrame):
+            return [series for _, series in data.items()]
+    if pl := sys.modules.get("polars"):
+        is_struct = isinstance(data, pl.Series) and data.dtype == pl.Struct
+        if is_struct or isinstance(data, pl.DataFrame):
+            return list(data.struct.unnest() if is_struct else data)
+    if pa := sys.modules.get("pyarrow"):
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            return list(data.columns)
+        if isinstance(data, pa.Array | pa.ChunkedArray) and pa.types.is_struct(data.type):
+            return list(data.flatten())
+    return None

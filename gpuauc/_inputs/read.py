@@ -19,16 +19,27 @@ from gpuauc._inputs.transfer import (
 )
 
 
-def read_labels(data: Any, name: str) -> Column:
-    """Read numbers or text, of any shape but a scalar's."""
+def read_values(data: Any, name: str) -> Column:
+    """Read numbers, text, or other things that have an order, of any shape but a scalar's."""
     column = host.from_numpy(data, name) if type(data) is np.ndarray else _read(data, name)
     if not column.values.shape:
         raise TypeError(f"{name} must be an array or a sequence, got one {type(data).__name__}.")
     return column
 
 
+def read_labels(data: Any, name: str) -> Column:
+    """Read numbers or text."""
+    column = read_values(data, name)
+    found = column.categories
+    if found is not None and found.size and not isinstance(found[0], str | bytes):
+        if found.dtype.kind != "O":
+            host.named_dtype(found.dtype.name, name)
+        raise host.not_numbers_error(name, found[0])
+    return column
+
+
 def read_numbers(data: Any, name: str) -> Column:
-    """Read real numbers, of any shape but a scalar's."""
+    """Read real numbers."""
     column = read_labels(data, name)
     if column.categories is None:
         return column

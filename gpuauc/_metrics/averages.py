@@ -13,6 +13,7 @@ from gpuauc._metrics.segments import PerSegment, undefined_as_nan
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 _NAMED_IN_WARNINGS = 5
+_SKIP_ADVICE = "skip_undefined=True leaves these out of an average"
 
 
 class Averager(NamedTuple):
@@ -64,10 +65,12 @@ class Averager(NamedTuple):
             if (listed := self._listed(totals == 0))
         ]
         if causes:
-            value = self.metric.if_undefined
+            value, advice = self.metric.if_undefined, _SKIP_ADVICE
+            if self.kind in ("column", "row"):
+                advice += ". But for one mask or map, pass average='micro' to pool its items"
             warn(
                 f"{self.metric.name} is {'undefined' if math.isnan(value) else f'{value:g}'} where "
-                f"{', and '.join(causes)}; skip_undefined=True leaves these out of an average.",
+                f"{', and '.join(causes)}; {advice}.",
                 UndefinedMetricWarning,
             )
 

@@ -99,7 +99,9 @@ def trapezoid_area(backend: Backend, x: Array, y: Array) -> float:
     widths = x[1:] - x[:-1]
     falls = bool(xp.any(widths < 0))
     if falls and not xp.all(widths <= 0):
-        raise ValueError("x neither rises nor falls throughout; sort the points by x.")
+        raise ValueError(
+            "x neither rises nor falls throughout; keep the points in their curve's order."
+        )
     return float(xp.sum(xp.abs(widths) * (y[1:] + y[:-1]))) / 2
 
 

@@ -1,4 +1,4 @@
-"""Ids of any integer or text type, in any order, numbered as segments."""
+"""Ids, in any order, numbered as segments."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Numbered(NamedTuple):
     segments: Column
     """Each row's place in `ids`: flat, loaded and int32, as `Rows.segments` takes it."""
     ids: Array
-    """The distinct ids, rising: an array of `xp` (int64 for floats), but of NumPy for text."""
+    """The distinct ids, rising: an array of `xp` (int64 for floats), or NumPy's categories."""
 
     @property
     def n_segments(self) -> int:
@@ -51,7 +51,8 @@ def _whole_numbers(backend: Backend, column: Column) -> Column:
     others = values[(xp.floor(values) != values) | (xp.abs(values) >= 2.0**63)]
     if others.shape[0]:
         raise ValueError(
-            f"{column.name} has the value {float(others[0])!r}; pass integers or strings."
+            f"{column.name} has the value {float(others[0])!r}; pass integers or strings. If each "
+            "distinct value is meant, convert them to strings, since rounding would merge some."
         )
     return Column(xp.astype(values, xp.int64), INT64, column.name, backend.on_gpu)
 

@@ -12,7 +12,7 @@ from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.partial import PartialAUC, Span
-from gpuauc._metrics.running import steps
+from gpuauc._metrics.running import lift, steps
 from gpuauc._validation.options import real_pair
 
 
@@ -42,9 +42,11 @@ class LogAUC(Metric[float]):
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
         xp, area = backend.xp, 0.0
-        pos_above, neg_above, all_pos, all_neg = map(float, totals[2:])
+        scale = lift(totals.all_pos + totals.all_neg)
+        pos_above, neg_above, all_pos, all_neg = (float(total) * scale for total in totals[2:])
         low, high = self.low * all_neg - neg_above, self.high * all_neg - neg_above
-        for block in steps(backend, table) if all_pos and all_neg else ():
+        for found in steps(backend, table) if all_pos and all_neg else ():
+            block = found if scale == 1 else [field * scale for field in found]
             _, neg, _, fp = block
             (within,) = xp.nonzero((neg > 0) & (fp > low) & (fp - neg < high))
             pos, neg, tp, end = (xp.take(field, within) for field in block)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from gpuauc._backends.contract import Backend
@@ -11,7 +12,7 @@ from gpuauc._backends.records import PRECISION_BITS, Rows, Table
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 from gpuauc._metrics.area import exact_dot
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
-from gpuauc._metrics.running import absent_class, running_sums, steps
+from gpuauc._metrics.running import SAFE_PAIRS, absent_class, is_weighted, lift, running_sums, steps
 from gpuauc._metrics.segments import PerSegment, Segments, by_segment, or_one
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
@@ -21,7 +22,7 @@ _MIN_DIGIT_BITS = 16
 
 @dataclass(frozen=True)
 class AveragePrecision(Metric[float]):
-    """A range's summary is its `PrecisionSum.total`, or with weights that sum as a float."""
+    """A range's summary is its `PrecisionSum.total`, or with weights that sum as a fraction."""
 
     name = "Average precision"
     needs_negatives = False
@@ -33,15 +34,15 @@ class AveragePrecision(Metric[float]):
         has_positives: HostArray = ranges.pos > 0
         return has_positives
 
-    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> int | Fraction:
         if isinstance(totals.pos, int):
             return _precision_sum(backend, table, totals)
-        total = 0.0
+        total, scale = 0.0, lift(totals.pos)
         for pos, _, tp, fp in steps(backend, table):
             if totals.pos_above or totals.neg_above:
                 tp, fp = tp + totals.pos_above, fp + totals.neg_above
-            total += float(backend.xp.sum(_terms(pos, tp, fp)))
-        return total
+            total += float(backend.xp.sum(_terms(pos if scale == 1 else pos * scale, tp, fp)))
+        return Fraction(total) / Fraction(scale)
 
     def combine(self, parts: list[Part]) -> float:
         all_pos, sums = sum(part.pos for part in parts), [part.summary for part in parts]
@@ -52,7 +53,7 @@ class AveragePrecision(Metric[float]):
         if isinstance(all_pos, int):
             return float(sum(sums) / (all_pos << PRECISION_BITS))
         # Each part is rounded on its own, and so is its share of the positives' total.
-        return min(1.0, math.fsum(sums) / math.fsum(part.pos for part in parts))
+        return min(1.0, float(sum(sums) / Fraction(math.fsum(part.pos for part in parts))))
 
     def primitive(self, weighted: bool) -> str:
         return "table" if weighted else "precision_sum"
@@ -67,8 +68,11 @@ class AveragePrecision(Metric[float]):
 
     def of_segments(self, backend: Backend, table: Table) -> PerSegment:
         def precisions(segments: Segments) -> Array:
-            pos, _, tp, fp = segments.steps
-            return segments.sums(_terms(pos, tp, fp)) / or_one(backend.xp, segments.n_pos)
+            (pos, _, tp, fp), n_pos = segments.steps, or_one(backend.xp, segments.n_pos)
+            if is_weighted(backend, table) and backend.xp.any(n_pos < 1 / SAFE_PAIRS):
+                shares = segments.shares().pos
+                return backend.xp.clip(segments.sums(_terms(shares, tp, fp)), 0.0, 1.0)
+            return segments.sums(_terms(pos, tp, fp)) / n_pos
 
         return by_segment(backend, table, precisions)
 

@@ -23,6 +23,15 @@ SAFE_PAIRS = 1e200
 """Where the product of the class totals is beyond this or its inverse, shares replace weights."""
 
 
+def lift(total: float) -> float:
+    """What to multiply weights of this total by, so that a fraction of one keeps its digits.
+
+    Subnormal weights add and divide exactly, but their products round to a few bits. This is a
+    power of two, which rounds nothing.
+    """
+    return 2.0**600 if total < 1 / SAFE_PAIRS else 1.0
+
+
 class Steps(NamedTuple):
     """Consecutive entries of a table as steps of its ROC curve, in float64."""
 

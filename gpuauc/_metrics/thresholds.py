@@ -33,6 +33,7 @@ from gpuauc._metrics.running import (
     class_totals,
     from_origin,
     is_weighted,
+    lift,
     steps,
 )
 from gpuauc._pickling import public_result
@@ -303,7 +304,8 @@ class MinCost(_BestMerit):
         per_fp, per_fn = self.costs or (points.all_pos, points.all_neg)
         # Scaling by a power of two rounds nothing, so whole numbers still tie exactly.
         exponent = math.frexp(max(per_fp, per_fn))[1]
-        per_fp, per_fn = math.ldexp(per_fp, -exponent), math.ldexp(per_fn, -exponent)
+        scale = lift(points.all_pos + points.all_neg)
+        per_fp, per_fn = (math.ldexp(cost, -exponent) * scale for cost in (per_fp, per_fn))
         return per_fn * points.tp - per_fp * points.fp, per_fn * points.all_pos
 
 

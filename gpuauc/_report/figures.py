@@ -42,14 +42,14 @@ class TiedShare(Metric[float]):
         for block in blocks(backend, table.pos.shape[0]):
             pos, neg = (xp.astype(side[block], xp.float64) for side in (table.pos, table.neg))
             if isinstance(totals.all_pos, float):  # A product of two weights may overflow.
-                pos /= totals.all_pos
+                pos, neg = pos / totals.all_pos, neg / totals.all_neg
             tied += float(xp.sum(pos * neg))
         return tied
 
     def combine(self, parts: list[Part]) -> float:
         all_pos, all_neg = sum(part.pos for part in parts), sum(part.neg for part in parts)
         tied = math.fsum(part.summary for part in parts)
-        return tied / (1 if isinstance(all_pos, float) else all_pos) / all_neg
+        return tied if isinstance(all_pos, float) else tied / all_pos / all_neg
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from gpuauc._compute.budget import require_room_for_design
 from gpuauc._compute.segments import require_room_for_groups
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT32, HostArray
+from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import to_numpy
 from gpuauc._metrics.ids import Numbered, number_ids
@@ -61,7 +62,7 @@ class ModelScores(NamedTuple):
         labels = read_labels(y_true, "y_true")
         scores = [read_numbers(data, f"y_scores[{name!r}]") for name, data in y_scores.items()]
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
-        ids = None if groups is None else read_labels(groups, "groups")
+        ids = None if groups is None else read_ids(groups, "groups", labels)
         samples = match_samples(labels, scores, weights, policy, backend, "placements")
         first, chosen = samples[0], samples[0].backend
         with shared_scope(samples):

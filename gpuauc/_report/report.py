@@ -16,6 +16,7 @@ from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
+from gpuauc._validation.classes import one_column_advice
 from gpuauc._validation.options import check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import is_vector
@@ -196,7 +197,7 @@ def _named(y_scores: Any, labels: Column) -> Mapping[str, Any]:
         scores = read_numbers(y_scores, "y_scores")
         if is_vector(labels) and scores.size > scores.shape[0]:
             raise ValueError(
-                f"y_scores has shape {scores.shape}; pass the positive class's column, or for "
+                f"y_scores has shape {scores.shape}; {one_column_advice('y_scores')}; or for "
                 "several models a dict from each one's name to its scores, or a data frame."
             )
         return {"score": scores}

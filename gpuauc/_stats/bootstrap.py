@@ -22,10 +22,11 @@ from gpuauc._metrics.area import AUC
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.running import blocks, class_totals
 from gpuauc._progress import Progress
-from gpuauc._stats.inference import can_vary, check_count, no_interval, percentile_interval
+from gpuauc._stats.inference import can_vary, no_interval, percentile_interval
 from gpuauc._stats.polyline import from_host, run_ends
-from gpuauc._validation.options import check_confidence_level
+from gpuauc._validation.options import check_confidence_level, whole_number
 
+MAX_RESAMPLES = 10**7  # Beyond this, the draws' own noise is far under any interval's last digit.
 # Rows are drawn from this many at a time: a power of two, at most 2**16. With longer pieces, the
 # allocator hands each resample's arrays back to the system, and page faults double the time.
 _PIECE = 2**14
@@ -43,7 +44,8 @@ class Resampling(NamedTuple):
     @classmethod
     def of(cls, confidence_level: float, n_resamples: int, rng: Any) -> Resampling:
         level = check_confidence_level(confidence_level)
-        return cls(level, check_count(n_resamples, "n_resamples"), np.random.default_rng(rng))
+        count = whole_number(n_resamples, "n_resamples", 2, MAX_RESAMPLES)
+        return cls(level, count, np.random.default_rng(rng))
 
 
 def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interval:

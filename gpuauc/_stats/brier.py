@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import N_COUNTERS, POSITIVE, SKIPPED, RowCounts, Rows
-from gpuauc._metrics.running import blocks
+from gpuauc._metrics.running import blocks, lift
 from gpuauc._validation.policy import no_weight_error
 from gpuauc._validation.sample import Sample
 
@@ -29,16 +29,18 @@ def sample_brier_score(sample: Sample) -> float:
     if stray is not None:
         raise ValueError(
             f"{sample.scores.name} has the value {stray!r}; pass probabilities, within [0, 1]. "
-            "gpuauc.calibrate turns scores into them."
+            "gpuauc.calibrate, fitted on other rows, turns scores into them."
         )
     if not weight:
         raise no_weight_error()
     if weight == math.inf:
         raise ValueError("sample_weight adds up to more than float64 holds; scale it down.")
+    if (scale := lift(weight)) != 1:
+        total, weight, _, _ = _squared_errors(sample.backend, sample.rows(), scale)
     return total / weight
 
 
-def _squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
+def _squared_errors(backend: Backend, rows: Rows, scale: float = 1.0) -> SquaredErrors:
     xp = backend.xp
     counters = xp.zeros(N_COUNTERS, dtype=xp.int64, device=backend.device)
     all_classes = backend.classify(rows, counters)
@@ -60,6 +62,8 @@ def _squared_errors(backend: Backend, rows: Rows) -> SquaredErrors:
                 return SquaredErrors(math.nan, math.nan, extreme, row_counts)
         errors = xp.square(scores - xp.astype(classes == POSITIVE, xp.float64))
         with np.errstate(over="ignore"):
+            if weights is not None and scale != 1:
+                weights = weights * scale
             total += float(xp.sum(errors if weights is None else weights * errors))
             weight += errors.shape[0] if weights is None else float(xp.sum(weights))
     return SquaredErrors(total, weight, None, row_counts)

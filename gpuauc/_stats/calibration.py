@@ -11,7 +11,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
-from gpuauc._metrics.running import blocks, class_totals
+from gpuauc._metrics.running import blocks, class_totals, lift
 from gpuauc._stats.polyline import from_host, run_ends
 
 # Stands for infinity among the knots, so that the distance between any two is finite.
@@ -40,7 +40,7 @@ class Isotonic(NamedTuple):
         backend.scatter_add(pos, run, table.pos)
         backend.scatter_add(neg, run, table.neg)
         pos, rows = backend.to_host(pos), backend.to_host(pos + neg)
-        fit = isotonic_regression(pos / rows, weights=rows, increasing=False)
+        fit = isotonic_regression(pos / rows, weights=rows * lift(rows.max()), increasing=False)
 
         # Each level stretch has a knot at its first entry and one at its last.
         last = backend.to_host(xp.take(ends, from_host(backend, fit.blocks[1:] - 1)))

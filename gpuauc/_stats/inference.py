@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import statistics
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -52,14 +51,6 @@ class Estimate(NamedTuple):
     auc: float
     variance: float
     n_rows: int
-
-
-def check_count(count: int, name: str) -> int:
-    if isinstance(count, bool) or not isinstance(count, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {count!r}.")
-    if count < 2:
-        raise ValueError(f"{name} must be at least 2, got {count}.")
-    return int(count)
 
 
 def can_vary(n_pos: int, n_neg: int, unit: str = "row") -> bool:

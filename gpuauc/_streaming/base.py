@@ -22,7 +22,7 @@ from gpuauc._streaming import archive
 from gpuauc._streaming.archive import Snapshot
 from gpuauc._streaming.checker import BatchChecker
 from gpuauc._streaming.stores import Arrays
-from gpuauc._undo import Undo
+from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
@@ -152,10 +152,9 @@ class Stream(ABC):
     def __getstate__(self) -> dict[str, Any]:
         return {"arrays": self._snapshot().pack(), "backend": self._requested}
 
+    @all_or_nothing
     def __setstate__(self, state: dict[str, Any]) -> None:
-        with Undo() as undo:
-            undo.attributes(self)
-            self._restore(state["arrays"], "This pickle", state["backend"])
+        self._restore(state["arrays"], "This pickle", state["backend"])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} given {self._rows:,} rows>"

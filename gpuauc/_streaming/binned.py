@@ -22,6 +22,8 @@ from gpuauc._warnings import warn
 class BoundedStream(Stream):
     """A stream whose results come from totals in bins."""
 
+    _exact_way = "use the exact Accumulator"
+
     def __init__(
         self,
         bins: int | None = None,
@@ -60,7 +62,7 @@ class BoundedStream(Stream):
         if high - low > WIDE_BOUNDS:
             warn(
                 f"So many scores share a bin that the AUC is only known to lie in [{low:.3f}, "
-                f"{high:.3f}]. {self._binning.remedy()}; or use the exact Accumulator."
+                f"{high:.3f}]. {self._binning.remedy()}; or {self._exact_way}."
             )
         return (low + high) / 2
 

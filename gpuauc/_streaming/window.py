@@ -50,6 +50,7 @@ class WindowAccumulator(BoundedStream):
     """
 
     _kind = "WindowAccumulator"
+    _exact_way = "keep the window's rows and call roc_auc_score"
 
     def __init__(
         self,

@@ -33,6 +33,7 @@ def match_samples(
     policy: InputPolicy,
     backend: str | None,
     work: str = "table",
+    pooled: bool = True,
 ) -> list[Sample]:
     """A sample for each model, all with one backend. Nothing is loaded, and no row is dropped."""
     for column in scores:
@@ -47,6 +48,7 @@ def match_samples(
         weights,
         policy,
         chosen,
+        pooled=pooled,
     )
     return [sample._replace(labels=labels, scores=column) for column in scores]
 

@@ -25,6 +25,7 @@ rest
     The same as strict, but `pos_label` may stand against any number of other classes.
 """
 
+MANY_LABELS = "has more than two labels"
 NO_WEIGHT = "sample_weight is 0 in every row"
 MAX_DECIMALS = 22  # The highest power of ten that float64 holds exactly.
 
@@ -130,8 +131,7 @@ class InputPolicy(NamedTuple):
             return
         if len(seen) > 2:
             raise ValueError(
-                f"{labels} has more than two labels, among them {listed}; "
-                "a binary metric takes two."
+                f"{labels} {MANY_LABELS}, among them {listed}; a binary metric takes two."
             )
         if self.pos_label is not None:
             raise ValueError(
@@ -187,7 +187,10 @@ def bad_weights_error(count: int) -> ValueError:
 
 
 def soft_label_error(name: str, label: float) -> ValueError:
-    return ValueError(f"{name} has the soft label {label!r}; pass classes, such as 0 and 1.")
+    return ValueError(
+        f"{name} has the soft label {label!r}; pass classes, such as 0 and 1. If these are the "
+        "scores, the two arguments are the wrong way round."
+    )
 
 
 # One scalar through NumPy takes as long as a tenth of a small call.

@@ -12,6 +12,7 @@ from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, Array, DType
 from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._validation.classes import may_be_one_hot, one_column_advice, warn_if_one_hot
 from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.policy import (
     InputPolicy,
@@ -78,8 +79,12 @@ class Sample(NamedTuple):
         policy: InputPolicy,
         backend: str | Backend | None,
         work: str = "table",
+        pooled: bool = True,
     ) -> Sample:
-        """Match the columns, choose a backend for `work`, and deal with nulls."""
+        """Match the columns, choose a backend for `work`, and deal with nulls.
+
+        `pooled` is False if the rows of a matrix may be kept apart, as groups.
+        """
         check_same_rows(labels, scores, "score")
         has_nulls = labels.missing is not None or scores.missing is not None
         if weights is not None:
@@ -90,6 +95,10 @@ class Sample(NamedTuple):
             require_rows(0, 0, labels.name, scores.name)
         chosen = choose(backend, n_rows, anchor_of(labels, scores, weights), work=work)
         sample = cls(chosen, labels, scores, weights, policy)
+        # Only a stream's batch, which may be empty, must not wait for a GPU.
+        if pooled and may_be_one_hot(labels) and not (policy.allow_empty and chosen.on_gpu):
+            with sample.scope():
+                warn_if_one_hot(chosen, labels, scores.name)
         return sample._without_nulls() if has_nulls else sample
 
     @property
@@ -228,7 +237,10 @@ def check_same_rows(labels: Column, other: Column, item: str) -> None:
         mismatch = f"{other.size:,} rows but {labels.name} has {labels.size:,}"
     else:
         mismatch = f"shape {other.shape} but {labels.name} has shape {labels.shape}"
-    raise ValueError(f"{other.name} has {mismatch}; pass one {item} per label.")
+    advice = f"pass one {item} per label"
+    if item == "score" and other.shape == (labels.size, 2):
+        advice += f": {one_column_advice(other.name)}"
+    raise ValueError(f"{other.name} has {mismatch}; {advice}.")
 
 
 def flat(backend: Backend, column: Column) -> Column:

@@ -14,6 +14,7 @@ import dask.array as da
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 
+from gpuauc._validation.classes import one_column_advice
 from gpuauc.dask._graph import Graph, Key
 from gpuauc.dask._tasks import length
 
@@ -65,9 +66,11 @@ def _one_column(data: Any, name: str) -> Any:
     """A Dask array of one dimension, or a Dask series."""
     if isinstance(data, da.Array):
         if data.ndim == 0 or data.shape[1:] not in ((), (1,)):
+            advice = f"pass one class's, or for maps and masks {name}.ravel() to pool its items"
+            if name == "y_score" and data.shape[1:] == (2,):
+                advice = one_column_advice(name)
             raise ValueError(
-                f"{name} has shape {data.shape}, and gpuauc.dask takes one column; "
-                f"pass {name}.ravel() to pool its items."
+                f"{name} has shape {data.shape}, and gpuauc.dask takes one column; {advice}."
             )
         return data if data.ndim == 1 else data[:, 0]
     if frames := sys.modules.get("dask.dataframe"):
@@ -75,7 +78,10 @@ def _one_column(data: Any, name: str) -> Any:
             return data
         if isinstance(data, frames.DataFrame):
             if len(data.columns) != 1:
-                raise ValueError(f"{name} has {len(data.columns)} columns; pass one of them.")
+                of_logits = ", or the difference of two classes' logits" * (name == "y_score")
+                raise ValueError(
+                    f"{name} has {len(data.columns)} columns; pass one of them{of_logits}."
+                )
             return data[data.columns[0]]
     raise TypeError(
         f"{name} must be a Dask array or series, got {type(data).__name__}; wrap it with "

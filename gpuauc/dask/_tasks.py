@@ -51,7 +51,7 @@ class Keys(NamedTuple):
         if self.dtype != other.dtype:
             raise TypeError(
                 f"y_score has chunks of both {self.dtype.name} and {other.dtype.name}; "
-                "convert each chunk to one dtype, with map_blocks or map_partitions."
+                "convert each chunk to the wider, with map_blocks or map_partitions."
             )
         return Keys(
             self.histogram.merged(other.histogram),

@@ -11,6 +11,9 @@ from torch import Tensor
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType
 from gpuauc._inputs.host import named_dtype
+from gpuauc._inputs.read import read_labels
+from gpuauc._metrics.metric import HOST
+from gpuauc._validation.classes import may_be_one_hot, warn_if_one_hot
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import check_same_rows
 
@@ -63,6 +66,8 @@ class BatchReader(NamedTuple):
             positions = preds.shape[:1] + preds.shape[2:]
         if self.task != "multiclass":
             check_same_shape(preds, target)
+            if self.task == "binary" and indexes is None and target.ndim == 2 and target.is_cpu:
+                _warn_if_one_hot(target)
         elif target.shape not in (positions, (*positions, 1), (len(preds), 1, *positions[1:])):
             raise ValueError(
                 f"target must have shape {tuple(positions)}, a class for each row of preds, "
@@ -135,6 +140,11 @@ def check_tensor(tensor: Any, name: str) -> None:
 def check_same_shape(preds: Tensor, target: Tensor) -> None:
     if preds.shape != target.shape:
         check_same_rows(as_column(target, "target"), as_column(preds, "preds"), "score")
+
+
+def _warn_if_one_hot(target: Tensor) -> None:
+    if may_be_one_hot(labels := read_labels(target, "target")):
+        warn_if_one_hot(HOST, labels, "preds")
 
 
 def as_column(tensor: Tensor, name: str) -> Column:

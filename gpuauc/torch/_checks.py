@@ -91,9 +91,11 @@ def check(reader: BatchReader, found: InputSummary) -> None:
         return
     reader.policy.check(found._replace(negatives=()), "target", "preds")
     if found.negatives:
+        counts_from_1 = found.negatives == (reader.n_columns,)
         raise ValueError(
             f"target has the label {found.negatives[-1]!r}, but the classes are 0 to "
-            f"{reader.n_columns - 1}; pass it as ignore_index to leave those rows out."
+            f"{reader.n_columns - 1}; pass it as ignore_index to leave those rows out"
+            f"{', or subtract 1 if the classes count from 1' * counts_from_1}."
         )
 
 

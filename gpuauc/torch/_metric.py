@@ -19,6 +19,7 @@ from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
 from gpuauc._streaming.base import stream_policy
 from gpuauc._streaming.bins import MAX_BINS
+from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, NanPolicy
 from gpuauc._warnings import warn
@@ -212,6 +213,7 @@ class RankingMetric(Metric):
 
     @torch.jit.unused
     @eager
+    @all_or_nothing
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """`update`, and return the value of this batch alone. It costs only that batch."""
         earlier = self._flush()
@@ -251,6 +253,7 @@ class RankingMetric(Metric):
         # A wrapper may empty the lists that it takes from a metric, so each has its own.
         return State._make(field.copy() if isinstance(field, list) else field for field in after)
 
+    @all_or_nothing
     def merge_state(self, incoming_state: dict[str, Any] | Metric) -> None:
         """Add the rows of a metric with the same options, or of its `metric_state`."""
         stored: Any = getattr(incoming_state, "metric_state", incoming_state)
@@ -273,6 +276,7 @@ class RankingMetric(Metric):
         """How torchmetrics' `Running` puts its window together."""
         self.merge_state(incoming_state)
 
+    @all_or_nothing
     def reset(self) -> None:
         """Forget every batch."""
         # The base class empties the lists in place, and other metrics may share them.
@@ -360,8 +364,10 @@ class RankingMetric(Metric):
 
         @functools.wraps(update)
         def counted(*args: Any, **kwargs: Any) -> None:
-            vars(self).update(_computed=None, _update_count=self._update_count + 1)
-            update(*args, **kwargs)
+            with Undo() as undo:
+                undo.attributes(self)
+                vars(self).update(_computed=None, _update_count=self._update_count + 1)
+                update(*args, **kwargs)
 
         return counted
 
@@ -418,6 +424,7 @@ class RankingMetric(Metric):
 
     # Devices and checkpoints
 
+    @all_or_nothing
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Self:
         """Follow a model to its device, but not to its dtype, which could narrow the scores."""
         # The meta device holds no values, so the state waits on the host while a model is there.
@@ -443,6 +450,7 @@ class RankingMetric(Metric):
         self._flush()
         return super().state_dict(*args, **kwargs)
 
+    @all_or_nothing
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if prefix + "layout" in state_dict:
             check_layout(state_dict[prefix + "layout"], self.layout, "The checkpoint")

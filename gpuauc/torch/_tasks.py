@@ -16,6 +16,8 @@ from gpuauc.torch._metric import RankingMetric
 Thresholds: TypeAlias = int | list[float] | Tensor | None
 Average: TypeAlias = Literal["micro", "macro", "weighted", "none"] | None
 
+MAX_COLUMNS = 2**26
+
 
 class Binary(RankingMetric):
     _task = "binary"
@@ -39,7 +41,7 @@ class Multiclass(RankingMetric):
     _task = "multiclass"
 
     def __init__(self, num_classes: int, *args: Any, **kwargs: Any) -> None:
-        count = whole_number(num_classes, "num_classes", 2)
+        count = whole_number(num_classes, "num_classes", 2, MAX_COLUMNS)
         super().__init__(count, *args, **kwargs)
         self.num_classes = count
 
@@ -49,7 +51,7 @@ class Multilabel(RankingMetric):
     _task = "multilabel"
 
     def __init__(self, num_labels: int, *args: Any, **kwargs: Any) -> None:
-        count = whole_number(num_labels, "num_labels", 1)
+        count = whole_number(num_labels, "num_labels", 1, MAX_COLUMNS)
         super().__init__(count, *args, **kwargs)
         self.num_labels = count
 

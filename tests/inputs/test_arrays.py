@@ -1,6 +1,6 @@
 """What each kind of argument gets."""
 
-from decimal import Decimal
+from fractions import Fraction
 
 import dask.array
 import jax.numpy as jnp
@@ -172,7 +172,7 @@ def test_pixel_maps_are_pooled(backend):
         ([0, 1], [[1], [2, 3]], {}, ValueError, "y_score has rows of unequal lengths"),
         ([0, 1], [1j, 2j], {}, TypeError, "y_score has dtype complex128"),
         ([0, 1], ["0.1", "0.2"], {}, TypeError, "y_score must hold real numbers, got text"),
-        ([0, 1], [Decimal(1), Decimal(2)], {}, TypeError, "integers or floats, got a Decimal"),
+        ([0, 1], [Fraction(1), Fraction(2)], {}, TypeError, "integers or floats, got a Fraction"),
         ([0, "a"], [1, 2], {}, TypeError, "y_true"),
         ([0, 1], [2**60 + 1, 0.5], {}, ValueError, "no one dtype of 64 bits"),
         (1, 0.5, {}, TypeError, "y_true must be an array or a sequence, got one int"),

@@ -1,6 +1,9 @@
 import copy
 import json
+import os
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -163,6 +166,29 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space left"):
         KINDS["exact"]().save(tmp_path / "state.npz")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="needs Linux's unnamed files")
+def test_a_killed_save_leaves_only_the_old_file(tmp_path):
+    (tmp_path / "state.npz").write_bytes(b"old")
+    code = (
+        "import os, sys, gpuauc; os.fsync = lambda _: os.kill(os.getpid(), 9); "
+        "gpuauc.Accumulator().save(sys.argv[1])"
+    )
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "state.npz"]).returncode == -9
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_without_unnamed_files_a_later_save_removes_what_a_killed_one_left(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+    left, in_use, foreign = (
+        tmp_path / f".a[1].npz.{middle}.tmp" for middle in ("0123456789ab", "ba9876543210", "mine")
+    )
+    for path in (left, in_use, foreign):
+        path.touch()
+        os.utime(path, None if path is in_use else (0, 0))
+    KINDS["exact"]().save(tmp_path / "a[1].npz")
+    assert set(tmp_path.iterdir()) == {in_use, foreign, tmp_path / "a[1].npz"}
 
 
 def test_a_missing_folder_is_named(tmp_path):
