@@ -36,9 +36,8 @@ def run_tests(*paths, **environment):
 
 @declared
 def test_the_contract_holds_in_the_simulator():
-    folder = ROOT / "tests" / "contract"
     # This backend offers no fused primitive, and a skipped test fails the run.
-    run_tests(folder, f"--ignore={folder / 'test_fused.py'}", **SIMULATED)
+    run_tests(ROOT / "tests" / "contract", "--ignore-glob=*/test_fused*", **SIMULATED)
 
 
 @declared
