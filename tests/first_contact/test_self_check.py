@@ -36,7 +36,7 @@ EVERY_PRIMITIVE = {
     **dict.fromkeys(WEIGHING, rows(weights=FLOAT64)),
     "tie_table": rows(weights=FLOAT64, n_segments=7),
     "segment_count": rows(segments=INT32, n_segments=7),
-    "to_float64": column(FLOAT32),
+    **dict.fromkeys(["to_float64", "count_in_gaps"], column(FLOAT32)),
     **dict.fromkeys(["scatter_add", "segmented_cumsum", "xp.cumulative_sum"], np.empty(0)),
 }
 
