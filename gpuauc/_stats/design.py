@@ -231,7 +231,7 @@ class Design:
         variances = obuchowski_sum(list(squares), [self.n_clusters, *self.units.T[::-1]])
         # A few clusters may agree by chance, and would then seem to say more than all their rows.
         if (few := np.array(list(map(are_few, self.freedom)))).any():
-            return np.where(few, np.maximum(variances, self._of_rows(deviations)), variances)
+            variances = np.where(few, np.maximum(variances, self._of_rows(deviations)), variances)
         return np.asarray(variances)
 
     def _sums(self, term: Callable[[slice], Array]) -> HostArray:
