@@ -63,7 +63,8 @@ class ModelScores(NamedTuple):
         scores = [read_numbers(data, f"y_scores[{name!r}]") for name, data in y_scores.items()]
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
         ids = None if groups is None else read_ids(groups, "groups", labels)
-        samples = match_samples(labels, scores, weights, policy, backend, "placements")
+        times = 1 + 2 * len(by)  # Each slicing places the rows up to twice more.
+        samples = match_samples(labels, scores, weights, policy, backend, "placements", times=times)
         first, chosen = samples[0], samples[0].backend
         with shared_scope(samples):
             if by:
@@ -110,30 +111,37 @@ def _number_slices(column: Column) -> Numbered:
     absent = np.isnan(values) if column.dtype.kind == "f" else np.zeros(values.shape, bool)
     if column.missing is not None:
         absent |= column.missing
-    distinct = column.categories
-    if distinct is None:
-        distinct = np.unique(values[~absent] if absent.any() else values)
+    if column.categories is None:
+        distinct, values = _factorize(values, absent)
+    else:
+        distinct = column.categories
     if distinct.size > MAX_SLICES:
         raise ValueError(
             f"{column.name} has {distinct.size:,} distinct values, and at most {MAX_SLICES:,} can "
             "be slices; put them into bands first."
         )
-    places = values if column.categories is not None else _places(distinct, values)
-    numbers = places.astype(np.int32)
+    numbers = values.astype(np.int32)
     numbers[absent] = distinct.size
-    items = distinct.tolist() if distinct.dtype.kind in "OSU" else distinct
-    names = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else str(x) for x in items]
+    names = list(map(_name, distinct))
     return Numbered(Column(numbers, INT32, column.name), np.array([*names, None], object))
 
 
-def _places(distinct: HostArray, values: HostArray) -> HostArray:
-    """A table finds small integers ten times as fast as bisection."""
-    if (
-        distinct.dtype.kind not in "iu"
-        or not distinct.size
-        or not (distinct[0] >= 0 and int(distinct[-1]) < _DENSE_IDS)
-    ):
-        return np.searchsorted(distinct, values)
-    table = np.zeros(int(distinct[-1]) + 1, np.int32)
-    table[distinct] = np.arange(distinct.size)
-    return table.take(values.astype(np.intp, copy=False), mode="clip")
+def _name(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_name, value))
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, "auto"))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _factorize(values: HostArray, absent: HostArray) -> tuple[HostArray, HostArray]:
+    """The distinct values that are present, rising, and each row's place among them."""
+    present = values[~absent] if absent.any() else values.reshape(-1)
+    is_whole = values.dtype.kind in "iu" and present.size
+    if not (is_whole and present.min() >= 0 and int(present.max()) < _DENSE_IDS):
+        distinct = np.unique(present)
+        return distinct, np.searchsorted(distinct, values)
+    # For small integers, a table is ten times as fast as hashing and bisection.
+    is_used = np.bincount(present.astype(np.intp, copy=False)) > 0
+    places = is_used.cumsum(dtype=np.int32) - 1
+    return np.flatnonzero(is_used), places.take(values.astype(np.intp, copy=False), mode="clip")

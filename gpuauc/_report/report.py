@@ -11,6 +11,7 @@ from gpuauc._files import atomic_write
 from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.frames import named_columns
+from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._pickling import check_version, public
@@ -150,9 +151,10 @@ def evaluate(
         The user, patient or image of each row. This adds grouped AUC, and makes intervals and
         tests clustered. There are then no bands.
     by : array_like, mapping of str to array_like, or data frame, optional
-        Each row's slice, such as its country. Every slice gets its counts, AUC, interval, paired
-        test and PSI. Each column is a slicing of its own, of at most 100,000 slices. The rows
-        that lack a value are one more, whose name is None.
+        Each row's slice, such as its country or its month. Every slice gets its counts, AUC,
+        interval, paired test and PSI. Each column is a slicing of its own, of at most 100,000
+        slices; ``{"both": frame}`` crosses a frame's columns. The rows that lack a value are one
+        more slice, whose name is None.
     max_fpr : float
         The limit of the operating point and of the partial AUC, in (0, 1].
     threshold : float or mapping of str to float, optional
@@ -181,7 +183,9 @@ def evaluate(
     labels = read_labels(y_true, "y_true")
     models = _named(y_scores, labels)
     settings = Settings(max_fpr, level, _thresholds(threshold, list(models)))
-    data = ModelScores.read(labels, models, sample_weight, groups, policy, backend, _slicings(by))
+    data = ModelScores.read(
+        labels, models, sample_weight, groups, policy, backend, _slicings(by, labels)
+    )
     report = object.__new__(Report)
     report._contents = Contents.of(data._replace(weight_type=weight_type), settings)
     if not report._contents.drawings:
@@ -209,17 +213,17 @@ def _named(y_scores: Any, labels: Column) -> Mapping[str, Any]:
     return y_scores
 
 
-def _slicings(by: Any) -> dict[str, Column]:
+def _slicings(by: Any, labels: Column) -> dict[str, Column]:
     if by is None:
         return {}
     columns = by if isinstance(by, Mapping) else named_columns(by, "by")
     if columns is None:
         name = getattr(by, "name", None)
-        return {name if isinstance(name, str) and name else "slice": read_labels(by, "by")}
+        return {name if isinstance(name, str) and name else "slice": read_ids(by, "by", labels)}
     for name in columns:
         if not isinstance(name, str):
             raise TypeError(f"by must have the columns' names as keys, got {name!r}.")
-    return {name: read_labels(column, f"by[{name!r}]") for name, column in columns.items()}
+    return {name: read_ids(column, f"by[{name!r}]", labels) for name, column in columns.items()}
 
 
 def _thresholds(threshold: Any, names: list[str]) -> dict[str, float]:

@@ -34,13 +34,17 @@ def match_samples(
     backend: str | None,
     work: str = "table",
     pooled: bool = True,
+    times: int = 1,
 ) -> list[Sample]:
-    """A sample for each model, all with one backend. Nothing is loaded, and no row is dropped."""
+    """A sample for each model, all with one backend. Nothing is loaded, and no row is dropped.
+
+    Each model's rows will go through the `work` so many `times`.
+    """
     for column in scores:
         check_same_rows(labels, column, "score")
     leading = next((column for column in scores if column.on_gpu), scores[0])
     chosen = choose(
-        backend, leading.size * len(scores), anchor_of(labels, leading, weights), work=work
+        backend, leading.size * len(scores) * times, anchor_of(labels, leading, weights), work=work
     )
     sample = Sample.of(
         labels._replace(missing=None),

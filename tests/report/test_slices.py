@@ -65,7 +65,7 @@ def test_a_slice_has_the_figures_of_its_own_rows(target, rows, rng, weight_type,
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8", "u4", "u8", "bool"])
 def test_many_tiny_slices_of_tied_scores(rng, dtype):
-    y, ids = rng.random(400) < 0.5, rng.integers(-40, 40, 400)
+    y, ids = rng.random(400) < 0.5, 2 * rng.integers(-40 * (dtype[0] == "f"), 40, 400)
     scores = rng.integers(-2, 3, 400).astype(dtype)
     for weights in (None, np.ones(400)):
         found = slices_of(gpuauc.evaluate(y, scores, by=ids, sample_weight=weights), "score")
@@ -110,6 +110,20 @@ def test_missing_values_are_a_slice_and_omitted_rows_leave_theirs():
             name: (3, 1),
             None: (2, 0),
         }
+
+
+def test_dates_bands_and_crossed_columns():
+    frame = pd.DataFrame({"shop": ["a", "a", "b", "b"], "age": [20, 20, 70, 70]})
+    by = {
+        "day": pd.to_datetime(["2024-01-31"] * 2 + ["2024-02-01"] * 2),
+        "band": pd.cut(frame.age, [0, 50, 100]),
+        "both": frame,
+    }
+    report = gpuauc.evaluate([0, 1, 0, 1], [1, 2, 4, 3], by=by)
+    names = ["2024-01-31", "2024-02-01", "(0, 50]", "(50, 100]", "a, 20", "b, 70"]
+    assert report.to_frame()[["slice", "auc"]][1:].values.tolist() == [
+        [name, 1 - index % 2] for index, name in enumerate(names)
+    ]
 
 
 def test_a_slice_for_each_image(rng):
