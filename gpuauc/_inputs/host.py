@@ -20,6 +20,7 @@ from gpuauc._inputs.dtypes import DTYPES, INT32, DType, HostArray
 _NATIVE = {dtype.storage: dtype for dtype in DTYPES.values() if dtype.name != "bfloat16"}
 _EXACT_IN_FLOAT64 = 2**53
 _TEXT_BLOCK, _TEXT_SAMPLE = 2**18, 2**12
+_PACKED_LENGTH = 64  # One longer string would widen every item of a packed array.
 
 
 def named_dtype(dtype_name: str, name: str) -> DType:
@@ -158,6 +159,15 @@ def _from_objects(array: HostArray, name: str, masked: HostArray | None) -> Colu
 
 def _from_names(items: list[Any], shape: tuple[int, ...], name: str) -> Column:
     """Text, dates or other objects that have an order. Python code sees only the distinct ones."""
+    with suppress(TypeError):
+        # A dict of a million strings takes longer to build than they take to sort.
+        if (
+            2 * len(set(items[:_TEXT_SAMPLE])) > _TEXT_SAMPLE
+            and (text := _packed(items)) is not None
+        ):
+            ids, places = np.unique(text, return_inverse=True)
+            ranks = places.astype(np.int32).reshape(shape)
+            return Column(ranks, INT32, name, False, None, ids.astype(str).astype(object))
     index: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
     try:
         codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items)).reshape(shape)
@@ -173,10 +183,21 @@ def _from_names(items: list[Any], shape: tuple[int, ...], name: str) -> Column:
     return from_codes(places[codes], np.fromiter(plain, object), name, nulls[codes])
 
 
+def _packed(items: list[Any]) -> HostArray | None:
+    """Short ASCII strings as bytes, which sort quickest. None for any other items."""
+    with suppress(TypeError):
+        joined = "".join(items)
+        if joined.isascii() and "\0" not in joined and max(map(len, items)) <= _PACKED_LENGTH:
+            return np.array(items, bytes)
+    return None
+
+
 def _order(categories: HostArray, name: str) -> HostArray:
     if categories.dtype.kind != "O":
         return np.argsort(categories)
     items = categories.tolist()
+    if (text := _packed(items)) is not None:
+        return np.argsort(text)
     try:  # Python sorts its own strings several times faster than NumPy sorts them as objects.
         return np.array(sorted(range(len(items)), key=items.__getitem__))
     except TypeError:

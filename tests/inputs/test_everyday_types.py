@@ -125,12 +125,13 @@ def test_dates_are_no_scores(kind):
 
 
 @pytest.mark.parametrize("n_distinct", [300, 10**6])
-@pytest.mark.parametrize("holder", [np.array, list])
-def test_much_text(rng, monkeypatch, holder, n_distinct):
+@pytest.mark.parametrize("prefix", ["", "é"])
+@pytest.mark.parametrize("holder", [np.array, np.ndarray.tolist, pd.Series])
+def test_much_text(rng, monkeypatch, holder, prefix, n_distinct):
     monkeypatch.setattr("gpuauc._inputs.host._TEXT_BLOCK", 1000)
-    text = rng.integers(n_distinct, size=5000).astype(str)
+    text = prefix + rng.integers(n_distinct, size=5000).astype(str)
     distinct, counts = np.unique(text, return_counts=True)
-    found = gpuauc.grouped_auc(np.tile([0, 1], 5000), np.arange(10_000), holder(text.repeat(2)))
+    found = gpuauc.grouped_auc(np.repeat([0, 1], 5000), np.arange(10_000), holder(np.tile(text, 2)))
     assert (found.groups.tolist(), found.n_pos.tolist()) == (distinct.tolist(), counts.tolist())
 
 
@@ -156,3 +157,15 @@ def test_decimals_are_refused_only_where_two_scores_would_tie():
     assert gpuauc.roc_auc_score([0, 1], [Decimal(2**60), Decimal(2**60 + 1)]) == 1
     with pytest.raises(ValueError, match="y_score has 1 NaN"):
         gpuauc.roc_auc_score([0, 1], [Decimal("NaN"), Decimal(1)])
+
+
+def test_ids_that_differ_by_a_last_nul_stay_apart():
+    ids = [f"{i // 2}" + "\0" * (i % 2) for i in range(5000)]
+    found = gpuauc.grouped_auc(np.repeat([0, 1], 5000), np.arange(10_000), ids * 2)
+    assert found.groups.tolist() == sorted(ids)
+
+
+@pytest.mark.parametrize("kind", ["pandas dates", "periods", "pandas frame"])
+def test_such_groups_go_into_a_data_frame(kind):
+    found = gpuauc.grouped_auc(Y, SCORES, IDS[kind])
+    assert found.to_frame()["group"].tolist() == list(found.groups)
