@@ -8,6 +8,7 @@ import numpy as np
 
 import gpuauc
 from bench.harness import Bench
+from gpuauc._backends.cupy.tiled import has_cublas
 
 PRODUCTS, SKLEARN, SORTING = "the products alone", "scikit-learn", "a sort in NumPy"
 WIDTH, PER_IDENTITY = 128, 10
@@ -84,9 +85,12 @@ def run_gpu(bench: Bench) -> None:
         xp = torch if torch.cuda.is_available() else cupy
     except ImportError:
         xp = cupy
+    if xp is cupy and not has_cublas(cupy):
+        print("verification is not timed: there is neither torch nor cuBLAS for this GPU.")
+        return
     place = cupy.asarray if xp is cupy else lambda array: torch.from_numpy(array).cuda()
     # The aim is for 10**6 rows, which only a card of the H100's speed gets through in time.
-    is_fast = cupy.cuda.Device().attributes["MultiProcessorCount"] >= 108
+    is_fast = cupy.cuda.Device().attributes["MultiProcessorCount"] >= 132
     n_rows, width = 1000 if bench.quick else 10**6 if is_fast else 200_000, 512
     x, ids = embeddings(n_rows, 2 * GOOD, width)
     few = slice(0, 5000)

@@ -221,7 +221,7 @@ def verification(
     embeddings : array_like
         A finite vector in each row. Each unordered pair of rows is scored once.
     ids : array_like of int or str
-        The identity of each row.
+        The identity of each row. Several columns, such as a data frame's, make an id together.
     against, against_ids : array_like, optional
         A second set, such as a gallery. Each of the first set is then paired with each of these.
     similarity : {"cosine", "dot", "euclidean"}

@@ -9,17 +9,20 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import HostArray
-from gpuauc._inputs.read import read_labels, read_numbers
+from gpuauc._inputs.dtypes import BOOL, HostArray
+from gpuauc._inputs.ids import read_ids
+from gpuauc._inputs.read import read_numbers
 from gpuauc._validation.sample import is_vector
 
 
 def read_set(embeddings: Any, ids: Any, name: str, ids_name: str) -> tuple[Column, Column]:
-    vectors, labels = read_numbers(embeddings, name), read_labels(ids, ids_name)
+    vectors = read_numbers(embeddings, name)
     if len(vectors.shape) != 2 or not vectors.size:
         raise ValueError(
             f"{name} has shape {vectors.shape}; pass a matrix with one embedding in each row."
         )
+    each_row = Column(np.broadcast_to(False, vectors.shape[:1]), BOOL)
+    labels = read_ids(ids, ids_name, each_row)
     if not is_vector(labels) or labels.shape[0] != vectors.shape[0]:
         raise ValueError(
             f"{ids_name} has shape {labels.shape} but {name} has {vectors.shape[0]:,} rows; "

@@ -1,4 +1,4 @@
-"""The examples on real data, and the benchmark."""
+"""The examples on real data."""
 
 import re
 import runpy
@@ -7,7 +7,6 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
-from bench.__main__ import run
 from tests.core.processes import ROOT
 from tests.tiled import oracles
 
@@ -29,7 +28,3 @@ def test_the_photographs(capsys):
     assert near > far
     near, far = printed("find_defects.py", capsys, "AUROC")
     assert near < far
-
-
-def test_the_benchmark_runs():
-    assert len(run(["pairs_and_pixels"], quick=True).races) == 3

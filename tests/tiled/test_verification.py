@@ -177,6 +177,7 @@ def test_ids_and_embeddings_of_any_kind(rng):
     large = ids.astype("u8") + 2**62, other_ids + 2**62
     kinds = [
         (pd.DataFrame(x), text),
+        (x, [pd.DataFrame({"a": own // 3, "b": own % 3}) for own in (ids, other_ids)]),
         (torch.tensor(x, dtype=torch.bfloat16, requires_grad=True), large),
         (np.asfortranarray(x, ">f4"), (ids[:, None] * 1.0, other_ids.astype("i1"))),
     ]

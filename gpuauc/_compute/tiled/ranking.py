@@ -100,8 +100,7 @@ class Ranking:
         if pos + neg == 1 or (pos and not self._is_coarse):
             return self._around(self.table, entry)
         table = self._table_at(np.array([_signed_key(least, dtype)]))
-        scores, pos, neg = map(self.backend.to_host, table[:3])
-        return Table(scores, pos, neg)
+        return Table._make([*map(self.backend.to_host, table[:3]), *table[3:]])
 
     def _parts(self, metric: Metric[Any]) -> Iterator[Part]:
         scores, pos, neg = map(self.backend.to_host, self.table[:3])
