@@ -5,6 +5,9 @@ import pytest
 from scipy import stats
 
 import gpuauc
+from gpuauc._report.models import ModelScores
+from gpuauc._report.summary import Settings, summarize
+from gpuauc._validation.policy import InputPolicy
 from tests.oracles import brute_force_counts
 
 
@@ -97,3 +100,13 @@ def test_weighted_tests_are_those_of_compare_auc(rows, rng):
     assert test["pvalue"] == gpuauc.compare_auc(y, b, a, **options).pvalue
     assert (found["interval_method"], found["weight_type"]) == ("linearized", "sampling")
     assert found["models"]["a"]["comparison"] is None
+
+
+def test_a_threshold_among_negatives_is_counted_by_key_range(rng):
+    """No other figure needs the rows of a range that has one class."""
+    y = rng.random(50_000) < 0.3
+    scores = rng.random(y.size) + y
+    data = ModelScores.read(y, {"score": scores}, None, None, InputPolicy(), "numpy")
+    with gpuauc.config_context(memory_limit=2**20):
+        found = summarize(data, Settings(None, 0.95, {"score": 0.3}))["models"]["score"]
+    assert found["at_threshold"]["tn"] == np.sum(scores < 0.3)
