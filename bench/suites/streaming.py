@@ -64,6 +64,8 @@ def _epochs(bench: Bench, device: str) -> None:
         if share is not None:
             bench.figure(race.work, f"of the peak memory of {EXACT}", share, at_most=1 / 3)
 
+    exact = race.ours.seconds
+
     binned = bench.race(
         f"BinnedAccumulator, {work}",
         accumulator(gpuauc.BinnedAccumulator),
@@ -83,6 +85,7 @@ def _epochs(bench: Bench, device: str) -> None:
     bench.figure(
         race.work, f"times faster than {BINNED}", binned.peers[BINNED].seconds / race.ours.seconds
     )
+    bench.figure(race.work, "of the exact metric's time", race.ours.seconds / exact, at_most=1)
 
 
 def _window(bench: Bench) -> None:

@@ -279,6 +279,16 @@ class Backend(ABC):
         """`rank_count` with float64 weights. No segments."""
         raise NotImplementedError
 
+    # Short cuts through a table of counts with no segments. Each gives None if it has none.
+
+    def table_pairs(self, table: Table) -> tuple[int, int] | None:
+        """The wins and ties."""
+        return None
+
+    def table_precisions(self, table: Table, pos_above: int, neg_above: int) -> int | None:
+        """`PrecisionSum.total`, of a table that lies below this many rows of each class."""
+        return None
+
     # What the array API lacks. Neither waits for the device. Values are int64 or float64.
 
     @abstractmethod

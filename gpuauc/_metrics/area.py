@@ -154,6 +154,8 @@ def total_pairs(parts: list[Part]) -> tuple[int, int, int, int]:
 
 def table_pairs(backend: Backend, table: Table, n_pos: int, n_neg: int) -> tuple[int, int]:
     """The wins and ties in a table of integer counts, which has these totals."""
+    if (found := backend.table_pairs(table)) is not None:
+        return found
     not_won = ties = 0
     for block, fp in running_sums(backend, table.neg):
         not_won += exact_dot(backend.xp, table.pos[block], fp, n_pos, n_neg)

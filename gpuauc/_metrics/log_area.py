@@ -12,7 +12,7 @@ from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.partial import PartialAUC, Span
-from gpuauc._metrics.running import lift, steps
+from gpuauc._metrics.running import lift, running_sums
 from gpuauc._validation.options import real_pair
 
 
@@ -45,15 +45,28 @@ class LogAUC(Metric[float]):
         scale = lift(totals.all_pos + totals.all_neg)
         pos_above, neg_above, all_pos, all_neg = (float(total) * scale for total in totals[2:])
         low, high = self.low * all_neg - neg_above, self.high * all_neg - neg_above
-        for found in steps(backend, table) if all_pos and all_neg else ():
-            block = found if scale == 1 else [field * scale for field in found]
-            _, neg, _, fp = block
-            (within,) = xp.nonzero((neg > 0) & (fp > low) & (fp - neg < high))
-            pos, neg, tp, end = (xp.take(field, within) for field in block)
-            left, right = xp.clip(end - neg, low, None), xp.clip(end, None, high)
-            middle = tp + pos_above - (end - (left + right) / 2) / neg * pos
-            area += float(xp.sum(xp.log1p((right - left) / (left + neg_above)) * middle)) / all_pos
-            if float(fp[-1]) >= high:
+        if not (all_pos and all_neg):
+            return area
+        done = 0.0  # Negatives so far.
+        for block, tp in running_sums(backend, table.pos):
+            (across,) = xp.nonzero(table.neg[block] > 0)
+            if not across.shape[0]:
+                continue
+            pos, neg, tp = (
+                xp.astype(xp.take(field, across), xp.float64, copy=False) * scale
+                for field in (table.pos[block], table.neg[block], tp)
+            )
+            end = xp.cumulative_sum(neg) + done
+            start, width, back = end - neg, neg, 0.5
+            is_cut, done = done < low, float(end[-1])
+            if is_cut or done > high:
+                start, stop = xp.clip(start, low, high), xp.clip(end, low, high)
+                width = stop - start
+                # How far back from its end the step is in the middle of its part within the range.
+                back = xp.clip((end - (start + stop) / 2) / neg, 0.0, 1.0)
+            heights = tp + pos_above - back * pos
+            area += float(xp.sum(xp.log1p(width / (start + neg_above)) * heights)) / all_pos
+            if done >= high:
                 break
         return area
 

@@ -86,6 +86,8 @@ def _terms(pos: Array, tp: Array, fp: Array) -> Array:
 
 def _precision_sum(backend: Backend, table: Table, totals: RangeTotals) -> int:
     xp, total, pos_above = backend.xp, 0, totals.pos_above
+    if (found := backend.table_precisions(table, pos_above, totals.neg_above)) is not None:
+        return found
     # No precision is under one in all the rows, so none has a bit set after this many.
     n_rows = int(totals.all_pos + totals.all_neg)
     n_bits = min(_SIGNIFICAND_BITS + n_rows.bit_length(), PRECISION_BITS)

@@ -53,8 +53,9 @@ class BatchReader(NamedTuple):
     def read(
         self, preds: Tensor, target: Tensor, weights: Any, indexes: Any, device: torch.device
     ) -> Batch:
-        """The labels are a view of the caller's tensor. The rest are copies."""
-        preds, target = on(device, preds, "preds"), on(device, target, "target")
+        """`preds` has passed `check_tensor`. The labels are a view, and the rest are copies."""
+        check_tensor(target, "target")
+        preds, target = on(device, preds), on(device, target)
         if target.dtype in _UNSIGNED:
             target = target.long()
         positions = preds.shape
@@ -80,7 +81,6 @@ class BatchReader(NamedTuple):
         if weights is not None:
             weights = _by_row(weights, "sample_weight", torch.float64, positions, device)
         if indexes is not None:
-            check_tensor(indexes, "indexes")
             if indexes.is_floating_point():
                 raise TypeError(f"indexes must be integers, got {dtype_of(indexes).name}.")
             indexes = _by_row(indexes, "indexes", torch.int64, positions, device)
@@ -101,9 +101,8 @@ class BatchReader(NamedTuple):
         return rows.to(dtype).sigmoid().contiguous()
 
 
-def on(device: torch.device, tensor: Tensor, name: str) -> Tensor:
+def on(device: torch.device, tensor: Tensor) -> Tensor:
     """A caller's tensor on this device, with an axis and no gradient."""
-    check_tensor(tensor, name)
     if tensor.requires_grad:
         tensor = tensor.detach()
     return moved(tensor if tensor.ndim else tensor[None], device)
@@ -134,7 +133,7 @@ def check_tensor(tensor: Any, name: str) -> None:
         raise TypeError(f"{name} must be a tensor, got {type(tensor).__name__}.")
     if tensor.layout != torch.strided:
         raise TypeError(f"{name} is a sparse tensor; pass {name}.to_dense().")
-    dtype_of(tensor, name)
+    _described(tensor.dtype, name)
 
 
 def check_same_shape(preds: Tensor, target: Tensor) -> None:
@@ -165,7 +164,8 @@ def _by_row(
     values: Tensor, name: str, dtype: torch.dtype, positions: torch.Size, device: torch.device
 ) -> Tensor:
     """A new column, from a value for each sample or for each position."""
-    values = on(device, values, name)
+    check_tensor(values, name)
+    values = on(device, values)
     if values.shape != positions and values.shape != (*positions, 1):
         if not values.shape[0] == values.numel() == positions[0]:
             shapes = " or ".join(map(str, dict.fromkeys((tuple(positions[:1]), tuple(positions)))))

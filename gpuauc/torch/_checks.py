@@ -117,7 +117,7 @@ def _usual_classes(reader: BatchReader, batch: Batch, before: TensorSummary) -> 
 
 def _host_column(tensor: Tensor) -> Column:
     """`read_numbers`, more quickly."""
-    values = tensor.resolve_neg()
+    values = tensor.resolve_neg() if tensor.is_neg() else tensor
     if values.dtype == torch.bfloat16:
         values = values.view(torch.uint16)
     return Column(values.numpy(), dtype_of(tensor))

@@ -96,9 +96,11 @@ class Evaluation:
         self._torch_dtype = getattr(torch, self._dtype.name)
         self._state, self._reader, self._edges = state, reader, edges
         self._requested, self._group, self._is_final = backend, group, is_final
-        self._anchor = read_numbers(
-            torch.empty(1, dtype=self._torch_dtype, device=state.faults.device), "preds"
+        # It tells a backend the scores' dtype, device and stream.
+        one = self._guard(
+            lambda: torch.empty(1, dtype=self._torch_dtype, device=state.faults.device)
         )
+        self._anchor = read_numbers(one, "preds")
 
     def averaged(self, wanted: AveragedMetric) -> Any:
         """A float, or an array with one for each column."""

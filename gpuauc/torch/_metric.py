@@ -164,33 +164,31 @@ class RankingMetric(Metric):
         check_tensor(preds, "preds")
         if self._takes_indexes:
             check_tensor(indexes, "indexes")
-        device = self._home(preds.device)
-        if device != preds.device and not self.compute_on_cpu:
+        device = CPU if preds.is_cpu else self._home(preds.device)
+        if not preds.is_cpu and device is CPU and not self.compute_on_cpu:
             warn_of_host_copy(f"preds is on {preds.device}, which is not a CUDA device")
         batch = self._reader.read(preds, target, weights, indexes, device)
-        if not batch.scores.numel():
+        if not (size := batch.scores.numel()):
             return
         state, n_samples = self._state(), preds.shape[0] if preds.ndim else 1
-        counts = {"dtypes": state.dtypes_with([batch.scores]), "seen": state.seen + n_samples}
+        seen, dtypes = state.seen + n_samples, state.dtypes_with([batch.scores])
         if self.dataset_size is not None:
             batch = self._without_padding(batch, n_samples, self.dataset_size)
+            if not batch.scores.numel():
+                self._set_state(state.changed(seen=seen, dtypes=dtypes))
+                return
         if state.totals.device != device:
             self._move(device)
             state, self._device = self._state(), preds.device
-        size = batch.scores.numel()
-        if not size:
-            state = state.changed(**counts)
-        elif _checks_at_once(device):
-            before = state.summary
-            classes, summary = classify(self._reader, batch, before)
+        classes, before = None, state.summary
+        summary, limit = before, _FLUSH_GPU_SCORES
+        if _checks_at_once(device):
+            (classes, summary), limit = classify(self._reader, batch, before), _FLUSH_HOST_SCORES
             if summary is not before and self.validate_args:
                 check(self._reader, summary.on_host())
-            state = state.with_batch(batch, classes, **counts, **summary._asdict())
-        else:
-            state = state.with_batch(batch, None, **counts)
+        state = state.with_batch(batch, classes, summary, seen, dtypes)
         self._set_state(state)
         n_waiting = len(state.targets if self._edges is None else state.scores)
-        limit = _FLUSH_HOST_SCORES if device == CPU else _FLUSH_GPU_SCORES
         if n_waiting >= _FLUSH_BATCHES or n_waiting * size >= limit:
             self._flush()
 

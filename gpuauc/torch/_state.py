@@ -6,6 +6,7 @@ cannot be written outside it. So nothing here changes a state's list or tensor i
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -33,14 +34,19 @@ _ON_HOST = ("seen", "dtypes", "error")
 class Cache:
     """What has been worked out from one state, for every metric that has that state."""
 
-    def __init__(self) -> None:
-        self.is_shared = False
-        self.identity = object()
+    is_shared = False
+    flushed: State | None = None
+    made_of: tuple[object, State] | None = None
+    """After `forward`, the `identity` of the state before it, and the state of the batch."""
+
+    @functools.cached_property
+    def identity(self) -> object:
         """Stands for the state, without keeping its rows alive."""
-        self.flushed: State | None = None
-        self.rankings: dict[Any, Any] = {}
-        self.made_of: tuple[object, State] | None = None
-        """After `forward`, the identity of the state before it, and the state of the batch."""
+        return object()
+
+    @functools.cached_property
+    def rankings(self) -> dict[Any, Any]:
+        return {}
 
 
 class Pieces(list[Tensor]):
@@ -155,6 +161,8 @@ class State(NamedTuple):
 
     def dtypes_with(self, others: list[Tensor]) -> list[Tensor]:
         """Raises if no dtype holds all of their scores exactly."""
+        if len(others) == len(self.dtypes) == 1 and others[0].dtype == self.dtypes[0].dtype:
+            return self.dtypes
         known = [marker.dtype for marker in self.dtypes]
         new = [other.dtype for other in others if other.dtype not in known]
         if not new or self.totals.numel():
@@ -163,20 +171,31 @@ class State(NamedTuple):
         stream_dtype([dtype_of(marker) for marker in markers], "preds")
         return markers
 
-    def with_batch(self, batch: Batch, classes: Tensor | None, **fields: Any) -> State:
-        """With no `classes`, the batch waits for them."""
-        pieces = {
-            "scores": batch.scores,
-            "weights": _NO_WEIGHTS if batch.weights is None else batch.weights,
-            **({"targets": copy_of(batch.labels)} if classes is None else {"classes": classes}),
-        }
-        if batch.indexes is not None:
-            pieces["indexes"] = batch.indexes
-        for name, piece in pieces.items():
-            fields[name] = Pieces(getattr(self, name))
-            fields[name].append(piece)
-        state = self.changed(**fields)
-        return state if classes is None else state._with_small_pieces_joined()
+    def with_batch(
+        self,
+        batch: Batch,
+        classes: Tensor | None,
+        summary: tuple[Tensor, Tensor],
+        seen: Tensor,
+        dtypes: list[Tensor],
+    ) -> State:
+        """With no `classes`, the batch waits for them. Every update runs this."""
+        scores = _appended(self.scores, batch.scores)
+        scores.cache = Cache()
+        state = State(
+            seen,
+            dtypes,
+            self.error,
+            *summary,
+            self.totals,
+            scores,
+            self.classes if classes is None else _appended(self.classes, classes),
+            _appended(self.targets, copy_of(batch.labels)) if classes is None else self.targets,
+            _appended(self.weights, _NO_WEIGHTS if batch.weights is None else batch.weights),
+            self.indexes if batch.indexes is None else _appended(self.indexes, batch.indexes),
+        )
+        is_due = classes is not None and not len(scores) % _JOIN_EVERY
+        return state._with_small_pieces_joined() if is_due else state
 
     def after(self, other: State) -> State:
         """With another state's rows and totals before its own. Both are flushed."""
@@ -199,7 +218,7 @@ class State(NamedTuple):
         state = self.changed(**lists | {"targets": Pieces()})
         for batch in self._runs(first, self.targets):
             classes, summary = classify(reader, batch, state.summary)
-            state = state.with_batch(batch, classes, **summary._asdict())
+            state = state.with_batch(batch, classes, summary, self.seen, self.dtypes)
         return state
 
     def _binned(self, edges: Tensor, backend: str | None) -> State:
@@ -249,6 +268,12 @@ class State(NamedTuple):
         for place, piece in zip(torch.split(whole, sizes), pieces, strict=False):
             place.copy_(piece) if piece.numel() else place.fill_(1)
         return whole
+
+
+def _appended(pieces: Pieces, piece: Tensor) -> Pieces:
+    pieces = Pieces(pieces)
+    pieces.append(piece)
+    return pieces
 
 
 def _no_rows() -> dict[str, Pieces]:

@@ -8,7 +8,7 @@ from bench.harness import Bench
 
 
 @pytest.mark.parametrize(
-    "suite", ["auc", "sizes", "shapes", "fused", "limits", "cold_start", "torch_auc"]
+    "suite", ["auc", "sizes", "shapes", "fused", "limits", "cold_start", "torch_auc", "training"]
 )
 def test_a_suite_runs_and_fills_its_own_block_of_the_page(suite, tmp_path, monkeypatch):
     page = tmp_path / "benchmarks.md"

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import gpuauc
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.numpy.backend import NumpyBackend
-from gpuauc._backends.records import Rows, WeightedCounts
+from gpuauc._backends.records import Rows, Table, WeightedCounts
 from gpuauc._compute.columns import AveragedMetric
 from gpuauc._compute.engine import compute
 from gpuauc._compute.histograms import count_keys, count_windows, new_counters
@@ -42,6 +42,7 @@ from gpuauc._validation.sample import Sample
 from gpuauc.dask import _job
 from tests.compute import cases
 from tests.contract.cases import SHAPES, draw_scores
+from tests.oracles import exact_auc
 
 AT_FIXED = [
     at_fixed.SensitivityAtSpecificity,
@@ -325,6 +326,17 @@ def test_average_precision_of_long_tables_and_huge_counts(repeats, rng):
     y, s = rng.random(70_000) < 0.02, rng.random(70_000)
     found = of_table(AveragePrecision(), y, s, np.full(70_000, repeats))
     assert found == exact_average_precision(y, s, repeats)
+
+
+@pytest.mark.parametrize("repeats", [1, 2**15, 2**44])
+def test_a_backends_own_sums_over_a_long_table(repeats, target, rng):
+    y, s = rng.random(40_000) < np.linspace(0.9, 0, 40_000), -np.arange(40_000.0) // 2
+    table = HOST.tie_table(as_rows(y, s, np.full(40_000, repeats)))
+    backend = target.backend
+    with backend.scope(read_numbers(s, "")):
+        own = Table(*(backend.asarray(read_numbers(field, "")) for field in table[:3]))
+        assert AUC().of_table(backend, own) == exact_auc(y, s)
+        assert AveragePrecision().of_table(backend, own) == exact_average_precision(y, s, repeats)
 
 
 class Fused(NumpyBackend):

@@ -8,7 +8,17 @@ import numpy as np
 
 from gpuauc._backends.contract import BinCounter, Focus, Fused, PieceCounter
 from gpuauc._backends.host import HostBackend, add_row_counts
-from gpuauc._backends.numba_cpu import edges, focused, fused, gaps, pairs, pairwise, passes, table
+from gpuauc._backends.numba_cpu import (
+    edges,
+    focused,
+    fused,
+    gaps,
+    pairs,
+    pairwise,
+    passes,
+    table,
+    table_sums,
+)
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import (
@@ -96,6 +106,12 @@ class NumbaBackend(HostBackend):
 
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         return fused.weighted_count(rows)
+
+    def table_pairs(self, table: Table) -> tuple[int, int] | None:
+        return table_sums.pairs(table)
+
+    def table_precisions(self, table: Table, pos_above: int, neg_above: int) -> int | None:
+        return table_sums.precisions(table, pos_above, neg_above)
 
     def segmented_cumsum(self, values: HostArray, offsets: HostArray) -> HostArray:
         sums = np.empty_like(values)
