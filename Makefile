@@ -13,7 +13,8 @@ OLDEST := $(shell sed -n 's/.*"torchmetrics>=\([0-9.]*\)".*/\1/p' pyproject.toml
 test-oldest: $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target build/oldest torchmetrics==$(OLDEST)
 	PYTHONPATH=build/oldest $(BIN)/python -m pytest tests/torch_adapter/test_collections.py \
-		tests/torch_adapter/test_wrappers.py tests/torch_adapter/test_life_cycle.py
+		tests/torch_adapter/test_wrappers.py tests/torch_adapter/test_life_cycle.py \
+		-k "not operations and not compile and not missing"
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py

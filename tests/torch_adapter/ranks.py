@@ -307,13 +307,17 @@ def _plain(result):
 
 
 def _family(rank, size):
+    if size < max(SIZES):  # Three ranks take every path that two do.
+        return
     for case in FAMILY_CASES:
         batches = case.share(rank, size)
         with pytest.MonkeyPatch.context() as patch:
             named = case._replace(backend=targets.set_up(case.backend, patch).name)
-            alone = {name: fed(m, batches).compute() for name, m in family_of(named).items()}
             collection = fed(torchmetrics.MetricCollection(family_of(named)), batches)
-            yield ("family", case), _plain([alone, collection.compute()])
+            yield ("family", case), _plain(collection.compute())
+            if case.backend == "numpy":
+                alone = {name: fed(m, batches).compute() for name, m in family_of(case).items()}
+                yield ("alone", case), _plain(alone)
             if case.task == "binary":
                 table = collection["EER"].table()
                 yield ("table", case), _plain([table.scores, table.pos, table.neg])

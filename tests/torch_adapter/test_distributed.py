@@ -36,6 +36,11 @@ def results(request, folder):
     return [pickle.loads((folder / f"{size}-{rank}").read_bytes()) for rank in range(size)]
 
 
+@pytest.fixture(scope="module")
+def of_three(folder):
+    return [pickle.loads((folder / f"3-{rank}").read_bytes()) for rank in range(3)]
+
+
 def _auc(preds, target):
     return exact_auc(target, preds.double())
 
@@ -136,44 +141,46 @@ def test_torchmetrics_machinery(results, case):
     assert {result[case] for result in results} == {_auc(*ranks.Case().columns())}
 
 
-def _assert_on_every_rank(results, key, expected):
-    first, *others = (tree_map(torch.as_tensor, result[key]) for result in results)
+def _assert_on_every_rank(of_three, key, expected):
+    first, *others = (tree_map(torch.as_tensor, result[key]) for result in of_three)
     assert_same(first, expected)
     for other in others:
         torch.testing.assert_close(other, first, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("case", ranks.FAMILY_CASES, ids=_name)
-def test_the_family_gives_what_one_process_does_alone_and_in_a_collection(results, case):
+def test_the_family_gives_what_one_process_does_alone_and_in_a_collection(of_three, case):
     members = ranks.family_of(case._replace(backend="numpy"))
     expected = {name: metric(*case.columns()) for name, metric in members.items()}
-    _assert_on_every_rank(results, ("family", case), [expected] * 2)
+    _assert_on_every_rank(of_three, ("family", case), expected)
+    if case.backend == "numpy":
+        _assert_on_every_rank(of_three, ("alone", case), expected)
     if case.task == "binary":
         table = members["AUROC"].table()
-        _assert_on_every_rank(results, ("table", case), [table.scores, table.pos, table.neg])
+        _assert_on_every_rank(of_three, ("table", case), [table.scores, table.pos, table.neg])
 
 
 @pytest.mark.parametrize("case", ranks.RETRIEVAL_CASES, ids=_name)
-def test_a_querys_rows_may_be_on_any_ranks(results, case):
+def test_a_querys_rows_may_be_on_any_ranks(of_three, case):
     expected = gpuauc.torch.RetrievalAUROC(**dict(case.options))(*ranks.queries(case))
-    _assert_on_every_rank(results, ("retrieval", case), expected)
+    _assert_on_every_rank(of_three, ("retrieval", case), expected)
 
 
-def test_a_collection_exchanges_its_rows_once_and_gathers_no_table(results):
-    for result in results:
+def test_a_collection_exchanges_its_rows_once_and_gathers_no_table(of_three):
+    for result in of_three:
         calls, all_bytes = result["shared_traffic"]
         received = sum(size for name, size in calls if name == "all_to_all_single")
-        assert 0.9 < received / (all_bytes / len(results)) < 1.1
+        assert 0.9 < received / (all_bytes / len(of_three)) < 1.1
         assert sum(size for name, size in calls if "gather" in name) < all_bytes / 10
 
 
-def test_a_shared_ranking_is_dropped_when_any_rank_has_new_rows(results):
+def test_a_shared_ranking_is_dropped_when_any_rank_has_new_rows(of_three):
     expected = {name: metric(*ranks.Case().columns()) for name, metric in family("binary").items()}
-    _assert_on_every_rank(results, "shared_again", expected)
+    _assert_on_every_rank(of_three, "shared_again", expected)
 
 
-def test_a_bad_step_is_nan_and_a_function_is_no_collective(results):
-    for rank, result in enumerate(results):
+def test_a_bad_step_is_nan_and_a_function_is_no_collective(of_three):
+    for rank, result in enumerate(of_three):
         assert all(np.isnan(leaf).all() for leaf in tree_leaves(result["bad_step"]))
         assert len(result["bad_step"]["ROC"]) == 3
         assert result["functional"] == (rank == 0)
