@@ -45,7 +45,13 @@ def test_every_method_of_the_contract_is_checked_or_computes_nothing():
     methods = {name for name, _ in inspect.getmembers(Backend, inspect.isfunction)}
     moving = {"scope", "load", "load_ahead", "asarray", "to_host", "for_data"}
     telling = {"devices", "current_device", "routes", "free_memory", "multiplies_on_gpu"}
-    no_gpu_kernel_of_ours = {"dot_products", "label_regions", "bin_counter"}
+    no_gpu_kernel_of_ours = {
+        "dot_products",
+        "label_regions",
+        "bin_counter",
+        "table_pairs",
+        "table_precisions",
+    }
     optional = {"piece_counter", *typing.get_args(Fused)}
     unchecked = methods - set(reference.PRIMITIVES) - moving - telling - optional
     unchecked -= no_gpu_kernel_of_ours
