@@ -46,7 +46,8 @@ def curves(weights):
     table = gpuauc.tie_table(Y, S, sample_weight=weights)
     functions = gpuauc.roc_curve, gpuauc.precision_recall_curve, gpuauc.det_curve
     points = [np.concatenate(curve(Y, S, sample_weight=weights)) for curve in functions]
-    return [table.ks(), table.eer(), table.average_precision(), *np.concatenate(points)]
+    rates = table.ks(), table.eer(), table.min_dcf(), table.operating_point(equal_error=True).tpr
+    return [*rates, table.average_precision(), *np.concatenate(points)]
 
 
 def averages(weights):
