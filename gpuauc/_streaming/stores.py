@@ -15,7 +15,7 @@ from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.records import SKIPPED, Bins, Rows
 from gpuauc._compute.histograms import new_counters, occupied_bins
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT64, INT64, UINT8, Array, DType, HostArray
+from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, UINT8, Array, DType, HostArray
 from gpuauc._undo import Undo
 
 Arrays: TypeAlias = dict[str, HostArray]
@@ -179,7 +179,15 @@ class BinStore:
 
     def _keep(self, backend: Backend, cells: Array, undo: Undo) -> None:
         flat = self._flat(backend)
-        undo.items(flat, cells, backend.xp.take(flat, cells))
+        kept = backend.xp.take(flat, cells)
+
+        def restore() -> None:
+            # The array API cannot assign at indices, and this is rare enough to do on the host.
+            totals = backend.to_host(flat).copy()
+            totals[backend.to_host(cells)] = backend.to_host(kept)
+            flat[...] = backend.asarray(Column(totals, DTYPES[totals.dtype.name]))
+
+        undo.call(restore)
 
 
 def export_rows(backend: Backend, rows: Rows) -> Arrays:

@@ -142,7 +142,8 @@ ONES = da.ones(10, chunks=4)
     ("y", "s", "options", "error", "message"),
     [
         (np.ones(10), ONES, {}, TypeError, "y_true must be a Dask array or series, got ndarray"),
-        (ONES, da.ones((10, 2)), {}, ValueError, r"shape \(10, 2\).*ravel"),
+        (ONES, da.ones((10, 2)), {}, ValueError, r"shape \(10, 2\).*1\] - y_score\[:, 0\] if"),
+        (ONES, da.ones((10, 3)), {}, ValueError, r"shape \(10, 3\).*ravel"),
         (ONES, dd.from_dict({"a": [1], "b": [2]}, 1), {}, ValueError, "y_score has 2 columns"),
         (ONES, ONES[1:], {}, ValueError, "y_score has 9 rows but y_true has 10"),
         (ONES, ONES[ONES < 0], {}, ValueError, "y_score has 0 rows but y_true has 10"),
