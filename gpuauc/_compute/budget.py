@@ -27,6 +27,7 @@ _PLACEMENT_BYTES, _CLUSTER_BYTES, _VARIANCE_BYTES = 9, 4, 6 * 8
 _DESIGN_BYTES, _WEIGHING_BYTES, _PIECE_BYTES = 64, 72, 96
 _SMALL_ROWS = 2**16
 _SMALLEST_BUDGET = 2**12
+_DIGIT_ROWS = 2**20  # From about here, a product of three counts may pass 2**63.
 MIN_ROWS = 1024
 """The least that a chunk or a range is cut to, whatever the limit."""
 
@@ -107,7 +108,8 @@ def work_bytes(
         return n_rows * fused
     entry = entry_bytes(dtype)
     if metric is not None:  # On the host, a block is too short to count.
-        entry += metric.table_bytes + metric.block_bytes[weighted] * backend.on_gpu
+        block = metric.block_bytes[weighted] + metric.digit_bytes * (n_rows >= _DIGIT_ROWS)
+        entry += metric.table_bytes + block * backend.on_gpu
     # The sort's own arrays are gone by the time that the metric reads the table.
     sorting = n_rows * backend.bytes_per_row("table", dtype, weighted)
     return max(sorting, most_entries(dtype, n_rows) * entry)

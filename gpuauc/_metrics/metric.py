@@ -73,6 +73,8 @@ class Metric(ABC, Generic[Result]):
     if_undefined: ClassVar[float] = math.nan
     block_bytes: ClassVar[tuple[int, int]] = 0, 0
     """What `summarize` allocates for an entry in `running.blocks`: of counts, and of weights."""
+    digit_bytes: ClassVar[int] = 0
+    """What it adds to that where a product of three counts is summed digit by digit."""
     table_bytes: ClassVar[int] = 0
     """What it allocates for each entry of the whole table."""
 

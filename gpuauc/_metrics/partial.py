@@ -73,7 +73,7 @@ class PartialAUC(FocusedMetric[float]):
     span: Span
 
     name = "AUC"
-    block_bytes = 146, 114
+    block_bytes = 32, 114
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         pos, neg, pos_above, neg_above, all_pos, all_neg = ranges

@@ -62,7 +62,7 @@ class ModelFigures(Metric[Figures]):
     threshold: float | None = None
 
     name = "AUC"
-    block_bytes = PartialAUC.block_bytes
+    block_bytes = AveragePrecision.block_bytes[0], PartialAUC.block_bytes[1]  # The most of any.
 
     @property
     def table_bytes(self) -> int:  # type: ignore[override]

@@ -37,7 +37,8 @@ class DeLong(Metric[Estimate]):
     """
 
     name = "AUC"
-    block_bytes = 65, 65
+    block_bytes = 25, 65
+    digit_bytes = 32
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> tuple[int, ...]:
         won, neg_squares = _placement_sums(backend, table.neg, table.pos)

@@ -108,7 +108,7 @@ def test_what_needs_all_the_rows_is_refused_in_the_commands_words(command, frame
     frame.to_parquet("p.parquet")
     subcommand, flag = job.split()
     refusal = command.refusal("p.parquet", *COLUMNS, flag, limited, subcommand=subcommand)
-    assert "run gpuauc score with one --score and no --group" in refusal
+    assert "run gpuauc score with one --score and none of those" in refusal
     assert os.listdir() == ["p.parquet"]
 
 
