@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 
 .PHONY: test test-oldest demo lint bench gpu-check
 
+# Files start in the order of their names. By default those with the fewest tests would start last,
+# and the slowest file, which has few, would then run alone.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # The metrics override private hooks of torchmetrics. `test` has its newest release, and this the
 # oldest that pyproject.toml allows.
