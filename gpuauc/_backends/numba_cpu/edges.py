@@ -66,28 +66,28 @@ def _count(
     n_rows = scores.size // n_columns
     values, cells = on_stack(np.float64, _BLOCK), on_stack(np.uint32, _BLOCK)
     bins, edge_at, start_of = on_stack(np.uint32, _BLOCK), at(edges, 0), at(starts, 0)
+    is_weighted = weights.size > 0
     for first in range(0, n_rows, _BLOCK):
-        n = min(_BLOCK, n_rows - first)
+        n, weight_of = min(_BLOCK, n_rows - first), at(weights, first)
         for column in range(n_columns):
-            given, sides = (
-                at(scores, first * n_columns + column),
-                at(classes, first * n_columns + column),
-            )
+            given = at(scores, first * n_columns + column)
+            sides = at(classes, first * n_columns + column)
             for i in range(n):
                 values[i] = given[i * n_columns]
             for i in range(n):
                 cells[i] = _cell(values[i], low, scale)
+            # The search keeps this loop from becoming vector gathers, which are slower than loads.
             for i in range(n):
-                start = start_of[cells[i]]
-                bins[i] = start + np.uint32(edge_at[start] <= values[i])
-            for i in range(n if is_crowded else 0):
-                if edge_at[bins[i]] <= values[i]:
-                    bins[i] = _search(edge_at, bins[i], start_of[cells[i] + one], values[i])
+                start = np.int64(start_of[cells[i]])
+                bin_ = start + (edge_at[start] <= values[i])
+                if is_crowded and edge_at[bin_] <= values[i]:
+                    bin_ = _search(edge_at, bin_, start_of[cells[i] + one], values[i])
+                bins[i] = bin_
             totals = at(out[column], 0)
             for i in range(n):
                 side = sides[i * n_columns]
                 if side != SKIPPED:
-                    totals[2 * bins[i] + side] += at(weights, first)[i] if weights.size else 1
+                    totals[2 * bins[i] + side] += weight_of[i] if is_weighted else 1
 
 
 @helper

@@ -142,23 +142,27 @@ def _wide_integers(sums: HostArray) -> list[int]:
 def _sum_precisions(pos: HostArray, neg: HostArray, tp: Word, fp: Word, out: HostArray) -> None:
     """The two parts of a `PrecisionSum`, for entries below `tp` positives and `fp` negatives."""
     tps, n_rows = on_stack(np.int64, _BLOCK), on_stack(np.int64, _BLOCK)
-    sums, predicted = on_stack(np.uint64, 4), tp + fp
+    highs, sums, predicted = on_stack(np.int64, _BLOCK), on_stack(np.uint64, 4), tp + fp
     sums[0] = sums[1] = sums[2] = sums[3] = 0
     for start in range(0, pos.size, _BLOCK):
         # Only entries with positives need a division. They are picked out without a branch.
-        n, previous = 0, tp
+        n, before = 0, tp
         for i in range(start, smaller(start + _BLOCK, pos.size)):
             count = np.int64(at(pos, i)[0])
             tp, predicted = tp + count, predicted + (count + np.int64(at(neg, i)[0]))
             tps[n], n_rows[n] = tp, predicted
             n += count != 0
-        for i in range(n):
-            count, previous = tps[i] - previous, tps[i]
+        has_low_bits = False
+        for i in range(n):  # With no 128-bit sum in it, this loop is vectorised.
             scaled = tps[i] / n_rows[i] * _HIGH_UNIT
-            high = np.int64(scaled)
-            add_product(sums, (count, high))
-            if scaled < _ALL_WHOLE:
-                add_product(at(sums, 2), (count, np.int64((scaled - high) * _LOW_UNIT)))
+            highs[i] = np.int64(scaled)
+            has_low_bits |= scaled < _ALL_WHOLE
+        for i in range(n):
+            count, before = tps[i] - before, tps[i]
+            add_product(sums, (count, highs[i]))
+            if has_low_bits:
+                fraction = tps[i] / n_rows[i] * _HIGH_UNIT - highs[i]
+                add_product(at(sums, 2), (count, np.int64(fraction * _LOW_UNIT)))
     for i in range(4):
         at(out, i)[0] = sums[i]
 

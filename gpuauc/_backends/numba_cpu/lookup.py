@@ -50,6 +50,7 @@ _INDEXED_ROWS = 2**16  # So does an index of this many keys.
 _KEYS_PER_ROW = 24  # Going over this many values' counts costs what one row saves by them.
 _ROWS_PER_KEY = 15  # With more of one class on average, a lane's sum is likely to overflow.
 _CROWDED = 6 * WINDOW  # Splitting a job costs less than searching a slot with more keys.
+_FINE_SLOTS = 2**10  # Their starts stay in the first-level cache.
 _BLOCK = 256
 _FAN_OUT = 256
 _SPLIT_CELLS = 2 * _FAN_OUT
@@ -183,6 +184,7 @@ def _count_in_windows(
     """For sparse keys: sort the smaller class into slots, and compare each other row with its slot.
 
     A slot has about a quarter of a window's keys, so that one vector comparison usually covers it.
+    Where the other class is far larger, it repays finer slots, which that then covers more often.
     """
     n_left = 0
     starts, ordered = at(table, 0), at(scratch, 0)
@@ -190,7 +192,8 @@ def _count_in_windows(
         job = jobs[j]
         few, n_few, many, n_many = _by_size(job)
         indexed, queries, low = at(keys, few), at(keys, many), like(keys, job.low)
-        shift = larger(bit_length(job.span) - bit_length(n_few >> 2), 0)
+        wanted = larger(n_few >> 2, smaller(n_many >> 5, _FINE_SLOTS))
+        shift = larger(bit_length(job.span) - bit_length(wanted), 0)
         n_slots = np.int64(shift_right(job.span, shift)) + 1
         if (
             n_few > smaller(_INDEXED_ROWS, WINDOW * n_slots)
