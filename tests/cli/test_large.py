@@ -1,5 +1,7 @@
 """Files larger than memory: columns on disk, ranked by key range."""
 
+import errno
+import io
 import json
 import os
 import tempfile
@@ -92,6 +94,20 @@ def test_columns_on_disk_leave_no_file(command, frame, monkeypatch):
     assert not read.scores["score"].flags.writeable
     np.testing.assert_array_equal(read.scores["score"], frame.score.to_numpy(), strict=True)
     assert os.listdir("tmp") == []
+
+
+@pytest.mark.parametrize("room", [0, N_ROWS // 2, 4 * N_ROWS - 1])
+def test_a_full_disk_is_named_whichever_block_meets_it(command, frame, limited, monkeypatch, room):
+    class Cramped(io.BufferedRandom):
+        def write(self, data):
+            if self.tell() + memoryview(data).nbytes > room:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return super().write(data)
+
+    frame.to_parquet("p.parquet")
+    unnamed = tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Cramped(unnamed(buffering=0)))
+    assert "No space left on device; set TMPDIR" in command.refusal("p.parquet", *COLUMNS, limited)
 
 
 def test_progress_goes_to_standard_error(command, frame, limited, monkeypatch):

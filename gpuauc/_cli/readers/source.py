@@ -101,8 +101,9 @@ class Source(Protocol):
 def absent_rows(values: HostArray) -> HostArray:
     """A new array that says which items are masked or NaN."""
     data = np.ma.getdata(values)
-    nans = np.isnan(data) if data.dtype.kind == "f" else np.zeros(data.shape, bool)
-    absent: HostArray = nans | values.mask if isinstance(values, np.ma.MaskedArray) else nans
+    absent: HostArray = np.isnan(data) if data.dtype.kind == "f" else np.zeros(data.shape, bool)
+    if (mask := np.ma.getmask(values)) is not np.ma.nomask:
+        absent |= mask
     return absent
 
 

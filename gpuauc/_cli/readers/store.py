@@ -7,6 +7,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -50,13 +51,18 @@ class Store(NamedTuple):
         with tempfile.TemporaryFile() as values, tempfile.TemporaryFile() as mask:
             n_rows, is_masked = 0, False
             try:
-                for block in blocks:
-                    values.write(np.ascontiguousarray(np.ma.getdata(block)).data)
-                    if np.ma.is_masked(block):  # The rest of the mask is a hole, read as zeros.
-                        mask.seek(n_rows)
-                        mask.write(np.ma.getmaskarray(block).tobytes())
-                        is_masked = True
-                    n_rows += len(block)
+                with ThreadPoolExecutor(1) as writer:  # It writes a block while the next is made.
+                    written = writer.submit(values.write, b"")
+                    for block in blocks:
+                        written.result()
+                        items = np.ascontiguousarray(np.ma.getdata(block))
+                        written = writer.submit(values.write, items.data)
+                        if np.ma.is_masked(block):  # The rest of the mask is a hole, read as zeros.
+                            mask.seek(n_rows)
+                            mask.write(np.ma.getmaskarray(block).tobytes())
+                            is_masked = True
+                        n_rows += len(block)
+                written.result()
                 values.flush()
                 mask.truncate(n_rows)
             except OSError as error:
