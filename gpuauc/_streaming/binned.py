@@ -13,7 +13,7 @@ from gpuauc._metrics.metric import HOST
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
-from gpuauc._streaming.stores import Arrays, BinStore
+from gpuauc._streaming.stores import Arrays, BufferedBinStore
 from gpuauc._undo import Undo
 from gpuauc._validation.policy import Label, NanPolicy
 from gpuauc._warnings import warn
@@ -107,12 +107,12 @@ class BinnedAccumulator(BoundedStream):
         return self
 
     def _clear(self) -> None:
-        self._made: BinStore | None = None
+        self._made: BufferedBinStore | None = None
 
     @property
-    def _store(self) -> BinStore:
+    def _store(self) -> BufferedBinStore:
         if self._made is None:
-            self._made = BinStore(self._backend, self._binning.bins)
+            self._made = BufferedBinStore(self._backend, self._binning.bins)
         return self._made
 
     def _add(self, rows: Rows, undo: Undo) -> None:

@@ -26,6 +26,7 @@ _SMALLEST_BLOCK = 256
 # Copying this many bins costs about as much as looking up one row's. A GPU copies `_GPU_BINS` of
 # them in the time that it takes to launch the look-up.
 _BINS_PER_ROW, _GPU_BINS = 4, 2**20
+_BUFFER_ROWS = 2**16
 
 
 class Block:
@@ -188,6 +189,49 @@ class BinStore:
             flat[...] = backend.asarray(Column(totals, DTYPES[totals.dtype.name]))
 
         undo.call(restore)
+
+
+class BufferedBinStore(BinStore):
+    """A `BinStore` of 32-bit scores, in which small batches wait to be counted together.
+
+    A count has a fixed cost, and must first save the bins that it changes. A copy has neither.
+    """
+
+    def __init__(self, backend: Backend, bins: Bins) -> None:
+        super().__init__(backend, bins)
+        self._buffer: Block | None = None
+        self._n_waiting = 0
+
+    def add(self, backend: Backend, rows: Rows, undo: Undo) -> None:
+        undo.attributes(self)
+        # Float totals are rounded, so they must not depend on when the buffer was emptied.
+        is_whole = rows.weights is None and self._totals.dtype == backend.xp.int64
+        waits = is_whole and rows.size <= _BUFFER_ROWS // 2
+        if not waits or self._n_waiting + rows.size > _BUFFER_ROWS:
+            self._flush(backend, undo)
+        if not waits:
+            super().add(backend, rows, undo)
+            return
+        if self._buffer is None:
+            self._buffer = Block(backend, rows.scores.dtype, False, _BUFFER_ROWS)
+        self._buffer.write(backend, self._n_waiting, rows, 0, rows.size)
+        self._n_waiting += rows.size
+
+    def totals(self, backend: Backend) -> HostArray:
+        with Undo() as undo:
+            self._flush(backend, undo)
+        return super().totals(backend)
+
+    def absorb(self, backend: Backend, arrays: Arrays, undo: Undo) -> None:
+        self._flush(backend, undo)
+        super().absorb(backend, arrays, undo)
+
+    def _flush(self, backend: Backend, undo: Undo) -> None:
+        """The buffer is dropped and not reused, since `undo` may bring it back."""
+        if self._buffer is not None:
+            undo.attributes(self)
+            super().add(backend, self._buffer.rows(backend, 0, self._n_waiting), undo)
+            self._buffer, self._n_waiting = None, 0
 
 
 def export_rows(backend: Backend, rows: Rows) -> Arrays:

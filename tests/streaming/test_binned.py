@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuauc import BinnedAccumulator, WindowAccumulator
+from gpuauc._streaming import stores
 from tests.oracles import brute_force_counts, exact_auc, midrank_counts
 from tests.streaming.data import batches, fed, sample, weighted_auc
 
@@ -27,6 +28,18 @@ def test_bounds_count_pairs_within_a_bin_as_lost_and_as_won(target, rng):
     assert (low, high) == (wins / (n_pos * n_neg), (wins + ties) / (n_pos * n_neg))
     with pytest.warns(UserWarning, match="only known to lie in .* more bins, or a range"):
         assert accumulator.compute() == (low + high) / 2
+
+
+def test_batches_that_wait_fill_the_buffer_or_pass_it_by(target, rng, monkeypatch):
+    monkeypatch.setattr(stores, "_BUFFER_ROWS", 100)
+    ends = np.cumsum([50, 50, 1, 51, 40, 40, 21, 300, 7])
+    labels, scores = sample(rng, ends[-1])
+    parts = list(zip(np.split(labels, ends[:-1]), np.split(scores, ends[:-1]), strict=True))
+    n_pos, n_neg, wins, ties = brute_force_counts(labels, np.digitize(scores, np.arange(-2, 3)))
+    accumulator = fed(BinnedAccumulator(4, (-2, 2), backend=target.name), target, parts[:5])
+    accumulator.bounds()
+    low, high = fed(accumulator, target, parts[5:]).bounds()
+    assert (low, high) == (wins / (n_pos * n_neg), (wins + ties) / (n_pos * n_neg))
 
 
 @pytest.mark.parametrize("options", [{}, {"range": (-1, 1)}, {"bins": 1, "range": (0, 1e-40)}])

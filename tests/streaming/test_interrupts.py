@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpuauc
+from gpuauc._streaming import stores
 from tests.interrupts import assert_whole_or_not_at_all
 from tests.streaming.data import sample
 
@@ -22,15 +23,14 @@ def stored(accumulator):
     return {name: array.tolist() for name, array in arrays.items()}
 
 
-def check(kind, rng, change):
+def check(kind, rng, change, n_first=1):
     """The first batches wrap a window, and leave a block with less room than the next needs."""
     new, dtype = KINDS[kind]
     first, batch, last = (sample(rng, n_rows, dtype) for n_rows in (290, 20, 15))
 
     def make():
         accumulator = new(backend="numpy")
-        accumulator.update(*first)
-        if kind == "window":
+        for _ in range(n_first + (kind == "window")):
             accumulator.update(*first)
         return accumulator
 
@@ -48,6 +48,26 @@ def check(kind, rng, change):
 @pytest.mark.parametrize("kind", KINDS)
 def test_update(kind, rng, weights):
     check(kind, rng, lambda subject, batch, _: subject.update(*(c[::-1] for c in batch), weights))
+
+
+# With 0 no batch waits. With 600 the first two wait, and the next finds the buffer full.
+@pytest.mark.parametrize("buffer_rows", [0, 600])
+@pytest.mark.parametrize("kind", ["few bins", "many bins"])
+def test_an_update_that_reaches_the_bins(kind, rng, monkeypatch, buffer_rows):
+    def twice(subject, batch, _):
+        subject.update(*(np.tile(column, 2) for column in batch))
+
+    monkeypatch.setattr(stores, "_BUFFER_ROWS", buffer_rows)
+    check(kind, rng, twice, n_first=2)
+
+
+@pytest.mark.parametrize("kind", ["few bins", "many bins"])
+def test_a_result_that_empties_the_buffer(kind, rng):
+    def read_and_update(subject, batch, _):
+        subject.bounds()
+        subject.update(*batch)
+
+    check(kind, rng, read_and_update)
 
 
 def test_an_update_that_wraps_the_window(rng):
@@ -75,6 +95,7 @@ def test_a_failure_after_the_kernel_is_undone_on_every_backend(
     def fail(*_):
         raise KeyboardInterrupt
 
+    monkeypatch.setattr(stores, "_BUFFER_ROWS", 0)
     accumulator = getattr(gpuauc, kind)(*[25] * (kind == "WindowAccumulator"), backend=target.name)
     first, second = ([target.place(c) for c in sample(rng, 20, dtype)] for _ in range(2))
     accumulator.update(*first)
