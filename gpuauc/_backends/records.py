@@ -187,6 +187,8 @@ class Placements(NamedTuple):
     classes: Array
     """uint8, as `Backend.classify` gives."""
     row_counts: RowCounts
+    positives_total: int | None = None
+    """The sum of `doubled` over the positives, if the backend found it on the way."""
 
 
 class Bins(NamedTuple):

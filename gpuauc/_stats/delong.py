@@ -129,7 +129,9 @@ def _variance(pos_squares: float, neg_squares: float, n_pos: int, n_neg: int) ->
 
 def _positives_total(backend: Backend, model: Placements) -> int:
     xp = backend.xp
-    doubled, classes, row_counts = model
+    doubled, classes, row_counts, total = model
+    if total is not None:
+        return total
     return sum(
         exact_dot(
             xp,
@@ -156,13 +158,18 @@ def _independent_variance(
     backend: Backend, models: Sequence[Placements], pos_mean: float, neg_mean: float
 ) -> float:
     xp = backend.xp
-    pos_squares = neg_squares = 0.0
-    for block, doubled in _contrast(backend, models):
+    all_squares = pos_squares = 0.0
+    for block, squares in _contrast(backend, models):
         # Multiplying by a mask is several times faster than selecting by it.
         is_pos = xp.astype(models[0].classes[block], xp.float64)
-        pos_squares += float(xp.sum(is_pos * xp.square(doubled - pos_mean)))
-        neg_squares += float(xp.sum((1 - is_pos) * xp.square(doubled - neg_mean)))
-    return _variance(pos_squares, neg_squares, *models[0].row_counts[:2])
+        squares -= neg_mean
+        squares -= is_pos * (pos_mean - neg_mean)
+        squares *= squares
+        all_squares += float(xp.sum(squares))
+        squares *= is_pos
+        pos_squares += float(xp.sum(squares))
+    # What this subtraction rounds away is as small beside the variance, which adds both back.
+    return _variance(pos_squares, all_squares - pos_squares, *models[0].row_counts[:2])
 
 
 def _clustered_variance(

@@ -25,7 +25,7 @@ def place_by_slice(backend: Backend, rows: Rows, slices: Array) -> Array:
         keys = xp.astype(keys_of(backend, rows.scores), xp.int64)
         span = 2**rows.scores.dtype.width
     else:
-        doubled, classes, (n_pos, n_neg, *_) = backend.placements(rows)
+        doubled, classes, (n_pos, n_neg, *_), _ = backend.placements(rows)
         keys, span = common_ranks(backend, doubled, classes, 2 * n_neg + 1), 2 * n_pos + 1
     for block in blocks(backend, rows.size):
         keys[block] += xp.astype(slices[block], xp.int64) * span

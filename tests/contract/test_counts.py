@@ -110,5 +110,6 @@ def test_placements(target, rng, size, score_type, shape):
         doubled = target.backend.to_host(placed.doubled)
         assert doubled.dtype == np.int64
         assert doubled.tolist() == expected
+        assert placed.positives_total in (None, doubled[classes == 1].sum())
         np.testing.assert_array_equal(target.backend.to_host(placed.classes), classes, strict=True)
         assert placed.row_counts == case.row_counts()

@@ -85,10 +85,12 @@ def check_against_numpy(case, target):
     of_pos, of_neg = (2 * fp - neg).astype(object), (2 * tp - pos).astype(object)
     sums = neg @ of_neg, pos @ of_pos**2, neg @ of_neg**2
     assert target.backend.placement_sums(rows) == (*sums, row_counts)
-    for got, expected in zip(
-        target.backend.placements(rows), NumpyBackend().placements(rows), strict=True
-    ):
+    *placed, positives_total = target.backend.placements(rows)
+    for got, expected in zip(placed, NumpyBackend().placements(rows)[:-1], strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
+    assert positives_total == (
+        pos @ (2 * neg.sum() - of_pos) if rows.size < table._NARROW_ROWS else None
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -85,35 +85,37 @@ def total_by_rank(
 def placements(rows: Rows) -> Placements:
     """Each row is placed within its bucket, and one more pass fetches the result from there."""
     buckets, places = plan_buckets(rows)
-    sizes, dtype = buckets.sizes, np.uint32 if rows.size < _NARROW_ROWS else np.int64
+    sizes, is_narrow = buckets.sizes, rows.size < _NARROW_ROWS
+    dtype = np.uint32 if is_narrow else np.int64
     lower = sizes.sum(axis=0) - sizes.cumsum(axis=0)
     if buckets.grid.shift:
-        step, placed = (
-            1,
-            _place_in_buckets(fill_buckets(rows, buckets, places.copy()), lower, dtype),
-        )
+        step = 1
+        placed, total = _place_in_buckets(fill_buckets(rows, buckets, places.copy()), lower, dtype)
     else:  # A bucket is one score, so each of its classes has one placement.
         step, placed = 0, (2 * lower + sizes)[:, ::-1].astype(dtype).reshape(-1)
         places[:, (2 * buckets.bins[:, None] + [0, 1]).reshape(-1)] = np.arange(placed.size)
+        total = int(sizes[:, 1] @ placed[1::2])
     doubled, classes = np.empty(rows.size, np.int64), np.empty(rows.size, np.uint8)
     run_pass(fetch_values, rows, buckets.grid, places, step, placed, doubled, classes)
-    return Placements(doubled, classes, buckets.row_counts)
+    # Of more rows, the total may have overflowed.
+    return Placements(doubled, classes, buckets.row_counts, total if is_narrow else None)
 
 
-def _place_in_buckets(buckets: Buckets, lower: HostArray, dtype: type) -> HostArray:
-    """The doubled placements, in the order of the buckets' keys."""
+def _place_in_buckets(buckets: Buckets, lower: HostArray, dtype: type) -> tuple[HostArray, int]:
+    """The doubled placements, in the order of the buckets' keys, and the sum of the positives'."""
     keys, edges = buckets.keys, buckets.edges
     assert keys is not None
     placed: HostArray = np.empty(edges[-1], dtype)
+    totals: list[int] = []
 
     def place_some(first: int, last: int) -> None:
         own = edges[2 * first : 2 * last + 1]
         n_distinct = rank(keys, own)
         by_rank = np.empty(n_distinct.max(initial=0), placed.dtype)
-        _place(keys, own, n_distinct, lower[first:last], by_rank, placed)
+        totals.append(_place(keys, own, n_distinct, lower[first:last], by_rank, placed))
 
     over_ranges(place_some, edges[::2])
-    return placed
+    return placed, sum(totals)
 
 
 @kernel
@@ -193,9 +195,12 @@ def _place(
     lower: HostArray,
     scratch: HostArray,
     placed: HostArray,
-) -> None:
-    """``lower[bucket, class]`` counts the rows of that class in lower buckets."""
-    by_rank = at(scratch, 0)
+) -> int:
+    """Fill `placed`, and return the sum over the positives.
+
+    ``lower[bucket, class]`` counts the rows of that class in lower buckets.
+    """
+    by_rank, total = at(scratch, 0), 0
     for cell in range(2 * n_distinct.size):
         own, other, n = at(edges, cell), at(edges, cell ^ 1), at(n_distinct, cell >> 1)[0]
         for i in range(n):
@@ -206,4 +211,6 @@ def _place(
         for i in range(n):
             below, by_rank[i] = below + by_rank[i], 2 * below + by_rank[i]
         for row in range(own[0], own[1]):
-            at(placed, row)[0] = by_rank[at(ranks, row)[0]]
+            at(placed, row)[0] = doubled = by_rank[at(ranks, row)[0]]
+            total += (cell & 1) * doubled
+    return total
