@@ -12,7 +12,7 @@ from bench.harness import FASTEST, Bench, Race
 from bench.peers import SKLEARN
 
 DTYPES = ["float16", "float32", "float64", "int32", "int64"]
-CROSSOVER_ROWS = [2_000, 5_000, 10_000, 20_000, 50_000]
+CROSSOVER_ROWS = [10_000, 20_000, 50_000, 100_000, 200_000]
 
 
 def run(bench: Bench) -> None:

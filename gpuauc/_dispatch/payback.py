@@ -18,6 +18,8 @@ from gpuauc._config import thread_count
 
 # Below this, a call is no faster with compiled kernels. Any batch of a stream is.
 _COMPILED_ROWS = 10_000
+# An unweighted AUC of 32 or 64 bits is one sort on NumPy, which keeps up for longer.
+_COMPILED_RANK_ROWS = 50_000
 
 # In seconds, and roughly what ``python -m bench cold_start`` measures.
 LOADING_NUMBA = 0.5
@@ -70,6 +72,8 @@ class Job(NamedTuple):
 
     @property
     def is_small(self) -> bool:
+        if self.work == "rank" and self.width >= 32:
+            return self.n_rows < _COMPILED_RANK_ROWS
         return self.n_rows < _COMPILED_ROWS and self.work != "batch"
 
     @property

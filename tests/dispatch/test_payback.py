@@ -45,13 +45,13 @@ def test_with_a_cache_all_calls_together_repay_loading_it(numba):
     share = 0.3 * payback.LOADING_NUMBA
     found = [chosen(rows_that_save(share, work), work) for work in works]
     assert found == ["numpy", "numpy", "numpy", "numba"]
-    assert [chosen(20_000, dtype=np.float64), chosen(1_000)] == ["numba", "numpy"]
+    assert [chosen(60_000, dtype=np.float64), chosen(1_000)] == ["numba", "numpy"]
 
 
 def test_without_one_each_kind_of_call_repays_its_own_compiling(numba):
     n_rows = rows_that_save(0.3 * payback.COMPILING)
     assert [chosen(n_rows) for _ in range(5)] == ["numpy"] * 3 + ["numba"] * 2
-    later = [chosen(20_000), chosen(20_000, "table"), chosen(20_000, dtype=np.float64)]
+    later = [chosen(60_000), chosen(60_000, "table"), chosen(60_000, dtype=np.float64)]
     assert later == ["numba", "numpy", "numpy"]
 
 
@@ -60,7 +60,7 @@ def test_one_huge_call_repays_it_at_once(numba):
 
 
 def test_kernels_that_a_named_call_has_compiled_are_used(numba):
-    assert [chosen(20_000), chosen(5, requested="numba"), chosen(20_000)] == [
+    assert [chosen(60_000), chosen(5, requested="numba"), chosen(60_000)] == [
         "numpy",
         "numba",
         "numba",
@@ -71,6 +71,20 @@ def test_small_calls_never_add_up(numba, monkeypatch):
     monkeypatch.setattr(payback, "COMPILING", 0)
     monkeypatch.setattr(payback, "LOADING_NUMBA", 1e-9)
     assert {chosen(9_999) for _ in range(3)} == {"numpy"}
+
+
+@pytest.mark.parametrize(
+    ("work", "dtype", "least"),
+    [
+        ("rank", "f4", 50_000),
+        ("rank", "i8", 50_000),
+        ("rank", "f2", 10_000),
+        ("table", "f4", 10_000),
+    ],
+)
+def test_compiled_code_is_used_from_the_size_where_it_wins(numba, work, dtype, least):
+    chosen(5, work, dtype, requested="numba")
+    assert [chosen(n_rows, work, dtype) for n_rows in (least - 1, least)] == ["numpy", "numba"]
 
 
 @pytest.fixture

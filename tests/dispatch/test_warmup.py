@@ -24,8 +24,8 @@ def test_afterwards_auto_takes_compiled_code_and_compiles_nothing(monkeypatch, r
 
     monkeypatch.setattr(_backends.probe("numba"), "is_cached", False)
     assert gpuauc.warmup() is None
-    assert choose("auto", 20_000, work="rank").name == "numba"
-    labels, scores = rng.random(20_000) < 0.5, rng.random(20_000, np.float32)
+    assert choose("auto", 60_000, work="rank").name == "numba"
+    labels, scores = rng.random(60_000) < 0.5, rng.random(60_000, np.float32)
     with event.install_recorder("numba:compile") as compiles:
         gpuauc.roc_auc_score(labels, scores, backend="auto")
         gpuauc.average_precision_score(labels.astype(int), scores, backend="auto")
