@@ -56,7 +56,7 @@ def test_a_damaged_or_unwritable_cache_is_compiled_again_and_mended(tmp_path, py
 
 CALL = """
 import os, signal, sys, threading, warnings, numpy as np, gpuauc
-rows = np.arange(20_000)
+rows = np.arange(60_000)
 def call(**options):
     return gpuauc.roc_auc_score(rows % 2, (rows // 2).astype("f4"), **options)
 def on_import(module, act):

@@ -140,17 +140,28 @@ def _lines(text: IO[str]) -> Iterator[str]:
 
 def _blocks(text: IO[str], layout: Layout, progress: Progress) -> Iterator[bytes]:
     """The rows in the standard form. A line that is no row is emptied, and so still counts."""
-    no_row = rf'(?:" *"|[ \t\x1a,;|{re.escape(layout.dialect.separator)}])+'
+    fillers = f" \t\x1a,;|{layout.dialect.separator}"
+    no_row = rf'(?:" *"|[{re.escape(fillers)}])+'
     no_rows = re.compile(rf"\n(?:{no_row}{f'|{COMMENT}.*' * layout.has_comments})(?=\n)")
     block = next(itertools.islice(_lines(text), layout.n_lines, None), "")
     backslashes, done = False, 0
     while block := block + text.read(_BLOCK_CHARACTERS) + text.readline():
         backslashes = backslashes or layout.dialect.has_backslash_escapes(block)
         block = layout.dialect.standard(block, backslashes).removesuffix("\n")
-        yield no_rows.sub("\n", f"\n{block}\n")[1:].encode(errors="surrogateescape")
+        lines = f"{block}\n".encode(errors="surrogateescape")
+        # The pattern is slow, and most files have no line that even starts like one of those.
+        if _has_line_starting(lines, f'"{fillers}{COMMENT}'):
+            lines = no_rows.sub("\n", f"\n{block}\n")[1:].encode(errors="surrogateescape")
+        yield lines
         position = os.lseek(text.fileno(), 0, os.SEEK_CUR)  # In the file as it is packed.
         progress.advance(position - done)
         block, done = "", position
+
+
+def _has_line_starting(lines: bytes, characters: str) -> bool:
+    codes = np.frombuffer(b"\n" + lines, np.uint8)
+    firsts = codes[1:][np.flatnonzero(codes[:-1] == ord("\n"))].tobytes()
+    return any(code in firsts for code in characters.encode())
 
 
 def _piece(first: bytes, rest: Iterator[bytes], line_counts: list[int]) -> Iterator[bytes]:

@@ -36,7 +36,8 @@ class Dialect(NamedTuple):
 
     def has_backslash_escapes(self, text: str) -> bool:
         """Whether a quoted cell holds ``\\"`` where that cannot be a backslash and its end."""
-        if '\\"' not in text or not self.quote:
+        # One character is found far sooner than two.
+        if "\\" not in text or '\\"' not in text or not self.quote:
             return False
         mark = re.escape(self.separator)
         cell = rf'(?:^|{mark})"[^"]*\\"(?:[^"{mark}\n]|"(?:{mark}|$))'
