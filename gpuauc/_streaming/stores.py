@@ -195,6 +195,7 @@ class BufferedBinStore(BinStore):
     """A `BinStore` of 32-bit scores, in which small batches wait to be counted together.
 
     A count has a fixed cost, and must first save the bins that it changes. A copy has neither.
+    A GPU counts each batch at once, so that only the first update stops to check the kernel.
     """
 
     def __init__(self, backend: Backend, bins: Bins) -> None:
@@ -206,7 +207,7 @@ class BufferedBinStore(BinStore):
         undo.attributes(self)
         # Float totals are rounded, so they must not depend on when the buffer was emptied.
         is_whole = rows.weights is None and self._totals.dtype == backend.xp.int64
-        waits = is_whole and rows.size <= _BUFFER_ROWS // 2
+        waits = is_whole and not backend.on_gpu and rows.size <= _BUFFER_ROWS // 2
         if not waits or self._n_waiting + rows.size > _BUFFER_ROWS:
             self._flush(backend, undo)
         if not waits:

@@ -54,6 +54,14 @@ def test_the_state_moves_to_the_first_gpu_that_it_meets_and_stays(mock_gpu, rng,
     assert accumulator.compute() == on_host.compute()
 
 
+def test_a_small_batch_is_binned_in_its_own_update(mock_gpu, rng):
+    """Otherwise a later update would have to check the kernel, and wait."""
+    batch = [mock_gpu.place(column) for column in sample(rng, 200)]
+    with mock_gpu.watch() as usage:
+        gpuauc.BinnedAccumulator().update(*batch)
+    assert any("histogram" in launch.name for launch in usage.launches)
+
+
 def test_a_float32_row_takes_at_most_six_bytes_of_the_device(mock_gpu, rng):
     batch = [mock_gpu.place(column) for column in sample(rng, 1000)]
     accumulator = gpuauc.Accumulator()
