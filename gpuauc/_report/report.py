@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gpuauc._docstrings import shared_parameters
-from gpuauc._files import atomic_write
 from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.frames import named_columns
@@ -17,6 +16,7 @@ from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
+from gpuauc._report.output import write_text
 from gpuauc._validation.classes import one_column_advice
 from gpuauc._validation.options import check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
@@ -86,14 +86,14 @@ class Report:
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         """Write strict JSON, whole or not at all. docs/command.md lists its fields."""
-        _write(path, self._contents.json())
+        write_text(path, self._contents.json())
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained page with no scripts, whole or not at all."""
         require("Report.to_html", "jinja2", "matplotlib")
         from gpuauc._report.page import render_page
 
-        _write(path, render_page(self._contents))
+        write_text(path, render_page(self._contents))
 
     def plot(self) -> Figure:
         """Draw all the plots on a new figure of `matplotlib.pyplot`, and return it."""
@@ -236,8 +236,3 @@ def _thresholds(threshold: Any, names: list[str]) -> dict[str, float]:
             f"threshold has the keys {list(threshold)!r}; pass one for each model: {names!r}."
         )
     return {name: check_threshold(threshold[name], f"threshold[{name!r}]") for name in names}
-
-
-def _write(path: str | os.PathLike[str], text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode())
