@@ -16,10 +16,11 @@ def public(named: Named) -> Named:
 
 
 def public_result(cls: Class) -> Class:
-    """`public`, for a dataclass, which pickles as its fields and a version."""
+    """`public`, for a dataclass, which pickles as its fields and a version unless it says how."""
     # Annotations are looked up in the class's module, where `Array` will no longer be.
     cls.__annotations__ = get_type_hints(cls)
-    cls.__getstate__, cls.__setstate__ = _get_fields, _set_fields  # type: ignore[attr-defined, method-assign, assignment]
+    if "__getstate__" not in vars(cls):
+        cls.__getstate__, cls.__setstate__ = _get_fields, _set_fields  # type: ignore[attr-defined, method-assign, assignment]
     return public(cls)
 
 

@@ -12,7 +12,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, get_args
 
 import numpy as np
 
@@ -26,7 +26,17 @@ from gpuauc._metrics.cutoffs import check_threshold, count_reached
 from gpuauc._metrics.focused import FocusedMetric
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
-from gpuauc._metrics.rates import Rate, rate_of, wilson_interval
+from gpuauc._metrics.rates import (
+    LimitedRate,
+    Rate,
+    RateMethod,
+    chosen_tail,
+    exact_interval,
+    limited_interval,
+    plausible_counts,
+    rate_of,
+    wilson_interval,
+)
 from gpuauc._metrics.running import (
     absent_class,
     both_totals,
@@ -36,7 +46,7 @@ from gpuauc._metrics.running import (
     lift,
     steps,
 )
-from gpuauc._pickling import public_result
+from gpuauc._pickling import check_version, public_result
 from gpuauc._validation.options import check_choice, check_confidence_level, real, real_pair
 
 Objective: TypeAlias = Literal["youden", "f1"]
@@ -45,6 +55,10 @@ Objective: TypeAlias = Literal["youden", "f1"]
 _WEIGHTED_TIE = 1e-13
 # A range is gathered if it comes this close to holding the point, so that rounding loses none.
 MARGIN = 1e-9
+_NOT_PICKLED = (
+    "This point's interval needs the embeddings, which a pickle does not hold; take it before "
+    "pickling."
+)
 
 
 @public_result
@@ -88,32 +102,68 @@ class OperatingPoint:
         return rate_of(self._outcomes, "f1")
 
     @shared_parameters
-    def interval(self, rate: Rate, *, confidence_level: float = 0.95) -> Interval:
-        """Wilson's interval for one rate, of independent rows with no weights.
+    def interval(
+        self, rate: Rate, *, confidence_level: float = 0.95, method: RateMethod = "auto"
+    ) -> Interval:
+        """A confidence interval for one rate, which allows for how the threshold was found.
 
-        It holds for a threshold that was fixed beforehand, and flatters one chosen on these rows.
+        At a given threshold it is Clopper and Pearson's. With `max_fpr` or `min_tpr` it is for the
+        point at which the true curve meets that limit. With any other rule it is for the rate that
+        the chosen threshold will have on new rows. Not for weights.
 
         Parameters
         ----------
         rate : {"tpr", "fpr", "specificity", "precision", "npv", "f1"}
             F1 takes the interval of ``tp / (tp + fp + fn)``, of which it is a rising function.
         {confidence_level}
+        method : {"auto", "wilson"}
+            Wilson's score interval takes the threshold as fixed beforehand.
 
         Examples
         --------
         >>> point = operating_point([0, 0, 1, 1] * 10, [1, 3, 2, 4] * 10, threshold=2.5)
         >>> found = point.interval("specificity")
         >>> found.estimate, round(found.low, 2), round(found.high, 2)
-        (0.5, 0.3, 0.7)
+        (0.5, 0.27, 0.73)
         """
         check_choice(rate, "rate", get_args(Rate))
-        tail = (1 - check_confidence_level(confidence_level)) / 2
+        check_choice(method, "method", get_args(RateMethod))
+        level = check_confidence_level(confidence_level)
+        source = vars(self).get("_source") if method == "auto" else None
+        if isinstance(source, str):
+            raise ValueError(source)
+        if source is not None:
+            found: Interval = source(rate, level)
+            return found
         if isinstance(self.tp, float):
             raise ValueError(
                 "The totals of sample_weight do not say how many independent rows there were; "
                 "gpuauc.evaluate gives these intervals, from threshold= and weight_type=."
             )
-        return wilson_interval(self._outcomes, rate, -statistics.NormalDist().inv_cdf(tail))
+        outcomes, tail = self._outcomes, (1 - level) / 2
+        if method == "wilson":
+            return wilson_interval(outcomes, rate, -statistics.NormalDist().inv_cdf(tail))
+        if limit := vars(self).get("_limit"):
+            return limited_interval(outcomes, rate, tail, *limit)
+        if vars(self).get("_is_chosen"):
+            tail = chosen_tail(tail, sum(outcomes))
+        return exact_interval(outcomes, rate, tail)
+
+    # What `interval` needs beside the counts is kept out of the fields, and so out of `==`.
+
+    def _with_intervals(self, source: Callable[[Rate, float], Interval] | str) -> Self:
+        """Take intervals from a function of the rate and the level, or refuse with a message."""
+        vars(self)["_source"] = source
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {"version": 2, **vars(self)}
+        return state | {"_source": _NOT_PICKLED} if callable(state.get("_source")) else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields = dict(state)
+        check_version(fields.pop("version", 1), 2, "OperatingPoint")
+        vars(self).update(fields)
 
     @property
     def _outcomes(self) -> tuple[float, ...]:
@@ -154,7 +204,8 @@ class PointMetric(FocusedMetric[Result]):
     """A metric that chooses one point, and reads its result there in `of_table`.
 
     A range's summary is a table of up to three entries: the one that ends at the range's own best
-    point, with all above it merged and all below. `of_table` then chooses among those.
+    point, with all above it merged and all below. `of_table` then chooses among those. Each point
+    that it `also_keeps` adds an entry.
     """
 
     table_bytes = 41  # Two running totals, and the terms of a merit.
@@ -163,14 +214,26 @@ class PointMetric(FocusedMetric[Result]):
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         """The best point. The table may be one range, in which none meets the rule."""
 
+    def also_keeps(self, backend: Backend, table: Table, points: Points) -> list[int]:
+        """Further points that `of_table` reads, in a table of counts."""
+        return []
+
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[Any]:
         xp, point, size = backend.xp, 0, table.pos.shape[0]
+        further: list[int] = []
         if totals.all_pos and totals.all_neg:
             tp, fp, _, _ = Points.of(backend, table)
             tp += float(totals.pos_above)
             fp += float(totals.neg_above)
-            point = self.choose(backend, table, Points(tp, fp, *map(float, totals[4:])))
-        edges = sorted({0, max(point - 1, 0), point, size})
+            points = Points(tp, fp, *map(float, totals[4:]))
+            point = self.choose(backend, table, points)
+            further = self.also_keeps(backend, table, points)
+        edges = sorted({0, max(point - 1, 0), point, size, *further})
+        if further:  # Counts are exact in `points`, and one copy saves a wait for each entry.
+            at = xp.asarray(edges, dtype=xp.int64, device=backend.device)
+            scores = backend.to_host(xp.take(table.scores, at[1:] - 1))
+            pos, neg = (np.diff(backend.to_host(xp.take(side, at))) for side in (tp, fp))
+            return [(s, int(p), int(n)) for s, p, n in zip(scores, pos, neg, strict=True)]
         number = float if is_weighted(backend, table) else int
         return [
             (
@@ -210,24 +273,94 @@ class Threshold(PointMetric[OperatingPoint]):
         if point:
             score = backend.to_host(table.scores[point - 1 : point]).item()
             threshold = int(score) if isinstance(score, bool) else score
-        return OperatingPoint(threshold, *rates, tp, fp, all_neg - fp, all_pos - tp)
+        found = OperatingPoint(threshold, *rates, tp, fp, all_neg - fp, all_pos - tp)
+        vars(found).update(self.interval_facts(backend, table, points))
+        return found
+
+    def interval_facts(self, backend: Backend, table: Table, points: Points) -> dict[str, Any]:
+        """The attributes from which `OperatingPoint.interval` learns how the point was found."""
+        return {"_is_chosen": True}
 
 
 @dataclass(frozen=True)
-class MaxFPR(Threshold):
+class _Limit(Threshold):
+    """A limit on one class's rate. Its interval needs the curve on either side of the point."""
+
     limit: float
+    with_interval: bool = False
+
+    rate: ClassVar[LimitedRate]
+
+    @abstractmethod
+    def counts(self, all_pos: float, all_neg: float) -> list[int]:
+        """The limited class's count at each of the neighbouring points."""
+
+    @abstractmethod
+    def points_at(self, xp: Any, points: Points, counts: Array) -> Array:
+        """The point that the rule would choose for each count, or one as good."""
+
+    def also_keeps(self, backend: Backend, table: Table, points: Points) -> list[int]:
+        if not self.with_interval or is_weighted(backend, table):
+            return []
+        xp, counts = backend.xp, self.counts(*points[2:])
+        on_device = xp.asarray(counts, dtype=xp.float64, device=backend.device)
+        found = backend.to_host(self.points_at(xp, points, on_device)).tolist()
+        return [min(max(point, 0), table.pos.shape[0]) for point in found]
+
+    def interval_facts(self, backend: Backend, table: Table, points: Points) -> dict[str, Any]:
+        if not (kept := self.also_keeps(backend, table, points)):
+            return super().interval_facts(backend, table, points)
+        xp, is_fpr = backend.xp, self.rate == "fpr"
+        at = xp.asarray(kept, dtype=xp.int64, device=backend.device)
+        others = map(int, backend.to_host(xp.take(points.tp if is_fpr else points.fp, at)))
+        totals = int(points.all_neg if is_fpr else points.all_pos)
+        counts = (min(max(count, 0), totals) for count in self.counts(*points[2:]))
+        pairs = zip(others, counts, strict=True) if is_fpr else zip(counts, others, strict=True)
+        return {"_limit": (self.rate, list(pairs))}
+
+    def neighbours(self, ranges: RangeTotals) -> HostArray:
+        """The ranges that the neighbouring points lie within."""
+        if not self.with_interval or isinstance(ranges.all_pos, float):
+            return np.zeros(ranges.pos.size, bool)
+        start, end, _ = Points.corners(ranges)
+        first, last = (start.fp, end.fp) if self.rate == "fpr" else (start.tp, end.tp)
+        counts = np.sort(self.counts(*start[2:]))
+        holds: HostArray = np.searchsorted(counts, first) < np.searchsorted(counts, last, "right")
+        return holds & (ranges.pos > 0) & (ranges.neg > 0)
+
+
+@dataclass(frozen=True)
+class MaxFPR(_Limit):
+    rate = "fpr"
+
+    def counts(self, all_pos: float, all_neg: float) -> list[int]:
+        # The true threshold lies between two negatives, so the low side stops short of the first.
+        counts = plausible_counts(self.limit, int(all_neg))
+        return [count - (i % 2 == 0 and self.limit < 1) for i, count in enumerate(counts)]
+
+    def points_at(self, xp: Any, points: Points, counts: Array) -> Array:
+        return xp.searchsorted(points.fp, counts, side="right") - 1
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         return last_positive(backend, table, last_true(backend.xp, points.fpr <= self.limit))
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
-        return _from_last(ranges, end.fpr < self.limit - MARGIN, start.fpr < self.limit + MARGIN)
+        own = _from_last(ranges, end.fpr < self.limit - MARGIN, start.fpr < self.limit + MARGIN)
+        return own | self.neighbours(ranges)
 
 
 @dataclass(frozen=True)
-class MinTPR(Threshold):
-    limit: float
+class MinTPR(_Limit):
+    rate = "tpr"
+
+    def counts(self, all_pos: float, all_neg: float) -> list[int]:
+        # The true threshold lies between two positives, so the high side goes on to the second.
+        counts = plausible_counts(self.limit, int(all_pos))
+        return [count + (i % 2 == 1 and self.limit > 0) for i, count in enumerate(counts)]
+
+    def points_at(self, xp: Any, points: Points, counts: Array) -> Array:
+        return xp.searchsorted(points.tp, counts)
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         point = last_true(backend.xp, points.tpr < self.limit) + 1
@@ -241,7 +374,7 @@ class MinTPR(Threshold):
         stops = (start.tpr > self.limit + MARGIN) & (ranges.neg > 0)
         reaches: HostArray = (end.tpr > self.limit - MARGIN) & (ranges.pos > 0)
         reaches[np.cumsum(stops) > stops] = False  # Those after the first stop.
-        return reaches
+        return reaches | self.neighbours(ranges)
 
 
 @dataclass(frozen=True)
@@ -365,8 +498,8 @@ class EqualError(Threshold):
 
 
 _LIMITS: dict[str, Callable[[float], Threshold]] = {
-    "max_fpr": MaxFPR,
-    "min_tpr": MinTPR,
+    "max_fpr": lambda limit: MaxFPR(limit, with_interval=True),
+    "min_tpr": lambda limit: MinTPR(limit, with_interval=True),
     "min_precision": MinPrecision,
 }
 

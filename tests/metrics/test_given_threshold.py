@@ -44,7 +44,8 @@ def test_the_rates_are_scikit_learns(backend, rng, rule, weighted):
 
 
 @pytest.mark.parametrize("counts", [(81, 17, 182, 9), (0, 0, 20, 29), (20, 5, 0, 0)])
-def test_intervals_are_scipys_wilson(counts):
+@pytest.mark.parametrize(("method", "scipys"), [("auto", "exact"), ("wilson", "wilson")])
+def test_intervals_are_scipys(counts, method, scipys):
     tp, fp, tn, fn = counts
     point = operating_point(
         np.repeat([1, 0, 0, 1], counts), np.repeat([1, 1, 0, 0], counts), threshold=1
@@ -52,9 +53,9 @@ def test_intervals_are_scipys_wilson(counts):
     proportions = {"tpr": (tp, fn), "fpr": (fp, tn), "specificity": (tn, fp)}
     proportions |= {"precision": (tp, fp), "npv": (tn, fn), "f1": (tp, fp + fn)}
     for rate, (hits, misses) in proportions.items():
-        found, ends = point.interval(rate, confidence_level=0.9), np.full(2, np.nan)
+        found, ends = point.interval(rate, confidence_level=0.9, method=method), np.full(2, np.nan)
         if hits + misses:
-            ends = np.array(stats.binomtest(hits, hits + misses).proportion_ci(0.9, "wilson"))
+            ends = np.array(stats.binomtest(hits, hits + misses).proportion_ci(0.9, scipys))
         ends = 2 * ends / (1 + ends) if rate == "f1" else ends
         expected = pytest.approx((getattr(point, rate), *ends), nan_ok=True)
         assert (found.estimate, found.low, found.high) == expected
