@@ -12,13 +12,14 @@ _SHARED = """\
 y_true : array_like
     A label for each row, of two classes.
 y_score : array_like
-    A real score for each label, ranked as given. Several dimensions are pooled.
+    A real score for each label, ranked as given. Maps of three or more dimensions are pooled.
 sample_weight : array_like, optional
     A finite weight of at least 0 for each row, summed in float64. Zero drops the row.
 pos_label : number or str, optional
     The positive label. Labels that are bool, {0, 1} or {-1, 1} need none.
 nan_policy : {"raise", "omit"}
-    Whether a row with a NaN, null or masked label or score is an error or is dropped.
+    Whether a NaN, null or masked label or score is an error, or drops its row: in a label matrix,
+    only its cell.
 decimals : int, optional
     Round the scores first, as `numpy.round` does in float64.
 ignore_index : number or str, optional
@@ -30,13 +31,18 @@ curve.y_score : array_like
 curve.pos_label : number or str, optional
     The positive label, against all others. Labels that are bool, {0, 1} or {-1, 1} need none.
 matrix.y_score : array_like
-    Real scores, ranked as given: one for each row, or a column for each class or label.
-    More than two dimensions are pooled by ``average="micro"``.
+    Real scores: one for each row, or a column for each class or label. A data frame's columns are
+    matched by name, if they are named so. More dimensions are pooled by ``average="micro"``.
+matrix.sample_weight : array_like, optional
+    A finite weight of at least 0 for each row, or for each cell of a label matrix. Zero drops it.
+pooled.average : {"micro"}, optional
+    Pool the cells of a matrix, such as one mask. Without it, labels in several columns are refused.
 average : {"macro", "weighted", "micro", "samples"} or None
     How columns are combined: their mean, their mean weighted by positives, the value of all
     cells pooled, or the mean of each row's value across its labels. None gives every column's.
 labels : array_like, optional
-    The class of each column, rising. Needed if a class is absent from `y_true`.
+    The class of each column, rising. Needed if a class is absent from `y_true`, unless a data
+    frame names it.
 skip_undefined : bool
     Leave the classes with no positives or no negatives out of an average.
 fpr : (low, high), optional
@@ -85,10 +91,9 @@ n_resamples : int
 rng : int or numpy.random.Generator, optional
     The bootstrap's randomness. A seed gives the same resamples on every backend.
 clusters : array_like, optional
-    Which rows belong together, such as a user's rows or an image's pixels: an id for each label,
-    or for each item of the labels' first axis. The variance is then Obuchowski's (1997), which
-    takes only the clusters to be independent, and Student's t allows for their number. They are
-    not subgroups: the AUC is still that of all rows.
+    Which rows belong together, such as a user's or a patient's: an id for each label, or for each
+    item of the labels' first axis. Only the clusters are then taken to be independent (Obuchowski,
+    1997). They are not subgroups: the AUC is still that of all rows.
 weight_type : {"frequency", "sampling"}, optional
     What `sample_weight` means, which an interval or a test must know. A frequency is a whole number
     of identical rows, and gives what repeating them would. A sampling weight makes one observation

@@ -13,8 +13,9 @@ from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import METHODS, Method
 from gpuauc._metrics.partial import PartialAUC, area_up_to
 from gpuauc._metrics.precision import AveragePrecision
+from gpuauc._metrics.softmax import Normalization, check_normalization
 from gpuauc._validation.options import check_choice
-from gpuauc._validation.policy import MANY_LABELS, InputPolicy, Label, NanPolicy
+from gpuauc._validation.policy import InputPolicy, Label, ManyLabelsError, NanPolicy
 from gpuauc._validation.sample import Sample, is_vector, read_columns
 
 MultiClass: TypeAlias = Literal["raise", "ovr", "ovo"]
@@ -33,6 +34,7 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: MultiClass = "raise",
     labels: Any = None,
+    normalization: Normalization | None = None,
     skip_undefined: bool = False,
     method: Method = "auto",
     pos_label: Label | None = None,
@@ -49,12 +51,16 @@ def roc_auc_score(
     y_true : array_like
         Binary labels, of which the greater is positive unless `pos_label` says otherwise; one
         class for each row; or a 0/1 matrix in the shape of `y_score` (multilabel).
-    {matrix.y_score, average, sample_weight}
+    {matrix.y_score, average, matrix.sample_weight}
     max_fpr : float, optional
         Give the McClish-standardised area up to this FPR instead. Not for multiclass.
     multi_class : {"raise", "ovr", "ovo"}
         Each class against the rest, or against each other class (Hand and Till, 2001).
-    {labels, skip_undefined}
+    {labels}
+    normalization : {"softmax", "none"}, optional
+        For multiclass scores: rank each column by the softmax of logits, or as given. Scores
+        outside [0, 1] could mean either, so they need it.
+    {skip_undefined}
     method : {"auto", "rank", "pairwise", "trapezoid"}
         Order the scores, compare every pair, or build the tie table: all give the same number.
         Weights and `max_fpr` need ``"trapezoid"``, and ``"pairwise"`` takes only one column.
@@ -72,8 +78,9 @@ def roc_auc_score(
     --------
     >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
-    >>> scores = [[3, 0, 0], [1, 2, 0], [0, 3, 1], [0, 1, 2]]
-    >>> roc_auc_score([0, 1, 2, 2], scores, multi_class="ovr", average=None).round(2)
+    >>> logits = [[3, 0, 0], [1, 2, 0], [0, 3, 1], [0, 1, 2]]
+    >>> options = {"multi_class": "ovr", "normalization": "softmax", "average": None}
+    >>> roc_auc_score([0, 1, 2, 2], logits, **options).round(2)
     array([1.  , 0.67, 1.  ])
     """
     check_choice(method, "method", METHODS)
@@ -85,9 +92,11 @@ def roc_auc_score(
             f"method={method!r} counts unweighted pairs; with sample_weight use 'trapezoid'."
         )
     is_plain = sample_weight is max_fpr is pos_label is decimals is None and nan_policy == "raise"
+    is_plain = is_plain and normalization is None
     if is_plain and method == "auto" and (auc := small_auc(y_true, y_score, backend)) is not None:
         return auc
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
+    _check_normalization(normalization, truth, scores)
 
     if is_vector(scores) or _is_pooled(scores, average):
         policy = InputPolicy.of(pos_label, nan_policy, decimals, "greater")
@@ -99,11 +108,11 @@ def roc_auc_score(
                 check_pairs(sample)
             try:
                 return compute(metric, sample)
-            except ValueError as error:
-                if multi_class == "raise" or MANY_LABELS not in str(error):
+            except ManyLabelsError:
+                if multi_class == "raise":
                     raise
         raise ValueError(
-            f"y_true {MANY_LABELS}, but y_score has one score for each. multi_class="
+            "y_true has more than two labels, but y_score has one score for each. multi_class="
             f"{multi_class!r} needs a column of scores for each class, as predict_proba gives."
         )
 
@@ -114,7 +123,7 @@ def roc_auc_score(
         _check_multiclass(multi_class, average, isinstance(metric, PartialAUC), weights, pos_label)
         one_vs_one = multi_class == "ovo"
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    with Matrix.opened(truth, scores, weights, labels, policy, backend) as matrix:
+    with Matrix.opened(truth, scores, weights, labels, policy, backend, normalization) as matrix:
         if one_vs_one:
             return matrix.one_vs_one(metric, average == "weighted")
         return matrix.averaged(metric, average, skip_undefined, Origin.of(y_score))
@@ -129,6 +138,7 @@ def average_precision_score(
     pos_label: Label | None = 1,
     sample_weight: Any = None,
     labels: Any = None,
+    normalization: Normalization | None = None,
     skip_undefined: bool = False,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
@@ -146,7 +156,11 @@ def average_precision_score(
     {matrix.y_score, average}
     pos_label : number or str
         The positive one of two labels. With several columns it must be 1.
-    {sample_weight, labels, skip_undefined, nan_policy, decimals, backend}
+    {matrix.sample_weight, labels}
+    normalization : {"softmax", "none"}, optional
+        For multiclass scores: rank each column by the softmax of logits, or as given, which is
+        scikit-learn's way and the default.
+    {skip_undefined, nan_policy, decimals, backend}
 
     Examples
     --------
@@ -156,6 +170,7 @@ def average_precision_score(
     check_choice(average, "average", _AVERAGES)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
+    _check_normalization(normalization, truth, scores)
 
     if is_vector(scores) or _is_pooled(scores, average):
         work = _AVERAGE_PRECISION.primitive(weights is not None)
@@ -169,8 +184,22 @@ def average_precision_score(
             f"pos_label must be 1 when y_score has several columns, got {pos_label!r}."
         )
     policy = policy._replace(pos_label=None) if is_multiclass(truth, scores) else policy
-    with Matrix.opened(truth, scores, weights, labels, policy, backend) as matrix:
+    normalization = normalization or "none"
+    with Matrix.opened(truth, scores, weights, labels, policy, backend, normalization) as matrix:
         return matrix.averaged(_AVERAGE_PRECISION, average, skip_undefined, Origin.of(y_score))
+
+
+def _check_normalization(
+    normalization: Normalization | None, truth: Column, scores: Column
+) -> None:
+    check_normalization(normalization)
+    if normalization == "softmax" and (
+        is_vector(scores) or len(scores.shape) > 2 or not is_vector(truth)
+    ):
+        raise ValueError(
+            "normalization='softmax' is for multiclass input: a class for each row of y_true, and "
+            "a column of y_score for each class. Of one-hot labels, pass y_true.argmax(1)."
+        )
 
 
 def _is_pooled(scores: Column, average: Average | None) -> bool:
@@ -192,10 +221,7 @@ def _check_multiclass(
     pos_label: Label | None,
 ) -> None:
     if multi_class == "raise":
-        raise ValueError(
-            "y_score has a column for each class, so pass multi_class='ovr' or 'ovo'. Each column "
-            "is ranked as given, so take the softmax of logits first."
-        )
+        raise ValueError("y_score has a column for each class, so pass multi_class='ovr' or 'ovo'.")
     if is_partial:
         raise ValueError("max_fpr is for binary and multilabel input, not for multiclass.")
     if pos_label is not None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, get_args
 
 from gpuauc._compute.engine import compute
+from gpuauc._compute.matrix import Average, Matrix
 from gpuauc._docstrings import shared_parameters
+from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
+from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
-from gpuauc._validation.sample import Sample
+from gpuauc._validation.sample import Sample, check_same_rows, is_vector, read_columns
 
 
 @shared_parameters
@@ -20,21 +24,24 @@ def partial_auc(
     fpr: tuple[float, float] | None = None,
     tpr: tuple[float, float] | None = None,
     standardize: bool = False,
+    average: Average | None = "macro",
+    skip_undefined: bool = False,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
     backend: str | None = None,
-) -> float:
+) -> Any:
     """The area of the ROC curve over one range, with the curve interpolated at its ends.
 
-    With only one class it is NaN, with an `UndefinedMetricWarning`.
+    With only one class it is NaN, with an `UndefinedMetricWarning`. The columns of a label matrix
+    are averaged, as in `roc_auc_score`.
 
     Parameters
     ----------
     {y_true, y_score}
-    {fpr, tpr, standardize}
-    {sample_weight, pos_label, nan_policy, decimals, backend}
+    {fpr, tpr, standardize, average, skip_undefined}
+    {matrix.sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
     --------
@@ -43,9 +50,16 @@ def partial_auc(
     """
     metric = area_over(fpr, tpr, standardize)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    work = metric.primitive(sample_weight is not None)
-    sample = Sample.read(y_true, y_score, sample_weight, policy, backend, work)
+    check_choice(average, "average", (*get_args(Average), None))
+    truth, scores, weights = read_columns(y_true, y_score, sample_weight)
+    check_same_rows(truth, scores, "score")
+    if len(truth.shape) == len(scores.shape) == 2 and not is_vector(scores):
+        with Matrix.opened(truth, scores, weights, None, policy, backend) as matrix:
+            return matrix.averaged(metric, average, skip_undefined, Origin.of(y_score))
+    work = metric.primitive(weights is not None)
+    sample = Sample.of(truth, scores, weights, policy, backend, work)
     with sample.scope():
+        sample.require_weight()
         return compute(metric, sample)
 
 
@@ -61,6 +75,7 @@ def operating_point(
     maximize: Objective | None = None,
     equal_error: bool = False,
     threshold: float | None = None,
+    average: Pooling = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
@@ -72,7 +87,7 @@ def operating_point(
     Parameters
     ----------
     {y_true, y_score}
-    {max_fpr, min_tpr, min_precision, costs, maximize, equal_error, threshold}
+    {max_fpr, min_tpr, min_precision, costs, maximize, equal_error, threshold, pooled.average}
     {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Raises
@@ -97,6 +112,8 @@ def operating_point(
     )
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     work = metric.primitive(sample_weight is not None)
-    sample = Sample.read(y_true, y_score, sample_weight, policy, backend, work)
+    truth, scores, weights = read_columns(y_true, y_score, sample_weight)
+    check_pooling(truth, average)
+    sample = Sample.of(truth, scores, weights, policy, backend, work, pooled=average is None)
     with sample.scope():
         return compute(metric, sample)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -10,22 +9,23 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._compute.budget import fits, memory_limit, require_memory, segmented_bytes
+from gpuauc._compute.budget import fits, memory_limit, require_memory, reserving, segmented_bytes
+from gpuauc._compute.classes import columns_of_classes
 from gpuauc._compute.engine import compute
+from gpuauc._compute.logits import ROW_BYTES, Logits, refuse_logits
 from gpuauc._compute.passes import survey
 from gpuauc._compute.segments import compute_segments
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import BOOL, FLOAT64, INT32, Array
-from gpuauc._inputs.read import read_labels
-from gpuauc._inputs.transfer import Origin, to_numpy
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
+from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.averages import Averager
-from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
 from gpuauc._metrics.segments import PerSegment, joined
+from gpuauc._metrics.softmax import Normalization
 from gpuauc._validation.classes import one_column_advice
-from gpuauc._validation.missing import bad_weights, complete_rows
+from gpuauc._validation.missing import bad_weights, complete_rows, nulls_as_skipped_labels
 from gpuauc._validation.policy import InputPolicy, bad_weights_error, require_rows
 from gpuauc._validation.sample import Sample, anchor_of, check_same_rows, is_vector
 
@@ -46,10 +46,12 @@ class Matrix(NamedTuple):
     """Checked input, for use within its scope. Build it with `Matrix.opened`."""
 
     sample: Sample
-    """Its weights are one for each row, loaded and float64. Its labels are the caller's matrix, or
-    for multiclass input the int32 column of each row's class."""
+    """Its weights are one for each row, loaded and float64, or the caller's matrix. Its labels are
+    a matrix too, or for multiclass input the int32 column of each row's class."""
     classes: list[Any] | None
     """For multiclass input, the class of each column."""
+    logits: Logits | None = None
+    """Set if the columns are to be ranked by their softmax."""
 
     @classmethod
     @contextmanager
@@ -61,38 +63,57 @@ class Matrix(NamedTuple):
         labels: Any,
         policy: InputPolicy,
         backend: str | None,
+        normalization: Normalization | None = "none",
     ) -> Iterator[Matrix]:
+        """With no `normalization`, multiclass scores must be probabilities."""
         multiclass = is_multiclass(truth, scores)
         if not multiclass:
             check_same_rows(truth, scores, "score")
-        if weights is not None:
-            _check_one_for_each_row(weights, scores)
+        by_cell = weights is not None and not multiclass and weights.shape == scores.shape
+        if weights is not None and not by_cell:
+            _check_one_for_each_row(weights, scores, "" if multiclass else ", or for each cell")
         require_rows(scores.size, 0, truth.name, scores.name)
         anchor = anchor_of(truth, scores, weights)
         chosen = choose(backend, scores.size, anchor, work="segments")
         with chosen.scope(anchor):
-            weights = weights and _row_weights(chosen, weights)
+            if weights is not None and weights.missing is not None:
+                raise bad_weights_error(int(weights.missing.sum()))
+            if weights is not None and not by_cell:
+                weights = _row_weights(chosen, weights)
             sample = Sample(chosen, truth, scores, weights, policy)
             sample.require_weight()
-            # The kernels refuse a NaN score by themselves, but would omit a cell and not its row.
+            # The kernels refuse or omit a cell with a NaN by themselves, but know nothing of nulls.
             has_nulls = truth.missing is not None or scores.missing is not None
-            if has_nulls or policy.nan_policy == "omit":
+            omits = policy.nan_policy == "omit"
+            if omits and not multiclass:
+                truth, scores, policy = nulls_as_skipped_labels(chosen, truth, scores, policy)
+                sample = Sample(chosen, truth, scores, weights, policy)
+            elif omits or has_nulls:  # The classes of a row compete, so they go together.
                 sample = _complete(sample)
-            classes = None
-            if multiclass:
-                (truth,) = complete_rows(chosen, [sample.labels], "raise")
-                columns, classes = _columns_of_classes(chosen, truth, labels, scores.shape[1])
-                sample = sample._replace(labels=columns)
-            yield cls(sample, classes)
+            if not multiclass:
+                yield cls(sample, None)
+                return
+            (truth,) = complete_rows(chosen, [sample.labels], "raise")
+            columns, classes = columns_of_classes(chosen, truth, labels, scores)
+            sample = sample._replace(labels=columns)
+            if normalization is None:
+                refuse_logits(chosen, sample.scores)
+            if normalization != "softmax":
+                yield cls(sample, classes)
+                return
+            logits = Logits.of(chosen, sample.scores, policy.decimals)
+            with reserving(columns.size * ROW_BYTES):
+                yield cls(sample._replace(policy=policy._replace(decimals=None)), classes, logits)
 
     def one_vs_one(self, metric: Metric[float], by_prevalence: bool) -> float:
         # NaN scores are refused now, since the pairs of classes would repeat them.
-        backend, classes, scores, _, policy = complete = _complete(self.sample)
+        backend, classes, scores, _, policy = _complete(self.sample)
         n_classes = scores.shape[1]
         # A paired row is a label, a score and a segment, which is made twice.
-        n_bytes = 2 * scores.size * (segmented_bytes(complete) + 9 + scores.dtype.width // 8)
+        n_bytes = 2 * scores.size * (self._cell_bytes() + 1)
         way_out = "Use multi_class='ovr', though it is another average"
         require_memory(backend, n_bytes, "multi_class='ovo'", way_out)
+        scores = self.logits.log_odds(scores) if self.logits else scores
         is_pos, paired, segments = one_vs_one_rows(backend, classes, scores)
         sample = Sample(backend, is_pos, paired, None, policy)
         found = compute_segments(metric, sample, n_classes**2, segments)
@@ -101,29 +122,57 @@ class Matrix(NamedTuple):
     def averaged(
         self, metric: Metric[float], average: Average | None, skip_undefined: bool, origin: Origin
     ) -> float | Array:
-        if average == "micro":
-            return compute(metric, self._block(slice(None), slice(None)))
         backend, _, scores, weights, _ = self.sample
         n_rows, n_columns = scores.shape
+        if average == "micro":
+            n_bytes = 9 * scores.size if self.logits else 0  # Each cell's label and log-odds.
+            if n_bytes:
+                way_out = "Pass probabilities, or use another average"
+                require_memory(backend, n_bytes, "The softmax of all cells", way_out)
+            pooled = self._block(slice(None), slice(None))
+            with reserving(n_bytes):
+                return compute(metric, pooled)
         if average == "samples":
-            found = self._within_memory(metric, self._rows_as_columns, n_rows, "row")
-            averager = Averager(backend, metric, skip_undefined, "row")
-            return averager.mean(found, weights and backend.asarray(weights))
+            found = self._per_segment(metric, self._rows_as_columns, n_rows, "row")
+            averager = Averager(backend, metric, skip_undefined, "row", drops_empty=True)
+            return averager.mean(found, weights and _weight_of_each_row(backend, weights))
         kind = "column" if self.classes is None else "class"
-        found = self._within_memory(metric, self._columns, n_columns, "column")
-        averager = Averager(backend, metric, skip_undefined, kind, self.classes)
+        found = self._per_segment(metric, self._columns, n_columns, "column")
+        averager = Averager(backend, metric, skip_undefined, kind, self.classes or scores.names)
         if average is None:
             return origin.restore(averager.each(found))
         return averager.mean(found, found.n_pos if average == "weighted" else None)
+
+    def _cell_bytes(self) -> float:
+        """A cell's own work, and its label, score and weight, copied out of the matrix."""
+        sample = self.sample
+        if self.logits:
+            sample = sample._replace(scores=sample.scores._replace(dtype=FLOAT64))
+        copied = 8 + sample.scores.dtype.width // 8 + 8 * (sample.weights is not None)
+        return segmented_bytes(sample) + copied
+
+    def _per_segment(
+        self, metric: Metric[float], columns: Callable[[int, int], Sample], count: int, kind: str
+    ) -> PerSegment:
+        """`_within_memory`, where a column may have all its cells omitted, but not every column."""
+        backend, truth, scores, _, policy = self.sample
+        if policy.nan_policy == "raise":
+            return self._within_memory(metric, columns, count, kind)
+
+        def perhaps_empty(start: int, stop: int) -> Sample:
+            return columns(start, stop)._replace(policy=policy._replace(allow_empty=True))
+
+        found = self._within_memory(metric, perhaps_empty, count, kind)
+        n_left = int(backend.xp.count_nonzero(found.n_pos + found.n_neg))
+        require_rows(n_left, scores.size, truth.name, scores.name)
+        return found
 
     def _within_memory(
         self, metric: Metric[float], columns: Callable[[int, int], Sample], count: int, kind: str
     ) -> PerSegment:
         """The metric of `count` columns: all in one call if they fit, or else as many as do."""
-        backend, _, scores, weights, policy = self.sample
-        # Beside a cell's own work: its label, score and weight, copied out of the matrix.
-        copied = 8 + scores.dtype.width // 8 + 8 * (weights is not None)
-        n_bytes = scores.size // count * (segmented_bytes(self.sample) + copied)
+        backend, _, scores, _, policy = self.sample
+        n_bytes = scores.size // count * self._cell_bytes()
         if fits(backend, n_bytes * count):
             return compute_segments(metric, columns(0, count), count)
         way_out = f"Pass each {kind} in a call of its own, which works within any limit"
@@ -143,18 +192,20 @@ class Matrix(NamedTuple):
 
     def _check_cells(self, budget: int) -> None:
         """Raise for bad input as the whole matrix shows it, with the count of all its NaNs."""
-        backend, truth, scores, _, policy = self.sample
+        backend, truth, scores, weights, policy = self.sample
+        by_cell = weights if weights and weights.shape == scores.shape else None
         if self.classes is not None:  # These are checked already, so any valid labels will do.
             truth = Column(np.broadcast_to(False, scores.shape), BOOL, truth.name)
-        survey(Sample(backend, truth, scores, None, policy), budget)
+        survey(Sample(backend, truth, scores, by_cell, policy), budget)
 
     def _columns(self, start: int, stop: int) -> Sample:
         return self._block(slice(None), slice(start, stop))
 
     def _rows_as_columns(self, start: int, stop: int) -> Sample:
-        block = self._block(slice(start, stop), slice(None))
-        truth, scores = (c._replace(values=c.values.T) for c in (block.labels, block.scores))
-        return block._replace(labels=truth, scores=scores, weights=None)
+        backend, truth, scores, weights, policy = self._block(slice(start, stop), slice(None))
+        by_cell = self.sample.weights is not None and len(self.sample.weights.shape) == 2
+        weights = _transposed(weights) if weights and by_cell else None
+        return Sample(backend, _transposed(truth), _transposed(scores), weights, policy)
 
     def _block(self, rows: slice, columns: slice) -> Sample:
         backend, truth, scores, weights, policy = self.sample
@@ -165,24 +216,32 @@ class Matrix(NamedTuple):
             numbers = xp.arange(len(self.classes), dtype=xp.int32, device=backend.device)
             is_own = truth.values[rows, None] == numbers[columns]
             truth = Column(is_own, BOOL, truth.name, backend.on_gpu)
-        if weights is not None:
+        if weights is not None and len(weights.shape) == 2:
+            weights = _sliced(backend, weights, rows, columns)
+        elif weights is not None:
             spread = xp.broadcast_to(backend.asarray(weights)[rows, None], truth.shape)
             weights = Column(spread, FLOAT64, weights.name, backend.on_gpu)
-        return Sample(backend, truth, _sliced(backend, scores, rows, columns), weights, policy)
+        scores = _sliced(backend, scores, rows, columns)
+        scores = self.logits.log_odds(scores) if self.logits else scores
+        return Sample(backend, truth, scores, weights, policy)
 
 
-def _check_one_for_each_row(column: Column, scores: Column) -> None:
+def _check_one_for_each_row(column: Column, scores: Column, or_else: str = "") -> None:
     if not is_vector(column) or column.shape[0] != scores.shape[0]:
         raise ValueError(
             f"{column.name} has shape {column.shape} but y_score has shape {scores.shape}; "
-            "pass one item for each row of y_score."
+            f"pass one item for each row of y_score{or_else}."
         )
+
+
+def _weight_of_each_row(backend: Backend, weights: Column) -> Array:
+    """Of weights by cell, the greatest: so 0 omits a cell, and equal weights are the row's."""
+    values = backend.asarray(backend.to_float64(weights))
+    return backend.xp.max(backend.xp.reshape(values, (weights.shape[0], -1)), axis=1)
 
 
 def _row_weights(backend: Backend, weights: Column) -> Column:
     """Checked here, since the kernels would count a bad weight once for every column."""
-    if weights.missing is not None:
-        raise bad_weights_error(int(weights.missing.sum()))
     weights = backend.to_float64(weights)
     if count := int(backend.xp.count_nonzero(bad_weights(backend, weights))):
         raise bad_weights_error(count)
@@ -196,50 +255,8 @@ def _complete(sample: Sample) -> Sample:
     return Sample(backend, truth, scores, rest[0] if rest else None, policy)
 
 
-def _columns_of_classes(
-    backend: Backend, truth: Column, labels: Any, n_columns: int
-) -> tuple[Column, list[Any]]:
-    """The column of each row's class, and the class of each column."""
-    segments, ids = numbered = number_ids(backend, truth)
-    if labels is None and numbered.n_segments != n_columns:
-        remedy = "; pass labels= to name each column's class" * (numbered.n_segments < n_columns)
-        raise ValueError(
-            f"y_true has {numbered.n_segments:,} classes but y_score has {n_columns:,} columns"
-            f"{remedy}."
-        )
-    # One more than the columns is enough to show a class that has none.
-    ids = ids[: min(numbered.n_segments, n_columns + 1)]
-    present = (backend.to_host(ids) if truth.categories is None else ids).tolist()
-    if labels is None:
-        return segments, present
-    classes = _read_classes(labels, n_columns)
-    column_of = {label: column for column, label in enumerate(classes)}
-    if strangers := [label for label in present if label not in column_of]:
-        raise ValueError(f"y_true has the class {strangers[0]!r}, which is not among labels.")
-    xp = backend.xp
-    columns = xp.asarray([column_of[x] for x in present], dtype=xp.int32, device=backend.device)
-    return Column(xp.take(columns, segments.values), INT32, truth.name, backend.on_gpu), classes
-
-
-def _read_classes(labels: Any, n_columns: int) -> list[Any]:
-    column = read_labels(labels, "labels")
-    values = column.dtype.decode(to_numpy(column.values)).reshape(-1)
-    classes: list[Any] = (
-        values if column.categories is None else column.categories[values]
-    ).tolist()
-    if len(classes) != n_columns:
-        raise ValueError(
-            f"labels has {len(classes):,} items but y_score has {n_columns:,} columns."
-        )
-    if column.missing is not None:
-        raise ValueError("labels has a missing value; name the class of every column.")
-    for first, second in itertools.pairwise(classes):
-        if not first < second:
-            raise ValueError(
-                f"labels must rise, with no repeats, but {second!r} follows {first!r}; reorder "
-                "labels and the columns of y_score together."
-            )
-    return classes
+def _transposed(matrix: Column) -> Column:
+    return matrix._replace(values=matrix.values.T)
 
 
 def _sliced(backend: Backend, matrix: Column, rows: slice, columns: slice) -> Column:

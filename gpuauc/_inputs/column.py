@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 
@@ -27,6 +27,8 @@ class Column(NamedTuple):
     """Which items are null or masked, if any are. NaNs are left to the kernels."""
     categories: HostArray | None = None
     """For text, or ids such as dates, the distinct values in order. `values` then indexes them."""
+    names: tuple[Any, ...] | None = None
+    """For a data frame of several columns, their names."""
 
     @property
     def shape(self) -> tuple[int, ...]:

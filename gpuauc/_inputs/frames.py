@@ -20,17 +20,19 @@ def read(data: Any, name: str) -> Column | None:
     """The column, or None if `data` belongs to none of these libraries."""
     if pd := sys.modules.get("pandas"):
         if isinstance(data, pd.DataFrame):
-            return _stack([_from_pandas(pd, series, name) for _, series in data.items()], name)
+            columns = [_from_pandas(pd, series, name) for _, series in data.items()]
+            return _stack(columns, data.columns.tolist(), name)
         if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
             return _from_pandas(pd, pd.Series(data, copy=False), name)
     if pl := sys.modules.get("polars"):
         if isinstance(data, pl.DataFrame):
-            return _stack([_from_polars(pl, series, name) for series in data], name)
+            return _stack([_from_polars(pl, series, name) for series in data], data.columns, name)
         if isinstance(data, pl.Series):
             return _from_polars(pl, data, name)
     if pa := sys.modules.get("pyarrow"):
         if isinstance(data, pa.Table | pa.RecordBatch):
-            return _stack([_from_arrow(pa, array, name) for array in data.columns], name)
+            columns = [_from_arrow(pa, array, name) for array in data.columns]
+            return _stack(columns, data.column_names, name)
         if isinstance(data, pa.Array | pa.ChunkedArray):
             return _from_arrow(pa, data, name)
     return None
@@ -95,7 +97,7 @@ def _from_arrow(pa: Any, array: Any, name: str) -> Column:
     return from_numpy(array.to_numpy(zero_copy_only=False), name)
 
 
-def _stack(columns: list[Column], name: str) -> Column:
+def _stack(columns: list[Column], names: list[Any], name: str) -> Column:
     """A data frame's columns as one matrix."""
     if len(columns) == 1:
         only = columns[0]
@@ -115,7 +117,7 @@ def _stack(columns: list[Column], name: str) -> Column:
             raise ValueError(f"{name} has columns that no one dtype of 64 bits represents exactly.")
     none = np.zeros(len(matrix), bool)
     masks = [none if column.missing is None else column.missing for column in columns]
-    return from_numpy(matrix, name, np.stack(masks, axis=1))
+    return from_numpy(matrix, name, np.stack(masks, axis=1))._replace(names=tuple(names))
 
 
 def columns_of(data: Any) -> list[Any] | None:

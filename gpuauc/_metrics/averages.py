@@ -26,6 +26,8 @@ class Averager(NamedTuple):
     """What a segment is, for warnings."""
     names: Sequence[Any] | None = None
     """Each segment's name, if that is not its number."""
+    drops_empty: bool = False
+    """Whether a segment with nothing in it is left out of a mean without a word."""
 
     def each(self, found: PerSegment) -> Array:
         """Every segment's value. Those that `skip_undefined` would leave out are then NaN."""
@@ -39,6 +41,8 @@ class Averager(NamedTuple):
         xp = self.backend.xp
         weights = xp.ones_like(found.values) if weights is None else xp.astype(weights, xp.float64)
         counted = weights > 0
+        if self.drops_empty:
+            counted &= found.n_pos + found.n_neg > 0
         if self.skip_undefined:
             counted &= found.defined
         else:
@@ -59,10 +63,11 @@ class Averager(NamedTuple):
         lacks = {"positive": found.n_pos}
         if self.metric.needs_negatives:
             lacks["negative"] = found.n_neg
+        judged = found.n_pos + found.n_neg > 0 if self.drops_empty else found.n_pos >= 0
         causes = [
             f"{listed} no {absent}s"
             for absent, totals in lacks.items()
-            if (listed := self._listed(totals == 0))
+            if (listed := self._listed((totals == 0) & judged))
         ]
         if causes:
             value, advice = self.metric.if_undefined, _SKIP_ADVICE

@@ -19,6 +19,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
+from gpuauc._inputs.names import in_order_of
 from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.policy import InputPolicy, require_rows
 from gpuauc._validation.sample import Sample, anchor_of, check_same_rows, flat
@@ -40,6 +41,9 @@ def match_samples(
 
     Each model's rows will go through the `work` so many `times`.
     """
+    named = next((column for column in (*scores, labels) if column.names), labels)
+    labels, weights = in_order_of(labels, named), weights and in_order_of(weights, named)
+    scores = [in_order_of(column, named) for column in scores]
     for column in scores:
         check_same_rows(labels, column, "score")
     leading = next((column for column in scores if column.on_gpu), scores[0])
@@ -68,6 +72,7 @@ def align(samples: Sequence[Sample], ids: Ids) -> tuple[list[Sample], Ids]:
     `ids` has an item for each score, or for each item of their first axis, such as an image.
     """
     backend, labels, first, weights, policy = samples[0]
+    samples[0].require_weight()
     id_columns: list[Column] = [] if ids is None else [for_each_score(backend, ids, first)]
     columns = [labels, *(sample.scores for sample in samples), *id_columns]
     # Otherwise a NaN label or score is an error, which the kernels find in their first pass.

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias
+
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
+from gpuauc._validation.options import check_choice
 from gpuauc._warnings import warn
+
+Pooling: TypeAlias = Literal["micro"] | None
 
 _SAMPLED_LABELS = 2**12
 _LEAST_ROWS = 16
@@ -16,6 +21,21 @@ def one_column_advice(name: str) -> str:
         f"for two classes pass {name}[:, 1] if these are probabilities, but {name}[:, 1] - "
         f"{name}[:, 0] if they are logits"
     )
+
+
+def check_pooling(labels: Column, average: Pooling) -> None:
+    """Refuse to pool the columns of a label matrix unasked.
+
+    Pooled, a model that knows only how common each label is seems to rank well. More dimensions
+    are a batch of maps, whose pixels are meant to be pooled.
+    """
+    check_choice(average, "average", ("micro", None))
+    shape = labels.values.shape
+    if average is None and len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            f"{labels.name} has {shape[1]:,} columns, and pooling them gives no label's result. "
+            'Pass one column at a time, or average="micro" to pool all cells, as for a mask.'
+        )
 
 
 def may_be_one_hot(labels: Column) -> bool:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import is_nan
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import BOOL, Array
-from gpuauc._validation.policy import NanPolicy, bad_weights_error, missing_values_error
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, INT32, Array
+from gpuauc._validation.policy import (
+    InputPolicy,
+    NanPolicy,
+    bad_weights_error,
+    missing_values_error,
+)
 
 
 def complete_rows(
@@ -49,6 +57,31 @@ def complete_rows(
         )
         for column in everything
     ]
+
+
+def nulls_as_skipped_labels(
+    backend: Backend, labels: Column, scores: Column, policy: InputPolicy
+) -> tuple[Column, Column, InputPolicy]:
+    """Matrices that keep their shape, in which the kernels skip each cell that has a null.
+
+    Only the labels are marked, since integer scores have no NaN and must stay exact.
+    """
+    masks = [column.missing for column in (labels, scores) if column.missing is not None]
+    if not masks:
+        return labels, scores, policy
+    xp, is_null = backend.xp, backend.asarray(Column(np.any(masks, axis=0), BOOL))
+    if labels.categories is None:
+        dtype, mark = FLOAT64, math.nan
+        values = xp.reshape(backend.asarray(backend.to_float64(labels)), labels.shape)
+    else:
+        dtype, mark = INT32, labels.categories.size
+        values = xp.astype(backend.asarray(labels), xp.int32)
+        unused = max(labels.categories.tolist()) * 2 or "?"  # It sorts after every label.
+        labels = labels._replace(categories=np.append(labels.categories.astype(object), unused))
+        policy = policy._replace(ignore_index=unused)
+    marked = xp.where(is_null, xp.full_like(values, mark), values)
+    labels = labels._replace(values=marked, dtype=dtype, on_gpu=backend.on_gpu, missing=None)
+    return labels, scores._replace(missing=None), policy
 
 
 def bad_weights(backend: Backend, weights: Column) -> Array:

@@ -25,9 +25,15 @@ rest
     The same as strict, but `pos_label` may stand against any number of other classes.
 """
 
-MANY_LABELS = "has more than two labels"
 NO_WEIGHT = "sample_weight is 0 in every row"
 MAX_DECIMALS = 22  # The highest power of ten that float64 holds exactly.
+
+
+class ManyLabelsError(ValueError):
+    """A binary metric was given more than two labels."""
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return ValueError, self.args  # Pickles hold no private names.
 
 
 class InputSummary(NamedTuple):
@@ -130,8 +136,9 @@ class InputPolicy(NamedTuple):
         if self.convention == "rest" and self.pos_label is not None:
             return
         if len(seen) > 2:
-            raise ValueError(
-                f"{labels} {MANY_LABELS}, among them {listed}; a binary metric takes two."
+            raise ManyLabelsError(
+                f"{labels} has more than two labels, among them {listed}; "
+                "a binary metric takes two."
             )
         if self.pos_label is not None:
             raise ValueError(

@@ -11,6 +11,7 @@ from gpuauc._backends.records import SKIPPED, RowCounts, Rows
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, Array, DType
+from gpuauc._inputs.names import in_order_of
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._validation.classes import may_be_one_hot, one_column_advice, warn_if_one_hot
 from gpuauc._validation.missing import complete_rows
@@ -83,7 +84,8 @@ class Sample(NamedTuple):
     ) -> Sample:
         """Match the columns, choose a backend for `work`, and deal with nulls.
 
-        `pooled` is False if the rows of a matrix may be kept apart, as groups.
+        `pooled` is False where one-hot labels deserve no warning: the caller asked to pool them, or
+        the rows of a matrix may be kept apart, as groups.
         """
         check_same_rows(labels, scores, "score")
         has_nulls = labels.missing is not None or scores.missing is not None
@@ -177,7 +179,7 @@ class Sample(NamedTuple):
 
     def require_weight(self) -> None:
         """Refuse weights that are all zero, as scikit-learn does. This seldom reads many."""
-        if self.weights is not None:
+        if self.weights is not None and self.size:
             chunks = _float_chunks(self.backend, self.weights, _SCANNED_WEIGHTS)
             if not any(self.backend.xp.any(chunk != 0) for chunk in chunks):
                 raise no_weight_error()
@@ -207,11 +209,13 @@ class Sample(NamedTuple):
 def read_columns(
     y_true: Any, y_score: Any, sample_weight: Any, score_name: str = "y_score"
 ) -> tuple[Column, Column, Column | None]:
-    return (
-        read_labels(y_true, "y_true"),
-        read_numbers(y_score, score_name),
-        None if sample_weight is None else read_numbers(sample_weight, "sample_weight"),
-    )
+    """Data frames with the same column names are put in the order of the scores' columns."""
+    labels, scores = read_labels(y_true, "y_true"), read_numbers(y_score, score_name)
+    weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
+    if labels.names or (weights and weights.names):
+        labels = in_order_of(labels, scores)
+        weights = weights and in_order_of(weights, scores if scores.names else labels)
+    return labels, scores, weights
 
 
 def anchor_of(labels: Column, scores: Column, weights: Column | None) -> Column:

@@ -30,8 +30,16 @@ def test_every_result_agrees_with_the_numpy_backends(target, rng, weighted):
         (gpuauc.operating_point, (labels, scores), binary | {"maximize": "youden"}),
         (gpuauc.grouped_auc, (labels, scores, groups), binary),
         (gpuauc.roc_auc_score, (labels.reshape(-1, 10), matrix), by_row | {"max_fpr": 0.2}),
-        (gpuauc.roc_auc_score, (classes, matrix), by_row | {"multi_class": "ovr"}),
-        (gpuauc.roc_auc_score, (classes, matrix), {"multi_class": "ovo"}),
+        (
+            gpuauc.roc_auc_score,
+            (classes, matrix),
+            by_row | {"multi_class": "ovr", "normalization": "none"},
+        ),
+        (
+            gpuauc.roc_auc_score,
+            (classes, matrix),
+            {"multi_class": "ovo", "normalization": "softmax"},
+        ),
         (gpuauc.average_precision_score, (classes, matrix), by_row),
     ]:
         found = call(target, function, *arrays, **options)

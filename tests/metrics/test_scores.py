@@ -183,7 +183,8 @@ def test_multiclass_scores_need_not_sum_to_one(rng, multi_class):
     labels, scores = classes_and_probabilities(rng, 4)
     expected = metrics.roc_auc_score(labels, scores, multi_class=multi_class)
     logits = torch.tensor(scores * 16 - 5, dtype=torch.bfloat16)
-    assert roc_auc_score(labels, logits, multi_class=multi_class) == pytest.approx(expected, 1e-12)
+    found = roc_auc_score(labels, logits, multi_class=multi_class, normalization="none")
+    assert found == pytest.approx(expected, 1e-12)
 
 
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
@@ -198,17 +199,6 @@ def test_a_missing_value_drops_its_whole_row(target, rng, multi_class):
         call(target, roc_auc_score, labels, scores, multi_class=multi_class)
     found = call(target, roc_auc_score, labels, scores, multi_class=multi_class, nan_policy="omit")
     assert_close(target, found, expected)
-
-
-def test_a_null_in_a_data_frame_drops_its_row_and_weight(backend, rng):
-    import pandas as pd
-
-    labels, scores, weights = rng.integers(0, 2, (30, 3)), rng.random((30, 3)), rng.random(30)
-    expected = metrics.roc_auc_score(labels[1:], scores[1:], sample_weight=weights[1:])
-    frame = pd.DataFrame(labels, dtype="Int64")
-    frame.iloc[0, 2] = pd.NA
-    found = roc_auc_score(frame, scores, sample_weight=weights, nan_policy="omit", backend=backend)
-    assert found == pytest.approx(expected, 1e-12)
 
 
 @each_score

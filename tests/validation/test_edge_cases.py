@@ -158,7 +158,9 @@ CASES = {
     "every weight zero": Case(
         Undefined(NO_WEIGHT),
         w=[0, 0, 0, 0],
-        exceptions=dict.fromkeys([*SCIKIT_LEARNS_NAMES, "evaluate", "command"], Refused(NO_WEIGHT)),
+        exceptions=dict.fromkeys(
+            [*SCIKIT_LEARNS_NAMES, "partial_auc", "evaluate", "command"], Refused(NO_WEIGHT)
+        ),
     ),
     "a negative weight": Case(Refused("finite and at least 0"), w=[1, -1, 1, 1]),
     "an infinite weight": Case(Refused("finite and at least 0"), w=[1, INF, 1, 1]),
