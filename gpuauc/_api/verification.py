@@ -81,7 +81,7 @@ class Verification:
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state["version"], 1, "Verification")
         table = Table(*state["table"])
-        self._ranking = Ranking(HOST, DTYPES[table.scores.dtype.name], table, None, False)
+        self._ranking = Ranking(HOST, DTYPES[table.scores.dtype.name], table, None)
         self._origin, self._equal_error = Origin(), Table(*state["equal_error"])
 
     def auc(self) -> float:

@@ -47,7 +47,7 @@ class Pairs(Tiles):
         orders = [np.argsort(own, kind="stable") for own in ids]
         self._prepared = prepare(backend, columns, orders, similarity)
         self.backend, self.dtype = backend, self._prepared.dtype
-        self._is_one_set = len(columns) == 1
+        self._is_one_set, self.n_genuine = len(columns) == 1, n_genuine
 
         side = min(max(math.isqrt(n_genuine), _HOST_SIDE), _MAX_HOST_SIDE)
         side = _GPU_SIDE if backend.on_gpu else side

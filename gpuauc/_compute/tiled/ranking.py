@@ -1,7 +1,8 @@
-"""`Ranking`: any metric of unweighted `Tiles`, from one table if that fits in memory."""
+"""`Ranking`: any metric of `Pairs`, from one table if that fits in memory."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.budget import entry_bytes, require_memory
-from gpuauc._compute.tiled.tables import Positives, Window, key_at, sweep, table_at
+from gpuauc._compute.tiled.pairs import Pairs
+from gpuauc._compute.tiled.tables import Positives, Window, gathered, key_at, sweep, table_at
 from gpuauc._compute.tiled.tiles import Tiles
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, DType, HostArray
@@ -32,20 +34,22 @@ class Ranking:
     """
 
     def __init__(
-        self, backend: Backend, dtype: DType, table: Table, tiles: Tiles | None, is_coarse: bool
+        self, backend: Backend, dtype: DType, table: Table, pairs: Pairs | None, reach: int = 0
     ) -> None:
+        """`reach` is given with a coarse table: the positives that the first pass could take."""
         self.backend, self.dtype, self.table = backend, dtype, table
-        self._tiles, self._is_coarse = tiles, is_coarse
+        self.pairs, self._is_coarse, self._reach = pairs, bool(reach), reach
         self.totals = class_totals(backend, table)
         self._results: dict[Metric[Any], Any] = {}
 
     @classmethod
-    def of(cls, tiles: Tiles) -> Ranking:
-        backend, positives = tiles.backend, Positives(tiles, Window())
+    def of(cls, pairs: Pairs) -> Ranking:
+        backend, positives = pairs.backend, Positives(pairs, Window())
         if positives.window == Window():
-            return cls(backend, tiles.dtype, positives.with_negatives(), tiles, is_coarse=False)
+            return cls(backend, pairs.dtype, positives.with_negatives(), pairs)
+        reach = int(backend.xp.sum(positives.totals))
         del positives
-        return cls(backend, tiles.dtype, table_at(tiles, _coarse_keys(tiles)), tiles, True)
+        return cls(backend, pairs.dtype, table_at(pairs, _coarse_keys(pairs)), pairs, reach)
 
     def read(self, metric: Metric[Result]) -> Result:
         """A metric that is the same whether or not runs of negatives are merged."""
@@ -110,9 +114,8 @@ class Ranking:
         def tables() -> Iterator[tuple[Backend, Table]]:
             yield HOST, Table(scores[:first], pos[:first], neg[:first])
             if needed.size:
-                window = Window(*self._span(self.table, first, stop - 1))
-                for positives in sweep(self._source(), window):
-                    yield self.backend, positives.with_negatives()
+                for table in self._fine_tables(first, stop):
+                    yield self.backend, table
             yield HOST, Table(scores[stop:], pos[stop:], neg[stop:])
 
         pos_above = neg_above = 0.0
@@ -125,6 +128,29 @@ class Ranking:
             del table
         if (pos_above, neg_above) != self.totals:
             raise _changed_scores_error()
+
+    def _fine_tables(self, first: int, stop: int) -> Iterator[Table]:
+        """The tie table of some coarse entries, in parts. Runs of negatives may be merged.
+
+        Each pass gathers the scores or counts them, whichever should take more of the positives.
+        """
+        backend, tiles, reach = self.backend, self._source(), self._reach
+        scores, pos, neg = (backend.to_host(field[first:stop]) for field in self.table[:3])
+        floors, room = _signed_key(scores, self.dtype), tiles.sizes.n_gathered(backend, self.dtype)
+        floor, ceiling = self._span(self.table, first, stop - 1)
+        while ceiling > floor:
+            start = int(np.count_nonzero(floors >= ceiling))
+            end = start + int(np.count_nonzero(np.cumsum(pos[start:] + neg[start:]) <= room))
+            if pos[start:end].sum() > reach:
+                window = Window(int(floors[end - 1]), ceiling)
+                yield from gathered(tiles, window)
+            else:
+                positives = Positives(tiles, Window(floor, ceiling))
+                window, reach = positives.window, int(backend.xp.sum(positives.totals))
+                yield positives.with_negatives()
+                del positives
+            assert window.floor is not None
+            ceiling = window.floor
 
     def _span(self, table: Table, first: int, last: int) -> tuple[int, int]:
         """The lowest key in a run of entries, and a key just above all that they may hold."""
@@ -149,27 +175,33 @@ class Ranking:
             raise _changed_scores_error()
         return table
 
-    def _source(self) -> Tiles:
-        if self._tiles is None:
+    def _source(self) -> Pairs:
+        if self.pairs is None:
             raise ValueError(
                 "This needs another pass over the embeddings, which a pickle does not hold. "
                 "Ask before pickling, or use a threshold that roc_curve() gives."
             )
-        return self._tiles
+        return self.pairs
 
 
-def _coarse_keys(tiles: Tiles) -> Any:
-    """Equal steps from the lowest positive score to the highest."""
-    xp, ends = tiles.backend.xp, []
+def _coarse_keys(pairs: Pairs) -> Any:
+    """The lowest positive score and a sample of the others, which parts them about evenly."""
+    backend, drawn, lowest, lock = pairs.backend, [], [], threading.Lock()
+    step, n_seen = pairs.n_genuine // min(_COARSE_EDGES, pairs.sizes.n_keys // 4) + 1, 0
 
-    def note(tile: Any, thread: int) -> None:
-        scores, _ = tiles.positives(tile, thread)
+    def draw(tile: Any, thread: int) -> None:
+        nonlocal n_seen
+        scores, _ = pairs.positives(tile, thread)
+        with lock:
+            start, n_seen = -n_seen % step, n_seen + scores.shape[0]
+        if start < scores.shape[0]:
+            drawn.append(backend.to_host(scores[start::step]).copy())
         if scores.shape[0]:
-            ends.extend([float(xp.min(scores)), float(xp.max(scores))])
+            lowest.append(float(backend.xp.min(scores)))
 
-    tiles.each(True, note)
-    values = np.linspace(min(ends), max(ends), min(_COARSE_EDGES, tiles.sizes.n_keys // 4))
-    return _loaded(tiles, np.unique(_signed_key(values, tiles.dtype)))
+    pairs.each(True, draw)
+    values = np.concatenate([[min(lowest)], *drawn])
+    return _loaded(pairs, np.unique(_signed_key(values, pairs.dtype)))
 
 
 def _signed_key(values: Any, dtype: DType) -> Any:

@@ -11,7 +11,7 @@ from gpuauc._backends.defaults.keys import keys_of, values_of
 from gpuauc._backends.records import Gaps, Rows, Table
 from gpuauc._compute.tiled.tiles import Tiles
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT64, INT64, Array
+from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType
 
 
 class Window(NamedTuple):
@@ -19,6 +19,11 @@ class Window(NamedTuple):
 
     floor: int | None = None
     ceiling: int | None = None
+
+    def holds(self, keys: Array, dtype: DType) -> Array:
+        inside = keys >= (-dtype.top if self.floor is None else self.floor)
+        inside &= keys < (dtype.infinity + 1 if self.ceiling is None else self.ceiling)
+        return inside
 
 
 class Positives:
@@ -40,10 +45,8 @@ class Positives:
         scores, weights = self._tiles.positives(tile, thread)
         with self._lock:
             if self.window != Window():
-                (floor, ceiling), top = self.window, self._tiles.dtype.top
                 keys = keys_of(self._tiles.backend, column_of(self._tiles, scores))
-                inside = keys >= (-top if floor is None else floor)
-                inside &= keys < (top - 1 if ceiling is None else ceiling)
+                inside = self.window.holds(keys, self._tiles.dtype)
                 scores, weights = scores[inside], None if weights is None else weights[inside]
             self._pieces.append((scores, weights))
             self._n_waiting += scores.shape[0]
@@ -100,6 +103,53 @@ def sweep(tiles: Tiles, window: Window) -> Iterator[Positives]:
         if positives.window == window:
             return
         window = window._replace(ceiling=positives.window.floor)
+
+
+def gathered(tiles: Tiles, window: Window) -> Iterator[Table]:
+    """A window's unweighted tie table in parts, from the highest scores down, in one pass.
+
+    The window has at most `Sizes.n_gathered` scores, and all are kept. A kept score takes far less
+    memory than a positive among which negatives are counted.
+    """
+    backend, xp = tiles.backend, tiles.backend.xp
+    sides = [_sorted_keys(tiles, window, positive) for positive in (True, False)]
+    step = max(tiles.sizes.n_keys // 8, 1)
+    while any(keys.shape[0] for keys in sides):
+        # Any number of scores may tie at the cut, so those are counted and not copied.
+        cut = max(int(keys[max(keys.shape[0] - step, 0)]) for keys in sides if keys.shape[0])
+        edge = xp.asarray([cut], dtype=sides[0].dtype, device=backend.device)
+        starts, ends = (
+            [int(xp.searchsorted(keys, edge, side=side)[0]) for keys in sides]
+            for side in ("left", "right")
+        )
+        above = [
+            keys[end:] if end < keys.shape[0] else keys[:0]
+            for keys, end in zip(sides, ends, strict=True)
+        ]
+        scores = values_of(backend, xp.concat(above), tiles.dtype)
+        classes = xp.zeros_like(scores, dtype=xp.uint8)
+        classes[: above[0].shape[0]] = 1
+        table = backend.tie_table(Rows.classified(classes, column_of(tiles, scores)))
+        tied = xp.asarray(
+            [ends[0] - starts[0], ends[1] - starts[1]], dtype=xp.int64, device=backend.device
+        )
+        last = values_of(backend, edge, tiles.dtype), tied[:1], tied[1:]
+        yield Table(*(xp.concat(pair) for pair in zip(table[:3], last, strict=True)))
+        sides = [keys[:start] for keys, start in zip(sides, starts, strict=True)]
+
+
+def _sorted_keys(tiles: Tiles, window: Window, positive: bool) -> Array:
+    xp, pieces = tiles.backend.xp, []
+
+    def add(tile: Any, thread: int) -> None:
+        scores = tiles.positives(tile, thread)[0] if positive else tiles.negatives(tile, thread)
+        keys = keys_of(tiles.backend, column_of(tiles, scores))
+        pieces.append(keys[window.holds(keys, tiles.dtype)])
+
+    tiles.each(positive, add)
+    keys = xp.concat(pieces)
+    pieces.clear()
+    return xp.sort(keys, stable=False)
 
 
 def table_at(tiles: Tiles, keys: Array) -> Table:

@@ -47,6 +47,12 @@ class Sizes(NamedTuple):
         )
         return cls(n_threads, tile, min(max(n_keys, MIN_ROWS), _MAX_KEYS))
 
+    def n_gathered(self, backend: Backend, dtype: DType) -> int:
+        """The most scores that one pass keeps, in three quarters of the room for `n_keys`."""
+        # NumPy sorts a copy in place. Other libraries also make an order, and double both.
+        each = dtype.width // 4 if backend.xp is np else dtype.width // 2 + 16
+        return self.n_keys * (_KEY_BYTES * 3 // 4) // each
+
 
 def is_threaded(backend: Backend) -> bool:
     return backend.xp is np and not backend.loads_to_gpu
