@@ -16,11 +16,19 @@ from gpuauc._inputs.dtypes import FLOAT64, Array, DType
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.curves import roc_points
 from gpuauc._metrics.merge import merge_tables, widen
+from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.regions import AUPRO, absent_pixels
 from gpuauc._metrics.running import class_totals
+from gpuauc._metrics.thresholds import OperatingPoint
 from gpuauc._pickling import public
 from gpuauc._validation.images import read_stacks
 from gpuauc._validation.options import check_choice, check_max_fpr
+
+_NO_INTERVALS = (
+    "A PixelTable gives no intervals: the pixels of an image err together, and the table does not "
+    "keep which image each is from. Give the pixels to gpuauc.auc_interval or gpuauc.evaluate, "
+    "with each one's image as clusters=."
+)
 
 
 @public
@@ -28,7 +36,7 @@ class PixelTable(TieTable):
     """The `TieTable` of the pixels of anomaly maps, which also knows their regions.
 
     Its `auc`, `average_precision` and ``operating_point(maximize="f1")`` are the pixel AUROC, AP
-    and best F1. See `pixel_table`.
+    and best F1. It refuses intervals, since pixels are not independent. See `pixel_table`.
     """
 
     __slots__ = ("_weights",)
@@ -84,6 +92,15 @@ class PixelTable(TieTable):
             sides = [part._defects_on(backend, both._dtype) for part in (self, other)]
             weights = merge_tables(backend, sides, both._dtype).pos
         return self._with_weights(backend, both._table, both._dtype, self._origin, weights)
+
+    def _read(self, metric: Metric[Result]) -> Result:
+        found = super()._read(metric)
+        if isinstance(found, OperatingPoint):
+            found._with_intervals(_NO_INTERVALS)
+        return found
+
+    def _counts(self, method: str) -> Table:
+        raise ValueError(_NO_INTERVALS)
 
     def _defects_on(self, backend: Backend, dtype: DType) -> Table:
         """The weighted table of the defect pixels alone, in another backend's arrays."""
@@ -157,7 +174,7 @@ def pro_curve(
 def pixel_table(
     masks: Any, anomaly_maps: Any, *, connectivity: int = 8, backend: str | None = None
 ) -> PixelTable:
-    """Rank the pixels once, for AUPRO, the PRO curve and every metric of a `TieTable`.
+    """Rank the pixels once, for AUPRO, the PRO curve and the metrics of a `TieTable`.
 
     Parameters
     ----------

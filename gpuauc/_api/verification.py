@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from contextlib import suppress
 from typing import Any, get_args
 
 from gpuauc import _config
@@ -10,18 +12,23 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.engine import DEFAULT_MAX_PAIRS
 from gpuauc._compute.tiled.embeddings import Similarity
-from gpuauc._compute.tiled.pairs import Pairs
+from gpuauc._compute.tiled.intervals import clustered_interval
+from gpuauc._compute.tiled.matrix import load_matrices
+from gpuauc._compute.tiled.overlap import SharedRows, shared_samples
+from gpuauc._compute.tiled.pairs import NearCosinesError, Pairs
 from gpuauc._compute.tiled.ranking import Ranking
 from gpuauc._dispatch import choose
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DTYPES, Array
+from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.detection import MinDCF
+from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.metric import HOST, Metric, Result
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.precision import AveragePrecision
+from gpuauc._metrics.rates import Rate
 from gpuauc._metrics.thresholds import (
     AtThreshold,
     EqualError,
@@ -137,7 +144,8 @@ class Verification:
         """A threshold by one rule. TAR at a FAR is ``operating_point(max_fpr=far).tpr``.
 
         `equal_error` and `threshold` take another pass over the pairs, if their point lies within
-        a run of impostors.
+        a run of impostors. So does the point's `interval`, which is clustered by identity, and for
+        which the point keeps this object alive.
 
         Parameters
         ----------
@@ -153,11 +161,19 @@ class Verification:
             threshold=threshold,
         )
         if isinstance(metric, EqualError):
-            return metric.of_table(HOST, self._around_equal_error())
-        if isinstance(metric, AtThreshold):
+            point = metric.of_table(HOST, self._around_equal_error())
+        elif isinstance(metric, AtThreshold):
             with self._scope():
-                return metric.of_table(HOST, self._ranking.around_threshold(metric.threshold))
-        return self._read(metric)
+                point = metric.of_table(HOST, self._ranking.around_threshold(metric.threshold))
+        else:
+            point = self._read(metric)
+
+        def interval(rate: Rate, level: float) -> Interval:
+            with self._scope():
+                return clustered_interval(self._ranking, metric, point, rate, level)
+
+        # A copy, so that no cycle keeps the embeddings once the caller drops the point.
+        return copy.copy(point)._with_intervals(interval)
 
     @shared_parameters
     def roc_curve(self, *, drop_intermediate: bool = True) -> tuple[Array, Array, Array]:
@@ -208,13 +224,15 @@ def verification(
     against: Any = None,
     against_ids: Any = None,
     similarity: Similarity = "cosine",
+    shared_rows: SharedRows = "auto",
     backend: str | None = None,
 ) -> Verification:
     """Score every pair of embeddings, without storing the pairs. Equal ids make a pair genuine.
 
     Results are exact for the scores as the matrix product computes them: in float32 for floats of
     up to 32 bits, and otherwise in float64. Embeddings of whole numbers take float64 too, so their
-    products round nothing. Memory follows the embeddings and the genuine pairs.
+    products round nothing. Near duplicates are scored at the precision that ranks them. Memory
+    follows the embeddings and the genuine pairs.
 
     Parameters
     ----------
@@ -223,9 +241,14 @@ def verification(
     ids : array_like of int or str
         The identity of each row. Several columns, such as a data frame's, make an id together.
     against, against_ids : array_like, optional
-        A second set, such as a gallery. Each of the first set is then paired with each of these.
+        A second set, such as a gallery. Each of the first set is then paired with each of these,
+        except with itself. A set against itself gives the result of one set.
     similarity : {"cosine", "dot", "euclidean"}
         The last is the negated distance, so that its thresholds are negative.
+    shared_rows : {"auto", "same", "distinct"}
+        What a row is that both sets have, with one id: the same sample, or two. "auto" takes it for
+        the same, unless the embeddings are codes, such as whole numbers. Equal codes are distinct
+        if chance explains them, and are otherwise refused.
     {backend}
 
     Raises
@@ -242,6 +265,7 @@ def verification(
     (0.75, 0.8)
     """
     check_choice(similarity, "similarity", get_args(Similarity))
+    check_choice(shared_rows, "shared_rows", get_args(SharedRows))
     if (against is None) != (against_ids is None):
         raise ValueError("Pass against and against_ids together, or neither.")
     sets = [read_set(embeddings, ids, "embeddings", "ids")]
@@ -253,11 +277,33 @@ def verification(
     chosen = _backend_with_a_product(backend, n_pairs, anchor)
     with chosen.scope(anchor):
         numbers = shared_numbers(chosen, id_columns)
-        pairs = Pairs(chosen, columns, numbers, similarity, count_genuine(numbers, n_pairs))
         result = object.__new__(Verification)
-        result._ranking, result._equal_error = Ranking.of(pairs), None
+        result._ranking, result._equal_error = (
+            _rank(chosen, columns, numbers, similarity, shared_rows),
+            None,
+        )
     result._origin = Origin.of(embeddings if anchor is columns[0] else against)
     return result
+
+
+def _rank(
+    backend: Backend,
+    columns: tuple[Column, ...],
+    ids: list[HostArray],
+    similarity: Similarity,
+    shared_rows: SharedRows,
+) -> Ranking:
+    matrices, shared = load_matrices(backend, columns), []
+    if len(columns) > 1:
+        shared = shared_samples(backend, matrices, ids, shared_rows)
+    n_genuine = count_genuine(ids, _count_pairs(columns), shared[0].size if shared else 0)
+    if shared and shared[0].size == ids[0].size == ids[1].size:  # One set, given twice.
+        kept = slice(1, 2) if columns[1].dtype.width > columns[0].dtype.width else slice(1)
+        matrices, ids, shared, n_genuine = matrices[kept], ids[kept], [], n_genuine // 2
+    arguments = backend, matrices, ids, similarity, n_genuine, shared
+    with suppress(NearCosinesError):
+        return Ranking.of(Pairs(*arguments))
+    return Ranking.of(Pairs(*arguments, has_near_cosines=True))
 
 
 def _count_pairs(columns: tuple[Column, ...]) -> int:

@@ -14,6 +14,11 @@ from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_numbers
 from gpuauc._validation.sample import is_vector
 
+_ONLY_ITSELF = (
+    "Each row's only match in against is itself (if equal rows are separate samples, pass "
+    "shared_rows='distinct')"
+)
+
 
 def read_set(embeddings: Any, ids: Any, name: str, ids_name: str) -> tuple[Column, Column]:
     vectors = read_numbers(embeddings, name)
@@ -63,16 +68,20 @@ def shared_numbers(backend: Backend, columns: Sequence[Column]) -> list[HostArra
     return found
 
 
-def count_genuine(ids: Sequence[HostArray], n_pairs: int) -> int:
-    """The pairs with equal ids, within one set or between two. It raises if none or all are."""
+def count_genuine(ids: Sequence[HostArray], n_pairs: int, n_shared: int) -> int:
+    """The pairs with equal ids, within one set or between two. It raises if none or all are.
+
+    `n_shared` samples are in both sets, and their pairs with themselves do not count.
+    """
     n_ids = max(int(own.max()) for own in ids) + 1
     sizes = [np.bincount(own, minlength=n_ids) for own in ids]
     if len(ids) == 1:
         n_genuine, absent = int(sizes[0] @ (sizes[0] - 1)) // 2, "No id occurs twice in ids"
     else:
         n_genuine, absent = int(sizes[0] @ sizes[1]), "No id is in both ids and against_ids"
-    if not n_genuine:
+    if n_genuine == n_shared:
+        absent = _ONLY_ITSELF if n_shared else absent
         raise ValueError(f"{absent}, so there is no genuine pair.")
     if n_genuine == n_pairs:
         raise ValueError("All the embeddings have one id, so there is no impostor pair.")
-    return n_genuine
+    return n_genuine - n_shared

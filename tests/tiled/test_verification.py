@@ -142,6 +142,18 @@ def test_many_genuine_scores_take_several_passes(target, rng, monkeypatch):
     assert_curves_match(found, y, s)
 
 
+@pytest.mark.parametrize("spread", [10**4, 4])
+def test_few_identities_take_few_passes_and_ties_do_not_add_any(rng, monkeypatch, spread):
+    monkeypatch.setattr(tiles, "_MAX_KEYS", 100 if spread == 4 else 1000)
+    x, ids = whole_numbers(rng, 400, 2, spread)
+    x[0] *= 1000  # An outlier stretches the range of the scores.
+    found, passes, each = gpuauc.verification(x, ids, similarity="dot"), [], pairs.Pairs.each
+    monkeypatch.setattr(pairs.Pairs, "each", lambda *given: passes.append(each(*given)))
+    y, s = oracles.all_pairs(x, ids, "dot")
+    assert found.auc() == pytest.approx(metrics.roc_auc_score(y, s), abs=1e-13)
+    assert 0 < len(passes) <= 16  # Counting among 1,000 genuine scores at a time would take 60.
+
+
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_real_embeddings_differ_only_by_rounding(rng, similarity, dtype):
@@ -158,7 +170,12 @@ def test_real_embeddings_differ_only_by_rounding(rng, similarity, dtype):
 
 @pytest.mark.parametrize(
     ("scale", "dtype", "similarity"),
-    [(2.0**600, "f8", "cosine"), (2.0**-600, "f8", "cosine"), (2.0**100, "f4", "dot")],
+    [
+        (2.0**600, "f8", "cosine"),
+        (2.0**-600, "f8", "cosine"),
+        (2.0**100, "f4", "dot"),
+        (2.0**-100, "f4", "euclidean"),
+    ],
 )
 def test_the_scale_of_the_embeddings_does_not_matter(rng, scale, dtype, similarity):
     x, ids = rng.normal(size=(50, 4)).astype(dtype), np.arange(50) % 5
@@ -212,6 +229,9 @@ def with_rows(value, rows):
         (EYE[0], [0, 0, 1, 1], {}, r"shape \(4,\); pass a matrix"),
         (EYE[:0], [], {}, r"shape \(0, 4\)"),
         (EYE * 1e200, [0, 0, 1, 1], {"similarity": "dot"}, "would overflow"),
+        (EYE * 1e-200, [0, 0, 1, 1], {"similarity": "euclidean"}, "would underflow"),
+        (EYE, [0, 1, 2, 3], {"against": EYE, "against_ids": range(4)}, "only match .* is itself"),
+        (EYE, [0, 0, 1, 1], {"shared_rows": True}, "shared_rows must be one of"),
         (EYE, [0, 0, 1, 1], {"similarity": "l2"}, "similarity must be one of"),
     ],
 )

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.defaults.keys import bits_of, column_of
-from gpuauc._compute.budget import is_in_place, memory_limit, require_memory
+from gpuauc._compute.tiled.matrix import Matrix, room_for_copy
+from gpuauc._compute.tiled.near import mend_cosines, mend_distances
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, HostArray
-from gpuauc._metrics.running import block_length
+from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, Array, DType, HostArray
 from gpuauc._validation.embeddings import bad_rows_error
 
 Similarity: TypeAlias = Literal["cosine", "dot", "euclidean"]
 
-_ID_BYTES = 64  # For each row: the ids as they are sorted and numbered, and the rows' order.
-_BLOCK_BYTES = 128  # For each number of a block: four float64 copies, in a quarter of the budget.
+_EXACT_SUMS = 2.0**53
+# Below these, the square of a small difference would underflow.
+_LEAST_FLOAT32_REACH, _LEAST_FLOAT64_REACH = 2.0**-50, 2.0**-900
 _LARGEST_WHOLE = 2**31  # Beyond this, floats are whole numbers only for want of digits.
 
 
@@ -37,19 +37,29 @@ class Prepared(NamedTuple):
     similarity: Similarity
     dtype: DType
     n_bytes: int
+    is_exact: bool
+    """Whether the products round nothing."""
+    has_near_cosines: bool
 
     def scores(self, backend: Backend, rows: slice, columns: slice, out: Array) -> Array:
         """The similarities of some rows of the first set to some of the last; perhaps in `out`."""
         xp, first, last = backend.xp, self.sets[0], self.sets[-1]
-        left = first.vectors[rows, :]
+        left, right = first.vectors[rows, :], last.vectors[columns, :]
+        factor, is_diagonal = left, first is last and rows == columns
         if self.similarity == "euclidean":  # |a - b|² = -2a·b + 1·|b|² + |a|²·1
-            left = xp.concat([-2 * left[:, :-2], left[:, -1:], left[:, -2:-1]], axis=1)
-        elif first is last and rows == columns:  # NumPy would take another routine for these.
-            left = xp.asarray(left, copy=True)
-        backend.dot_products(left, last.vectors[columns, :], out)
+            factor = xp.concat([-2 * left[:, :-2], left[:, -1:], left[:, -2:-1]], axis=1)
+        elif is_diagonal:  # NumPy would take another routine for these.
+            factor = xp.asarray(left, copy=True)
+        backend.dot_products(factor, right, out)
         if self.similarity == "euclidean":
-            out = xp.sqrt(xp.clip(out, 0.0, None))
+            if is_diagonal:  # A row's distance from itself is never read, so it needs no mending.
+                xp.reshape(out, (-1,))[:: out.shape[0] + 1] = math.inf
+            if not self.is_exact:
+                mend_distances(backend, left[:, :-2], right[:, :-2], left[:, -2:-1], out)
+            out = xp.sqrt(out)
             out *= -1
+        elif self.has_near_cosines:
+            mend_cosines(backend, left, right, out)
         elif first.squared_norms is not None and last.squared_norms is not None:
             # The square of the cosine is a ratio of exact integers, so equal cosines round alike.
             ratios = out * out
@@ -59,22 +69,16 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    backend: Backend, columns: Sequence[Column], orders: Sequence[HostArray], similarity: Similarity
+    backend: Backend,
+    matrices: Sequence[Matrix],
+    orders: Sequence[HostArray],
+    similarity: Similarity,
+    has_near_cosines: bool,
 ) -> Prepared:
     """Check the embeddings, and copy each set with its rows in the given order."""
-    xp, width = backend.xp, columns[0].shape[1]
-    n_rows = sum(column.shape[0] for column in columns)
-    loading = sum(c.size * c.dtype.width // 8 for c in columns if not is_in_place(backend, c))
-
-    def room_for(dtype: DType) -> int:
-        n_bytes = n_rows * ((width + 2) * dtype.width // 8 + _ID_BYTES)
-        what, way_out = f"A copy of {n_rows:,} embeddings", "Pass fewer of them"
-        require_memory(backend, (n_bytes + loading) * 4 / 3, what, way_out)
-        return n_bytes
-
-    room_for(FLOAT32)
-    matrices = [_Matrix(backend, column) for column in columns]
-    largest, is_whole, centre = _survey(backend, matrices, similarity)
+    xp, columns = backend.xp, [matrix.column for matrix in matrices]
+    width = columns[0].shape[1]
+    largest, is_whole, _ = survey = _survey(backend, matrices, similarity)
     # No sum within a product passes this, even after the embeddings are centred.
     reach = 1.0 if similarity == "cosine" else 16 * width * largest * largest
     if not math.isfinite(reach):
@@ -82,10 +86,17 @@ def prepare(
             f"The embeddings reach {largest:.3g}, so their products would overflow; "
             "scale them down."
         )
+    if largest and reach < _LEAST_FLOAT64_REACH:
+        raise ValueError(
+            f"The embeddings reach only {largest:.3g}, so their products would underflow; "
+            "scale them up."
+        )
     is_narrow = all(column.dtype.kind == "f" and column.dtype.width <= 32 for column in columns)
-    fits = reach < float(np.finfo(np.float32).max)
-    dtype = FLOAT32 if is_narrow and fits and not is_whole else FLOAT64
-    n_bytes, real = room_for(dtype), getattr(xp, dtype.name)
+    fits = _LEAST_FLOAT32_REACH < reach < float(np.finfo(np.float32).max)
+    dtype = FLOAT32 if is_narrow and fits and not (is_whole or has_near_cosines) else FLOAT64
+    n_bytes, real = room_for_copy(backend, columns, dtype), getattr(xp, dtype.name)
+    if similarity == "euclidean":
+        centre = backend.asarray(Column(_centre(survey, dtype), FLOAT64))
 
     sets = []
     for matrix, order in zip(matrices, orders, strict=True):
@@ -101,49 +112,40 @@ def prepare(
                 block /= xp.sqrt(xp.sum(block * block, axis=1, keepdims=True))
             elif similarity == "euclidean":
                 # Far from the origin, the three terms of a distance would cancel.
-                block = block - (xp.round(centre) if is_whole else centre)
+                block = block - centre
                 squares = xp.sum(block * block, axis=1, keepdims=True)
                 block = xp.concat([block, squares, xp.ones_like(squares)], axis=1)
             vectors[rows, :] = xp.astype(block, real, copy=False)
         sets.append(Embeddings(vectors, norms))
-    return Prepared(sets, similarity, dtype, n_bytes)
+    is_exact = is_whole and reach < _EXACT_SUMS
+    return Prepared(sets, similarity, dtype, n_bytes, is_exact, has_near_cosines)
 
 
-class _Matrix:
-    """A loaded column of embeddings, of any dtype."""
-
-    def __init__(self, backend: Backend, column: Column) -> None:
-        self._backend, self.column = backend, column
-        self._bits = backend.xp.reshape(bits_of(backend, backend.load(column)), column.shape)
-        n_items = min(block_length(backend), memory_limit(backend) // _BLOCK_BYTES)
-        self._step = max(n_items // column.shape[1], 1)
-
-    def blocks(self, order: HostArray | None = None) -> Iterator[tuple[slice, Array]]:
-        """Runs of rows in float64, which are only to be read."""
-        backend, xp, (n_rows, width) = self._backend, self._backend.xp, self.column.shape
-        index = None if order is None else backend.asarray(Column(order, INT64))
-        for start in range(0, n_rows, self._step):
-            rows = slice(start, min(start + self._step, n_rows))
-            bits = (
-                self._bits[rows, :] if index is None else xp.take(self._bits, index[rows], axis=0)
-            )
-            values = backend.to_float64(column_of(backend, bits, self.column.dtype))
-            yield rows, xp.reshape(backend.asarray(values), (-1, width))
+class _Survey(NamedTuple):
+    largest: float
+    """The greatest magnitude."""
+    is_whole: bool
+    columns: HostArray
+    """For distances: each column's lowest number, its mean and its highest."""
 
 
-def _survey(
-    backend: Backend, matrices: Sequence[_Matrix], similarity: Similarity
-) -> tuple[float, bool, Array]:
-    """Check the rows, and give the largest magnitude, whether all are whole, and the mean."""
+def _survey(backend: Backend, matrices: Sequence[Matrix], similarity: Similarity) -> _Survey:
+    """Check the rows, and find what decides their dtype and their centre."""
     xp, n_rows = backend.xp, sum(matrix.column.shape[0] for matrix in matrices)
-    largest, is_whole, mean = 0.0, True, 0.0
+    largest, is_whole, shape = 0.0, True, matrices[0].column.shape[1:]
+    low, mean, high = (
+        xp.full(shape, start, dtype=xp.float64, device=backend.device)
+        for start in (math.inf, 0.0, -math.inf)
+    )
     for matrix in matrices:
         by_row = []
         for _, block in matrix.blocks():
             with np.errstate(invalid="ignore"):
                 by_row.append(xp.max(xp.abs(block), axis=1))
                 if similarity == "euclidean":
-                    mean = mean + xp.sum(block / n_rows, axis=0)
+                    mean += xp.sum(block / n_rows, axis=0)
+                    low = xp.minimum(low, xp.min(block, axis=0))
+                    high = xp.maximum(high, xp.max(block, axis=0))
             is_whole = is_whole and bool(xp.all(xp.floor(block) == block))
         peaks, name = backend.to_host(xp.concat(by_row)), matrix.column.name
         if not np.isfinite(peaks).all():
@@ -151,4 +153,19 @@ def _survey(
         if similarity == "cosine" and not peaks.all():
             raise bad_rows_error(name, peaks == 0, "only zeros, and so no cosine")
         largest = max(largest, float(peaks.max()))
-    return largest, is_whole and largest <= _LARGEST_WHOLE, mean
+    columns = backend.to_host(xp.stack([low, mean, high]))
+    return _Survey(largest, is_whole and largest <= _LARGEST_WHOLE, columns)
+
+
+def _centre(survey: _Survey, dtype: DType) -> HostArray:
+    """A point near the mean, whose subtraction rounds nothing and so moves no near duplicate.
+
+    That holds if it makes no number of a column larger, and is a multiple of their coarsest step.
+    """
+    low, mean, high = survey.columns
+    if survey.is_whole:
+        return np.round(mean)
+    step = np.spacing(np.maximum(-low, high).astype(dtype.storage)).astype(np.float64)
+    centre = np.clip(mean, 2 * np.minimum(high, 0), 2 * np.maximum(low, 0))
+    exact: HostArray = np.trunc(centre / step) * step
+    return exact

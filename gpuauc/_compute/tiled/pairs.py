@@ -17,6 +17,8 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.budget import memory_limit
 from gpuauc._compute.tiled.embeddings import Similarity, prepare
+from gpuauc._compute.tiled.matrix import Matrix
+from gpuauc._compute.tiled.near import NEAR_COSINE
 from gpuauc._compute.tiled.tiles import Sizes, Tiles, is_threaded
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array, HostArray
@@ -32,22 +34,34 @@ _MAX_HOST_SIDE = 2048
 _MIN_SIDE = 32
 
 
+class NearCosinesError(Exception):
+    """Pairs of both classes are near duplicates. Start again, with `has_near_cosines`."""
+
+
 class Pairs(Tiles):
     activity = "comparing"
 
     def __init__(
         self,
         backend: Backend,
-        columns: Sequence[Column],
+        matrices: Sequence[Matrix],
         ids: Sequence[HostArray],
         similarity: Similarity,
         n_genuine: int,
+        shared: Sequence[HostArray] = (),
+        has_near_cosines: bool = False,
     ) -> None:
-        """One set of embeddings or two, each with its int64 ids."""
+        """One set of embeddings or two, each with its int64 ids and its `shared_samples`."""
         orders = [np.argsort(own, kind="stable") for own in ids]
-        self._prepared = prepare(backend, columns, orders, similarity)
+        self._prepared = prepare(backend, matrices, orders, similarity, has_near_cosines)
         self.backend, self.dtype = backend, self._prepared.dtype
-        self._is_one_set, self.n_genuine = len(columns) == 1, n_genuine
+        self._is_one_set, self.n_genuine = len(matrices) == 1, n_genuine
+        # Rounding can misrank near duplicates only if both classes have some. Genuine pairs are
+        # few and come first, so impostors are seldom looked at.
+        is_rough = similarity == "cosine" and not (has_near_cosines or self._prepared.is_exact)
+        self._watched: bool | None = True if is_rough else None
+        """The class in which near duplicates are being looked for."""
+        self._near = NEAR_COSINE[self.dtype]
 
         side = min(max(math.isqrt(n_genuine), _HOST_SIDE), _MAX_HOST_SIDE)
         side = _GPU_SIDE if backend.on_gpu else side
@@ -59,6 +73,17 @@ class Pairs(Tiles):
 
         in_order = [own[order] for own, order in zip(ids, orders, strict=True)]
         self._ids = [backend.asarray(Column(own, INT64)) for own in in_order]
+        self.id_sizes = [np.bincount(own, minlength=1 + max(map(np.max, ids))) for own in ids]
+        """The rows of each identity, in each set."""
+        self.shared_ids = ids[0][shared[0]] if shared else np.empty(0, np.int64)
+        self._samples: list[Array] = []
+        """If the sets share samples, each row's: the number of its row in the first set, or -1."""
+        if self.shared_ids.size:
+            twins = np.full(ids[1].size, -1)
+            twins[shared[1]] = shared[0]
+            self._samples = [
+                backend.asarray(Column(own, INT64)) for own in (orders[0], twins[orders[1]])
+            ]
         # The first and the last id of each band.
         self._ends = [
             list(zip(own[::side].tolist(), [*own[side - 1 : -1 : side], own[-1]], strict=True))
@@ -77,12 +102,10 @@ class Pairs(Tiles):
             yield from ((i, j) for j in np.flatnonzero(wanted).tolist())
 
     def positives(self, tile: Tile, thread: int) -> tuple[Array, None]:
-        row_ids, column_ids = self._ids_of(tile)
-        is_genuine = row_ids == column_ids
-        if self._is_one_set and tile[0] == tile[1]:
-            index = self.backend.xp.arange(row_ids.shape[0], device=self.backend.device)
-            is_genuine &= index[:, None] < index[None, :]
-        return self._scores(tile, thread)[is_genuine], None
+        scores = self._scores(tile, thread)[self._is_genuine(tile)]
+        if self._watched is True and self.backend.xp.any(scores > self._near):
+            self._watched = False
+        return scores, None
 
     def negatives(self, tile: Tile, thread: int) -> Array:
         xp, scores = self.backend.xp, self._scores(tile, thread)
@@ -92,7 +115,24 @@ class Pairs(Tiles):
             # Within one set, this also leaves out the pairs below the diagonal.
             is_impostor = row_ids < column_ids if self._is_one_set else row_ids != column_ids
             scores = xp.where(is_impostor, scores, math.nan)
+        if self._watched is False and xp.any(scores > self._near):
+            raise NearCosinesError
         return xp.reshape(scores, (-1,))
+
+    def reaching(self, tile: Tile, thread: int, positive: bool, least: float) -> list[Array]:
+        """A tile's scores of one class from `least` up, and the ids of their rows and columns."""
+        xp, (rows, columns) = self.backend.xp, self._bands(tile)
+        if positive:
+            scores = xp.where(self._is_genuine(tile), self._scores(tile, thread), math.nan)
+        else:
+            scores = self.negatives(tile, thread)
+        scores, width = xp.reshape(scores, (-1,)), columns.stop - columns.start
+        (places,) = xp.nonzero(scores >= least)
+        return [
+            xp.take(scores, places),
+            xp.take(self._ids[0][rows], places // width),
+            xp.take(self._ids[-1][columns], places % width),
+        ]
 
     def each(self, positive: bool, work: Callable[[Any, int], object]) -> None:
         try:
@@ -100,6 +140,19 @@ class Pairs(Tiles):
                 super().each(positive, work)
         finally:
             self._buffers.clear()
+        if not positive:  # Every pair has been seen.
+            self._watched = None
+
+    def _is_genuine(self, tile: Tile) -> Array:
+        row_ids, column_ids = self._ids_of(tile)
+        is_genuine = row_ids == column_ids
+        if self._is_one_set and tile[0] == tile[1]:
+            index = self.backend.xp.arange(row_ids.shape[0], device=self.backend.device)
+            is_genuine &= index[:, None] < index[None, :]
+        elif self._samples:
+            rows, columns = self._bands(tile)
+            is_genuine &= self._samples[0][rows][:, None] != self._samples[1][columns][None, :]
+        return is_genuine
 
     def _bands(self, tile: Tile) -> list[slice]:
         sizes = self._ids[0].shape[0], self._ids[-1].shape[0]
