@@ -17,6 +17,7 @@ from gpuauc._pickling import public_result
 from gpuauc._stats.folds import mean_curve
 from gpuauc._stats.polyline import from_host, read_grid
 from gpuauc._validation.aligned import align, match_samples
+from gpuauc._validation.classes import Pooling, check_pooling
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import read_columns
 from gpuauc._warnings import UndefinedMetricWarning, warn
@@ -57,6 +58,7 @@ def mean_roc(
     folds: Any,
     *,
     fpr: Any = None,
+    average: Pooling = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
@@ -75,7 +77,7 @@ def mean_roc(
         The grid, rising within [0, 1]. By default it has every FPR at which some fold's curve
         bends, so that the area under the mean curve is the mean AUC. The cost grows as folds
         times grid points, so on millions of rows a short grid is much quicker.
-    {pos_label, nan_policy, decimals, backend}
+    {pooled.average, pos_label, nan_policy, decimals, backend}
 
     Examples
     --------
@@ -88,8 +90,9 @@ def mean_roc(
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     grid = None if fpr is None else read_grid(fpr)
     labels, scores, _ = read_columns(y_true, y_score, None)
+    check_pooling(labels, average)
     ids = read_ids(folds, "folds", labels)
-    (sample,) = match_samples(labels, [scores], None, policy, backend)
+    (sample,) = match_samples(labels, [scores], None, policy, backend, pooled=average is None)
     chosen, xp = sample.backend, sample.backend.xp
     with sample.scope():
         n_bytes = sample.size * (segmented_bytes(sample) + _FOLD_BYTES)

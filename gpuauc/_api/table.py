@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
@@ -30,12 +30,14 @@ from gpuauc._metrics.running import is_weighted
 from gpuauc._metrics.thresholds import KS, EqualErrorRate, Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
 from gpuauc._stats.band import ROCBand, table_band
-from gpuauc._stats.bootstrap import Resampling, bootstrap_auc, bootstrap_statistic
+from gpuauc._stats.bootstrap import BootstrapMethod, Resampling, bootstrap_auc, bootstrap_statistic
 from gpuauc._stats.delong import DeLong
-from gpuauc._stats.interval import IntervalMethod, delong_interval, interval_options
+from gpuauc._stats.interval import IntervalMethod, interval_options, variance_interval
 from gpuauc._stats.polyline import from_host, read_grid
+from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
-from gpuauc._validation.sample import Sample
+from gpuauc._validation.sample import Sample, read_columns
 
 
 @public
@@ -236,7 +238,7 @@ class TieTable:
     def auc_interval(
         self,
         *,
-        method: IntervalMethod = "delong",
+        method: IntervalMethod = "auto",
         confidence_level: float = 0.95,
         n_resamples: int = 2000,
         rng: Any = None,
@@ -245,10 +247,10 @@ class TieTable:
 
         Parameters
         ----------
-        method : {"delong", "delong-logit", "bootstrap"}
-            The normal interval with DeLong's variance; the same on the scale of log odds, which is
-            better for a small class or an AUC near 0 or 1; or the percentile interval of a
-            bootstrap that resamples each class to its own size.
+        method : {"auto", "delong", "delong-logit", "bootstrap"}
+            The default has DeLong's variance, and is adjusted to hold its level on few rows and
+            near 0 or 1. The others are not: the normal interval, as in R's pROC; the same on the
+            scale of log odds; and the percentiles of a stratified bootstrap.
         {confidence_level, n_resamples, rng}
         """
         level, resampling = interval_options(method, confidence_level, n_resamples, rng)
@@ -256,18 +258,20 @@ class TieTable:
             table = self._counts("auc_interval")
             if resampling is not None:
                 return bootstrap_auc(self._backend, table, resampling)
-            return delong_interval(method, *DeLong().of_table(self._backend, table)[:2], level)
+            estimate = DeLong().of_table(self._backend, table)
+        return variance_interval(method, estimate.auc, estimate.spread, level)
 
     @shared_parameters
     def bootstrap(
         self,
         statistic: Callable[[TieTable], float],
         *,
+        method: BootstrapMethod = "auto",
         confidence_level: float = 0.95,
         n_resamples: int = 2000,
         rng: Any = None,
     ) -> Interval:
-        """The percentile interval of any statistic, resampling each class to its own size.
+        """A confidence interval for any statistic, resampling each class to its own size.
 
         Not for weights. One resampled table exists at a time, and none needs a sort.
 
@@ -276,6 +280,9 @@ class TieTable:
         statistic : callable
             Takes a `TieTable` and returns one number, as ``TieTable.average_precision`` does. If
             it is None, NaN or infinite on some resample, the interval is NaN, with a warning.
+        method : {"auto", "percentile"}
+            The default allows for rows ranked better or worse than any that were seen, by adding a
+            few to the resamples. Plain percentiles are too narrow on few rows.
         {confidence_level, n_resamples, rng}
 
         Examples
@@ -290,6 +297,7 @@ class TieTable:
                 "statistic must be a function of a TieTable, such as "
                 f"gpuauc.TieTable.average_precision, got {statistic!r}."
             )
+        check_choice(method, "method", get_args(BootstrapMethod))
         options = Resampling.of(confidence_level, n_resamples, rng)
 
         def of_table(table: Table) -> float:
@@ -302,7 +310,8 @@ class TieTable:
                 ) from None
 
         with self._scope():
-            return bootstrap_statistic(self._backend, self._counts("bootstrap"), of_table, options)
+            table = self._counts("bootstrap")
+            return bootstrap_statistic(self._backend, table, of_table, method, options)
 
     @shared_parameters
     def roc_band(
@@ -313,7 +322,7 @@ class TieTable:
         n_resamples: int = 2000,
         rng: Any = None,
     ) -> ROCBand:
-        """A pointwise band for the ROC curve: the bootstrap's interval for the TPR at each FPR.
+        """A pointwise band for the ROC curve: a confidence interval for the TPR at each FPR.
 
         Not for weights. After one pass over the table, the cost is grid points times resamples,
         however many rows there are.
@@ -408,6 +417,7 @@ def tie_table(
     y_true: Any,
     y_score: Any,
     *,
+    average: Pooling = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
@@ -418,7 +428,7 @@ def tie_table(
 
     Parameters
     ----------
-    {y_true, y_score}
+    {y_true, y_score, pooled.average}
     {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
@@ -428,7 +438,9 @@ def tie_table(
     (array([3, 2, 1]), array([1, 1, 0]), array([0, 1, 1]))
     """
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    sample = Sample.read(y_true, y_score, sample_weight, policy, backend)
+    labels, scores, weights = read_columns(y_true, y_score, sample_weight)
+    check_pooling(labels, average)
+    sample = Sample.of(labels, scores, weights, policy, backend, pooled=average is None)
     with sample.scope():
         table = compute_table(sample)
     return TieTable._of(sample.backend, table, sample.key_dtype, Origin.of(y_score))

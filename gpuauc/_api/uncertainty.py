@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, get_args
 
-from gpuauc._compute.budget import require_room_for_design, require_room_to_place
 from gpuauc._compute.engine import compute
+from gpuauc._compute.estimates import estimate_aucs
 from gpuauc._compute.tables import compute_table
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels, read_numbers
-from gpuauc._metrics.ids import number_ids
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.running import class_totals
 from gpuauc._stats.bootstrap import Resampling, bootstrap_auc
-from gpuauc._stats.delong import DeLong, placed_estimates
-from gpuauc._stats.design import weighted_estimates
+from gpuauc._stats.delong import DeLong
 from gpuauc._stats.inference import (
     Alternative,
     Comparison,
     Estimate,
+    TestMethod,
     compare,
-    compare_unpaired,
-    few_clusters,
+    unpaired_spread,
 )
-from gpuauc._stats.interval import IntervalMethod, delong_interval, interval_options
-from gpuauc._validation.aligned import align, match_samples, shared_scope
+from gpuauc._stats.interval import IntervalMethod, interval_options, variance_interval
+from gpuauc._stats.structure import LabelAverage, average_of, match_cells
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, read_columns
 from gpuauc._validation.weights import WeightType, check_weight_type, checked_weights
-from gpuauc._warnings import warn
 
 _BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
 _MOST_COPIES = 2**53  # Whole numbers in float64 add exactly up to here.
@@ -42,7 +38,8 @@ def auc_interval(
     y_true: Any,
     y_score: Any,
     *,
-    method: IntervalMethod = "delong",
+    method: IntervalMethod = "auto",
+    average: LabelAverage = "macro",
     confidence_level: float = 0.95,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -56,18 +53,23 @@ def auc_interval(
 ) -> Interval:
     """The AUC with a confidence interval, within [0, 1].
 
-    If a class has fewer than two rows (or clusters) the interval
-    is NaN, with a warning. One of zero width, as a perfect model has, also warns, as does
-    one that rests on few clusters, or that is cut off at 0 or 1.
+    If a class has fewer than two rows (or clusters) the interval is NaN, with a warning.
 
     Parameters
     ----------
-    {y_true, y_score}
-    method : {"delong", "delong-logit", "bootstrap"}
-        The normal interval with DeLong's variance [1]_; the same on the scale of log odds, which
-        is better for a small class or an AUC near 0 or 1; or the percentile interval of a bootstrap
-        that resamples each class to its own size. The bootstrap needs the memory of the tie table,
-        and takes neither `clusters` [2]_ nor sampling weights.
+    y_true : array_like
+        A label for each row; a 0/1 matrix with a column for each label; or a stack of masks.
+    y_score : array_like
+        A real score for each label, ranked as given.
+    method : {"auto", "delong", "delong-logit", "bootstrap"}
+        The default has DeLong's variance [1]_, and is adjusted to hold its level on few rows and
+        near 0 or 1. The others are not: the normal interval, as in R's pROC; the same on the scale
+        of log odds; and the percentiles of a bootstrap that resamples each class to its own size.
+        The bootstrap takes neither several labels a row, `clusters` [2]_ nor sampling weights.
+    average : {"macro", "micro"}
+        For a label matrix: the mean of the columns' AUCs, or the AUC of all the cells pooled, as a
+        stack of masks always is. A row's cells are not taken to be independent. Weights may be for
+        each row or each cell, and ``nan_policy="omit"`` drops only the cell.
     {confidence_level, clusters, sample_weight, weight_type, n_resamples, rng}
     {pos_label, nan_policy, decimals, backend}
 
@@ -79,26 +81,33 @@ def auc_interval(
     Examples
     --------
     >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
-    >>> found = auc_interval(y, [1, 2, 4, 6, 3, 5, 7, 8], method="delong-logit")
+    >>> found = auc_interval(y, [1, 2, 4, 6, 3, 5, 7, 8])
     >>> found.estimate, round(found.low, 2), round(found.high, 2)
-    (0.8125, 0.33, 0.97)
+    (0.8125, 0.34, 1.0)
     """
     level, resampling = interval_options(method, confidence_level, n_resamples, rng)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     check_weight_type(weight_type, sample_weight is not None)
     labels, scores, weights = read_columns(y_true, y_score, sample_weight)
+    of_cells = average_of(labels, average)
     if resampling is not None:
-        if clusters is not None:
-            raise ValueError("method='bootstrap' resamples rows; with clusters use 'delong'.")
+        if clusters is not None or of_cells:
+            raise ValueError(
+                "method='bootstrap' resamples single labels; with clusters or several labels a "
+                "row, use 'auto'."
+            )
         if weight_type == "sampling":
-            raise ValueError("method='bootstrap' takes no sampling weights; use 'delong'.")
+            raise ValueError("method='bootstrap' takes no sampling weights; use 'auto'.")
         return _bootstrap(Sample.of(labels, scores, weights, policy, backend), resampling)
-    if clusters is None and weights is None:
-        sample = Sample.of(labels, scores, None, policy, backend, DeLong().primitive(False))
-        return delong_interval(method, *_estimate(sample)[:2], level)
-    samples = match_samples(labels, [scores], weights, policy, backend, "placements")
-    (auc,), variance, freedom = _placed(samples, clusters, weight_type)
-    return delong_interval(method, auc, variance, level, freedom)
+    if clusters is None and weights is None and of_cells is None:
+        found = _estimate(
+            Sample.of(labels, scores, None, policy, backend, DeLong().primitive(False))
+        )
+        return variance_interval(method, found.auc, found.spread, level)
+    ids = None if clusters is None else read_ids(clusters, "clusters", labels)
+    samples = match_cells(labels, [scores], weights, policy, backend)
+    (auc,), spread = estimate_aucs(samples, ids, weight_type, of_cells)
+    return variance_interval(method, auc, spread, level)
 
 
 @shared_parameters
@@ -107,6 +116,8 @@ def compare_auc(
     score_a: Any,
     score_b: Any,
     *,
+    method: TestMethod = "auto",
+    average: LabelAverage = "macro",
     y_true_b: Any = None,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -118,18 +129,24 @@ def compare_auc(
     decimals: int | None = None,
     backend: str | None = None,
 ) -> Comparison:
-    """DeLong's test of whether two AUCs differ.
+    """A test of whether two AUCs differ, with an interval for the difference.
 
     Models that rank the rows alike give a p-value of 1. If a class has fewer than two rows (or
     clusters), all but the difference is NaN, with a warning. The paired test holds 9 bytes a row
-    for each model, beside the memory of a sort. Only it takes `clusters` and weights, and
-    ``nan_policy="omit"`` there drops a row from both models.
+    for each model, beside the memory of a sort. Only it takes several labels a row, `clusters`
+    and weights, and ``nan_policy="omit"`` there drops a row from both models.
 
     Parameters
     ----------
-    {y_true}
+    y_true : array_like
+        A label for each row; a 0/1 matrix with a column for each label; or a stack of masks.
     score_a, score_b : array_like
         Two models' scores for the same rows. Their dtypes may differ.
+    method : {"auto", "delong"}
+        DeLong's test, adjusted to hold its level on few rows and near 0 or 1; or as in R's pROC.
+    average : {"macro", "micro"}
+        For a label matrix: the mean of the columns' AUCs, or the AUC of all the cells pooled, as a
+        stack of masks always is. A row's cells are not taken to be independent.
     y_true_b : array_like, optional
         The labels of `score_b`, if it scores other, independent rows. The test is then unpaired:
         Student's t, with Welch's degrees of freedom.
@@ -143,26 +160,36 @@ def compare_auc(
     >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
     >>> found = compare_auc(y, [1, 2, 4, 6, 3, 5, 7, 8], [5, 2, 7, 6, 3, 1, 4, 8])
     >>> found.difference, round(found.pvalue, 3)
-    (0.4375, 0.049)
+    (0.4375, 0.124)
     """
     level = check_confidence_level(confidence_level)
+    check_choice(method, "method", get_args(TestMethod))
     check_choice(alternative, "alternative", get_args(Alternative))
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     labels = read_labels(y_true, "y_true")
     scores = [read_numbers(score_a, "score_a"), read_numbers(score_b, "score_b")]
     weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
     check_weight_type(weight_type, weights is not None)
+    of_cells = average_of(labels, average)
     if y_true_b is None:
-        samples = match_samples(labels, scores, weights, policy, backend, "placements")
-        (auc_a, auc_b), variance, freedom = _placed(samples, clusters, weight_type)
-        return compare(auc_a, auc_b, variance, level, alternative, freedom)
+        ids = None if clusters is None else read_ids(clusters, "clusters", labels)
+        samples = match_cells(labels, scores, weights, policy, backend)
+        (auc_a, auc_b), spread = estimate_aucs(samples, ids, weight_type, of_cells)
+        return compare(method, auc_a, auc_b, spread, level, alternative)
     if clusters is not None or weights is not None:
         name = "sample_weight" if clusters is None else "clusters"
         raise ValueError(f"{name} is for the paired test, and y_true_b asks for the unpaired one.")
+    other_labels = read_labels(y_true_b, "y_true_b")
+    if of_cells or average_of(other_labels, average):
+        raise ValueError(
+            "The unpaired test, which y_true_b asks for, takes one label a row; test each column "
+            "apart, or flatten the arrays if their items are independent."
+        )
     work = DeLong().primitive(False)
     first = Sample.of(labels, scores[0], None, policy, backend, work)
-    second = Sample.of(read_labels(y_true_b, "y_true_b"), scores[1], None, policy, backend, work)
-    return compare_unpaired(_estimate(first), _estimate(second), level, alternative)
+    second = Sample.of(other_labels, scores[1], None, policy, backend, work)
+    a, b = _estimate(first), _estimate(second)
+    return compare(method, a.auc, b.auc, unpaired_spread(a, b), level, alternative)
 
 
 def _estimate(sample: Sample) -> Estimate:
@@ -182,27 +209,3 @@ def _bootstrap(sample: Sample, resampling: Resampling) -> Interval:
             pos, neg = (xp.astype(side, xp.int64) for side in (table.pos, table.neg))
             table = table._replace(pos=pos, neg=neg)
         return bootstrap_auc(backend, table, resampling)
-
-
-def _placed(
-    samples: Sequence[Sample], clusters: Any, weight_type: WeightType | None
-) -> tuple[list[float], float, float | None]:
-    """As `placed_estimates`, of the rows that have a value in every column."""
-    ids = None if clusters is None else read_ids(clusters, "clusters", samples[0].labels)
-    backend = samples[0].backend
-    with shared_scope(samples):
-        require = require_room_to_place if weight_type is None else require_room_for_design
-        require(samples, ids is not None)
-        samples, ids = align(samples, ids)
-        numbered = None if ids is None else number_ids(backend, ids)
-        if weight_type is None:
-            models = [sample.run(backend.placements) for sample in samples]
-            aucs, variance, freedom = placed_estimates(backend, models, numbered)
-        else:
-            aucs, variance, freedom = weighted_estimates(samples, weight_type, numbered)
-    if numbered is not None and (few := few_clusters(numbered.n_segments, freedom)):
-        warn(
-            f"{few} Clusters mark rows that are not independent, such as one patient's. For "
-            "subgroups, such as the sexes, pass no clusters, and call evaluate with by=."
-        )
-    return aucs, variance, freedom

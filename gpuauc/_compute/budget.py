@@ -129,27 +129,33 @@ def segmented_bytes(sample: Sample, by_table: bool = True) -> float:
     return load_bytes(sample) + max(sorting, by_table * (entry_bytes(dtype) + SEGMENT_BYTES))
 
 
-def require_room_to_place(samples: Sequence[Sample], clustered: bool) -> None:
-    """Refuse `Backend.placements` of one model or two, if they cannot fit together."""
+def require_room_to_place(samples: Sequence[Sample]) -> None:
+    """Refuse `Backend.placements` of two models, if they cannot fit together."""
     backend, size = samples[0].backend, samples[0].size
     # Placing a model takes no more than a table of segments. Earlier models' placements are kept.
     placing = max(segmented_bytes(sample, by_table=False) for sample in samples)
     # On a GPU, the variance then takes all the rows as one block.
     placing = max(placing, _PLACEMENT_BYTES + _VARIANCE_BYTES * backend.on_gpu)
-    kept = _PLACEMENT_BYTES * (len(samples) - 1) + _CLUSTER_BYTES * clustered
-    way_out = "A paired or clustered variance needs all the rows at once, so pass a subsample"
+    kept = _PLACEMENT_BYTES * (len(samples) - 1)
+    way_out = "A paired variance needs all the rows at once, so pass a subsample"
     require_memory(backend, size * (placing + kept), f"Placing {size:,} rows", way_out)
 
 
 def require_room_for_design(
-    samples: Sequence[Sample], clustered: bool, n_slicings: int = 0
+    samples: Sequence[Sample], clustered: bool, n_slicings: int = 0, by_column: bool = False
 ) -> None:
-    """The same for a `Design`, which weighs or slices the rows, and places a model at a time."""
+    """The same for a `Design`, which places a model at a time."""
     backend, size, weighted = samples[0].backend, samples[0].size, samples[0].weights is not None
-    placing = max(map(load_bytes, samples)) + backend.segmented_bytes_per_row(INT64, False)
-    kept = _DESIGN_BYTES + _WEIGHING_BYTES * weighted + _PIECE_BYTES * clustered + 4 * n_slicings
-    way_out = "Slices and weighted variances need all the rows at once, so pass a subsample"
-    require_memory(backend, size * (placing + kept), f"Placing {size:,} rows", way_out)
+    if weighted or n_slicings or by_column:
+        placing = max(map(load_bytes, samples)) + backend.segmented_bytes_per_row(INT64, False)
+        kept = _DESIGN_BYTES + _WEIGHING_BYTES * weighted + _PIECE_BYTES * clustered
+    else:
+        placing = max(segmented_bytes(sample, by_table=False) for sample in samples)
+        placing = max(placing, _PLACEMENT_BYTES + _VARIANCE_BYTES * backend.on_gpu)
+        kept = _CLUSTER_BYTES + _PLACEMENT_BYTES * (1 + len(samples))
+    n_bytes = size * (placing + kept + 4 * n_slicings)
+    way_out = "Slices, clusters, weights and columns need all the rows at once, so pass a subsample"
+    require_memory(backend, n_bytes, f"Placing {size:,} rows", way_out)
 
 
 def most_entries(dtype: DType, n_rows: int) -> int:

@@ -24,8 +24,9 @@ _STORED_STEPS = 10_000
 _BAND_STEPS = 100
 _BAND_RESAMPLES = 2000
 _DETAILS = ("ks", "brier_score", "gains", "roc", "band")
-# A pickle from release 472c77f lacks these fields.
-_LATER, _LATER_OF_MODEL = ("weight_type", "classes", "averages"), ("gini", "at_threshold", "slices")
+# Pickles from earlier releases lack some of these fields.
+_LATER = ("weight_type", "classes", "averages", "average")
+_LATER_OF_MODEL = ("gini", "at_threshold", "slices", "labels")
 
 
 class Contents(NamedTuple):
@@ -34,7 +35,7 @@ class Contents(NamedTuple):
     details: dict[str, Fields]
     """Each model's further fields, with curves as arrays."""
     drawings: dict[str, Drawing]
-    """Empty if there is only one class."""
+    """Empty if there is only one class, or for a macro average."""
 
     @classmethod
     def of(cls, data: ModelScores, settings: Settings, source: Fields | None = None) -> Contents:
@@ -45,10 +46,11 @@ class Contents(NamedTuple):
             details[name], drawings[name] = _examine(data, name, table, settings.confidence_level)
 
         summary = summarize(data, settings, visit)
-        if summary["interval_method"] == "clustered":
-            summary["notes"].append("The ROC curves have no band, which would ignore the groups.")
-        elif summary["weight_type"] is not None:
-            summary["notes"].append("The ROC curves have no band, which would ignore the weights.")
+        if drawings and data.has_variance and not data.is_plain:
+            ignored = "groups" if data.groups else "rows" if data.average else "weights"
+            summary["notes"].append(
+                f"The ROC curves have no band, which would ignore the {ignored}."
+            )
         audit = {
             "version": summary["version"],
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -118,7 +120,7 @@ def _examine(data: ModelScores, name: str, table: TieTable, level: float) -> tup
     if are_probabilities(table):
         with data.scope():
             details["brier_score"] = sample_brier_score(data.sample(name))
-    if data.weights is None and data.groups is None:
+    if data.is_plain:
         details["band"] = _band(table, level)
     return details, Drawing.of(table, Curve(fpr, tpr), len(data.models))
 

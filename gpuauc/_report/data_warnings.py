@@ -45,7 +45,7 @@ def about_rows(counts: Mapping[str, Any], weight_type: WeightType | None) -> lis
         if n_rows < FEW_ROWS:
             found.append(
                 f"The {kind} class has only {rows(n_rows)}. With a class this "
-                "rare or small, every figure is rough, and intervals may be too narrow."
+                "rare or small, every figure is rough."
             )
     return found
 
@@ -61,10 +61,7 @@ def about_classes(data: ModelScores, counts: Mapping[str, Mapping[str, Any]]) ->
                 "undefined, and so is the macro average."
             )
         elif (n_rows := _observed(own, data.weight_type)[0]) < FEW_ROWS:
-            found.append(
-                f"The class {name!r} has only {rows(n_rows)}, so its figures are rough, and its "
-                "intervals may be too narrow."
-            )
+            found.append(f"The class {name!r} has only {rows(n_rows)}, so its figures are rough.")
     if any(each.values.min() < 0 or each.values.max() > 1 for each in data.models.values()):
         found.append(
             "The classes' scores are not all within [0, 1]. Each column is ranked as given, and "
@@ -90,7 +87,7 @@ def about_model(name: str, model: Mapping[str, Any]) -> list[str]:
             "higher than positives. Check which label is positive and which way the score runs; "
             "neither was flipped."
         )
-    if model["tied_pairs"] >= HEAVY_TIES:
+    if (model["tied_pairs"] or 0) >= HEAVY_TIES:
         found.append(
             f"{name}: heavy ties. {percent(model['tied_pairs'])} of the pairs of a positive and a "
             "negative have equal scores, and count as half. If these scores were rounded or are "
@@ -101,6 +98,14 @@ def about_model(name: str, model: Mapping[str, Any]) -> list[str]:
 
 def notes(data: ModelScores) -> list[str]:
     found = []
+    if data.average is not None:
+        figures = (
+            "the mean of the labels' own" if data.average == "macro" else "of all cells pooled"
+        )
+        found.append(
+            f"Each row has several labels. The figures are {figures}, and the counts are of cells. "
+            "Intervals and tests do not take a row's cells to be independent."
+        )
     if omitted := data.n_omitted:
         found.append(
             f"{rows(omitted)} with a missing value "

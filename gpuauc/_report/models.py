@@ -17,8 +17,10 @@ from gpuauc._inputs.dtypes import INT32, HostArray
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._inputs.transfer import to_numpy
-from gpuauc._metrics.ids import Numbered, number_ids
-from gpuauc._validation.aligned import align, for_each_score, match_samples, shared_scope
+from gpuauc._metrics.ids import Numbered
+from gpuauc._stats.design import Structure
+from gpuauc._stats.structure import LabelAverage, align_cells, average_of, match_cells
+from gpuauc._validation.aligned import for_each_score, shared_scope
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import Sample
 from gpuauc._validation.weights import WeightType
@@ -36,7 +38,7 @@ class ModelScores(NamedTuple):
     labels: Column
     models: dict[str, Column]
     weights: Column | None
-    groups: Numbered | None
+    structure: Structure
     slicings: dict[str, Numbered]
     """The ids of each are the slices' names, and None for the rows that have no value."""
     policy: InputPolicy
@@ -47,6 +49,8 @@ class ModelScores(NamedTuple):
     class_columns: Sequence[str] = ()
     """Where each of the `models` was read, if they are one model's classes. A label is then its
     class's place among them."""
+    average: LabelAverage | None = None
+    """If a row had several labels. Each cell is then a row of the columns here."""
 
     @classmethod
     def read(
@@ -58,32 +62,48 @@ class ModelScores(NamedTuple):
         policy: InputPolicy,
         backend: str | None,
         by: Mapping[str, Column] = MappingProxyType({}),
+        weight_type: WeightType | None = None,
+        average: LabelAverage = "macro",
     ) -> ModelScores:
         labels = read_labels(y_true, "y_true")
         scores = [read_numbers(data, f"y_scores[{name!r}]") for name, data in y_scores.items()]
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
         ids = None if groups is None else read_ids(groups, "groups", labels)
         times = 1 + 2 * len(by)  # Each slicing places the rows up to twice more.
-        samples = match_samples(labels, scores, weights, policy, backend, "placements", times=times)
+        samples = match_cells(labels, scores, weights, policy, backend, times)
+        of_cells = average_of(labels, average)
         first, chosen = samples[0], samples[0].backend
         with shared_scope(samples):
-            if by:
-                require_room_for_design(samples, ids is not None, len(by))
+            if by or of_cells:
+                require_room_for_design(
+                    samples, bool(ids or of_cells), len(by), of_cells == "macro"
+                )
+            if ids is not None:
+                require_room_for_groups(first, 1)
             sliced = [_number_slices(column) for column in by.values()]
             # As further columns of scores, the slices' numbers lose the rows that the others do.
             numbers = [for_each_score(chosen, each.segments, first.scores) for each in sliced]
-            samples, ids = align([*samples, *(first._replace(scores=n) for n in numbers)], ids)
+            samples += [first._replace(scores=column) for column in numbers]
+            samples, structure = align_cells(samples, ids, weight_type, of_cells)
             slicings = {
                 name: Numbered(chosen.load(sample.scores), each.ids)
                 for name, each, sample in zip(by, sliced, samples[len(scores) :], strict=True)
             }
-            if ids is not None:
-                require_room_for_groups(samples[0], 1)
-            numbered = ids and number_ids(chosen, ids)
         models = {name: sample.scores for name, sample in zip(y_scores, samples, strict=False)}
         kept = samples[0]
         n_omitted = labels.size - kept.size
-        return cls(chosen, kept.labels, models, kept.weights, numbered, slicings, policy, n_omitted)
+        columns = kept.labels, models, kept.weights, structure, slicings
+        return cls(chosen, *columns, policy, n_omitted, weight_type, average=of_cells)
+
+    @property
+    def groups(self) -> Numbered | None:
+        """The caller's own."""
+        return self.structure.clusters if self.structure.unit == "cluster" else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows are independent and of equal weight."""
+        return self.weights is None and self.structure.clusters is None
 
     @property
     def has_variance(self) -> bool:

@@ -69,6 +69,8 @@ def overview(contents: Contents) -> Figure:
 
     plots = plots_of(contents)
     if not plots:
+        if contents.summary["average"] == "macro":
+            raise ValueError("A macro average has no curves; evaluate a column to plot its own.")
         raise ValueError("This report has only one class, so there is nothing to plot.")
     rows: list[list[Plot]] = []
     for plot in plots:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from gpuauc._docstrings import shared_parameters
 from gpuauc._frames import Library, data_frame
@@ -16,9 +16,12 @@ from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
+from gpuauc._report.layout import defined, frame_columns
 from gpuauc._report.output import write_text
+from gpuauc._stats.inference import TestMethod
+from gpuauc._stats.structure import LabelAverage, average_of
 from gpuauc._validation.classes import one_column_advice
-from gpuauc._validation.options import check_confidence_level, check_max_fpr
+from gpuauc._validation.options import check_choice, check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import is_vector
 from gpuauc._validation.weights import WeightType, check_weight_type
@@ -80,8 +83,6 @@ class Report:
         >>> report.to_frame()["auc"].tolist()
         [0.5, 1.0, 0.0]
         """
-        from gpuauc._report.layout import frame_columns
-
         return data_frame(frame_columns(self._contents.summary), library)
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
@@ -119,6 +120,7 @@ def evaluate(
     y_true: Any,
     y_scores: Any,
     *,
+    average: LabelAverage = "macro",
     sample_weight: Any = None,
     weight_type: WeightType | None = None,
     groups: Any = None,
@@ -126,6 +128,7 @@ def evaluate(
     max_fpr: float = DEFAULT_MAX_FPR,
     threshold: float | Mapping[str, float] | None = None,
     confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
+    method: TestMethod = "auto",
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
@@ -139,10 +142,13 @@ def evaluate(
     Parameters
     ----------
     y_true : array_like
-        The labels.
+        A label for each row; a 0/1 matrix with a column for each label; or a stack of masks.
     y_scores : mapping of str to array_like, data frame, or array_like
         Each model's scores, by its name or in a column of its own. Every model is tested against
         the first. A lone array, or a data frame of one column, is a model named "score".
+    average : {"macro", "micro"}
+        For a label matrix: the means of the columns' figures, with no curves, thresholds or PSI;
+        or the figures of all the cells pooled.
     sample_weight : array_like, optional
         A weight for each row. There are then no bands, and no intervals or tests unless there is
         a `weight_type`.
@@ -160,7 +166,11 @@ def evaluate(
     threshold : float or mapping of str to float, optional
         A threshold that is in use, for all the models or for each by its name. This adds the
         counts and rates there, with their intervals.
-    {confidence_level, pos_label, decimals, backend}
+    {confidence_level}
+    method : {"auto", "delong"}
+        Intervals and tests that are adjusted to hold their level on few rows; or DeLong's as in
+        R's pROC, with Wilson's intervals for the rates at a `threshold`.
+    {pos_label, decimals, backend}
     nan_policy : {"raise", "omit"}
         With ``"omit"``, a row that lacks its label, its group or any model's score is left out for
         every model, and counted in the report.
@@ -178,17 +188,24 @@ def evaluate(
     from gpuauc._report.summary import Settings
 
     max_fpr, level = check_max_fpr(max_fpr), check_confidence_level(confidence_level)
+    check_choice(method, "method", get_args(TestMethod))
     check_weight_type(weight_type, sample_weight is not None, required=False)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     labels = read_labels(y_true, "y_true")
     models = _named(y_scores, labels)
-    settings = Settings(max_fpr, level, _thresholds(threshold, list(models)))
+    settings = Settings(max_fpr, level, _thresholds(threshold, list(models)), method)
+    if settings.thresholds and average_of(labels, average) == "macro":
+        raise ValueError(
+            "threshold gives the counts of one column of labels; pass a column, or "
+            "average='micro' to pool the cells."
+        )
+    slicings = _slicings(by, labels)
     data = ModelScores.read(
-        labels, models, sample_weight, groups, policy, backend, _slicings(by, labels)
+        labels, models, sample_weight, groups, policy, backend, slicings, weight_type, average
     )
     report = object.__new__(Report)
-    report._contents = Contents.of(data._replace(weight_type=weight_type), settings)
-    if not report._contents.drawings:
+    report._contents = Contents.of(data, settings)
+    if not defined(report._contents.summary):
         warn(report._contents.summary["warnings"][0], UndefinedMetricWarning)
     return report
 

@@ -14,9 +14,10 @@ from gpuauc._metrics.ids import Numbered
 from gpuauc._metrics.running import blocks
 from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
-from gpuauc._report.uncertainty import in_each_slice
+from gpuauc._report.uncertainty import Confidence, in_each_slice
 from gpuauc._stats.design import FEW_ROWS, Design
 from gpuauc._stats.inference import FEW_CLUSTERS
+from gpuauc._stats.influences import auc_influences
 from gpuauc._stats.shift import bin_floors, divergences
 
 _PSI_BINS = 10
@@ -32,30 +33,35 @@ def psi_floors(data: ModelScores, table: Table, counts: Fields) -> list[float]:
 
 
 def slice_models(
-    data: ModelScores, floors: Mapping[str, list[float]], level: float
+    data: ModelScores, floors: Mapping[str, list[float] | None], confidence: Confidence
 ) -> dict[str, dict[str, list[Fields]]]:
-    """By model and then by column, for the models that have `psi_floors`."""
+    """By model and then by column, for the models in `floors`. Those with None get no PSI."""
     found: dict[str, dict[str, list[Fields]]] = {name: {} for name in floors}
     # What the warnings would say of a slice, its own fields show.
     with data.scope(), warnings.catch_warnings(action="ignore", category=UserWarning):
         for column, slices in data.slicings.items():
-            for name, fields in _slice_by(data, slices, floors, level):
+            for name, fields in _slice_by(data, slices, floors, confidence):
                 found[name][column] = fields
     return found
 
 
 def _slice_by(
-    data: ModelScores, slices: Numbered, floors: Mapping[str, list[float]], level: float
+    data: ModelScores,
+    slices: Numbered,
+    floors: Mapping[str, list[float] | None],
+    confidence: Confidence,
 ) -> Iterator[tuple[str, list[Fields]]]:
     design = baseline = None
-    for name in floors:
+    for name, own_floors in floors.items():
         sample = data.sample(name)
         if design is None or data.class_columns:
-            design = Design(sample, data.weight_type, data.groups, slices)
+            design = Design(sample, data.weight_type, data.structure, slices)
             counts = _counts(data, design, slices)
-        placed = design.place(sample)
-        uncertainty = in_each_slice(data, design, placed, baseline, level)
-        aucs, psis = placed.aucs.tolist(), _psi(data, name, design, slices, floors[name]).tolist()
+        placed = auc_influences(design, sample)
+        uncertainty = in_each_slice(data, design, placed, baseline, confidence)
+        aucs, psis = design.means(placed).tolist(), [None] * design.n_slices
+        if own_floors is not None:
+            psis = _psi(data, name, design, slices, own_floors).tolist()
         if name == data.baseline:
             baseline = placed
         del placed
@@ -65,8 +71,9 @@ def _slice_by(
 
 def _counts(data: ModelScores, design: Design, slices: Numbered) -> list[Fields]:
     few = FEW_ROWS if data.groups is None else FEW_CLUSTERS
-    too_small = (design.effective.min(axis=1).round() < few).tolist()
-    weights = [(None, None)] * design.n_slices if data.weights is None else design.totals.tolist()
+    too_small = (design.effective.round() < few).tolist()
+    rows, totals = (design.by_slice(each).sum(axis=1) for each in (design.rows, design.totals))
+    weights = [(None, None)] * design.n_slices if data.weights is None else totals.tolist()
     return [
         {
             "name": name,
@@ -78,7 +85,7 @@ def _counts(data: ModelScores, design: Design, slices: Numbered) -> list[Fields]
             "too_small": is_small,
         }
         for name, (n_neg, n_pos), (weight_neg, weight_pos), is_small in zip(
-            slices.ids, design.rows.tolist(), weights, too_small, strict=True
+            slices.ids, rows.tolist(), weights, too_small, strict=True
         )
     ]
 

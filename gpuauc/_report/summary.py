@@ -17,12 +17,13 @@ from gpuauc._inputs.transfer import Origin
 from gpuauc._report import data_warnings
 from gpuauc._report.classes import averages
 from gpuauc._report.figures import Figures, ModelFigures
+from gpuauc._report.labels import macro_figures
 from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
 from gpuauc._report.slices import psi_floors, slice_models
 from gpuauc._report.threshold import point_fields, threshold_fields
-from gpuauc._report.uncertainty import Pooled, interval_fields
-from gpuauc._stats.inference import Estimate
+from gpuauc._report.uncertainty import Confidence, Pooled
+from gpuauc._stats.inference import Estimate, TestMethod
 from gpuauc._validation.policy import no_weight_error
 from gpuauc._validation.sample import Sample
 
@@ -40,6 +41,7 @@ _MODEL_FIELDS = (
     "operating_point",
     "at_threshold",
     "slices",
+    "labels",
 )
 
 
@@ -48,6 +50,7 @@ class Settings(NamedTuple):
     confidence_level: float
     thresholds: Mapping[str, float]
     """Of the models that have one in use."""
+    method: TestMethod = "auto"
 
 
 def summarize(
@@ -58,41 +61,45 @@ def summarize(
     `visit` sees each model's table in turn, if both classes are present. Without it or slices no
     whole table is needed, so one model's figures are found within any memory limit.
     """
-    max_fpr, level, thresholds = settings
+    max_fpr, level, thresholds, method = settings
+    confidence = Confidence(level, method)
     models: dict[str, Fields] = {}
     counts: dict[str, Fields] = {}
-    floors: dict[str, list[float]] = {}
+    floors: dict[str, list[float] | None] = {}
     found: list[str] = []
-    pooled, keep_table = Pooled(data, level), visit is not None or bool(data.slicings)
+    pooled, keep_table = Pooled(data, confidence), visit is not None or bool(data.slicings)
     for name in data.models:
         sample = data.sample(name)
-        is_plain = data.weights is None and data.groups is None
-        metric = ModelFigures(is_plain, max_fpr, thresholds.get(name))
+        metric = ModelFigures(data.is_plain, max_fpr, thresholds.get(name))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            figures, row_counts, table = _figures(metric, sample, keep_table)
+            if data.average == "macro":
+                (figures, row_counts), table = macro_figures(data, name, max_fpr), None
+            else:
+                figures, row_counts, table = _figures(metric, sample, keep_table)
             counts[name] = _counts(data, figures, row_counts)
             models[name] = dict.fromkeys(_MODEL_FIELDS)
             if not figures.results:
                 continue
             if visit is not None and table is not None:
                 visit(name, TieTable._of(sample.backend, table, sample.key_dtype, Origin()))
-            if data.slicings and table is not None:
-                floors[name] = psi_floors(data, table, counts[name])
+            if data.slicings:
+                floors[name] = table and psi_floors(data, table, counts[name])
             del table
-            models[name] |= pooled.fields(name) | _measure(data, name, figures.results, level)
+            models[name] |= pooled.fields(name) | _measure(data, name, figures.results, confidence)
         found += data_warnings.about_model(name, models[name])
         found += dict.fromkeys(f"{name}: {warning.message}" for warning in caught)
     found = [*data.doubts, *pooled.warnings, *found]
     del pooled
-    for name, slices in slice_models(data, floors, level).items():
+    for name, slices in slice_models(data, floors, confidence).items():
         models[name]["slices"] = slices
     first = next(iter(counts.values()))
     summary: Fields = {
         "version": VERSION,
         "counts": first,
         "confidence_level": level,
-        "interval_method": _interval_method(data),
+        "interval_method": _interval_method(data, method),
+        "average": data.average,
         "weight_type": data.weight_type,
         "max_fpr": max_fpr,
         "models": models,
@@ -126,12 +133,12 @@ def _as_classes(
     }
 
 
-def _interval_method(data: ModelScores) -> str | None:
+def _interval_method(data: ModelScores, method: TestMethod) -> str | None:
     if not data.has_variance:
         return None
-    if data.groups is not None:
-        return "clustered"
-    return "linearized" if data.weight_type == "sampling" else "delong"
+    variance = "linearized" if data.weight_type == "sampling" else "delong"
+    variance = variance if data.structure.clusters is None else "clustered"
+    return f"{variance}-adjusted" if method == "auto" else variance
 
 
 def _figures(
@@ -166,21 +173,24 @@ def _counts(data: ModelScores, figures: Figures, row_counts: RowCounts) -> Field
     }
 
 
-def _measure(data: ModelScores, name: str, results: Fields, level: float) -> Fields:
-    fields = {key: results[key] for key in ("auc", "average_precision", "tied_pairs")}
+def _measure(data: ModelScores, name: str, results: Fields, confidence: Confidence) -> Fields:
+    fields: Fields = {
+        key: results.get(key) for key in ("auc", "average_precision", "tied_pairs", "labels")
+    }
     if isinstance(estimate := results["auc"], Estimate):
-        interval = interval_fields(estimate.auc, estimate.variance, level, None)
+        interval = confidence.interval(estimate.auc, estimate.spread)
         fields |= {"auc": estimate.auc, "interval": interval}
     fields["gini"] = 2 * fields["auc"] - 1
-    if data.groups is not None:
+    if data.groups is not None and data.average != "macro":
         with data.scope():
             mean, each = compute_groups(data.sample(name), data.groups)
             n_skipped = int(data.backend.xp.count_nonzero(~each.defined))
         n_groups = data.groups.n_segments
         fields["grouped_auc"] = {"mean": mean, "n_groups": n_groups, "n_skipped": n_skipped}
-    if "operating_point" in results:
+    if "area" in results:
         fields["partial_auc"] = {key: results[key] for key in ("area", "standardized")}
+    if "operating_point" in results:
         fields["operating_point"] = point_fields(results["operating_point"])
     if "at_threshold" in results:
-        fields["at_threshold"] = threshold_fields(data, name, results["at_threshold"], level)
+        fields["at_threshold"] = threshold_fields(data, name, results["at_threshold"], confidence)
     return fields

@@ -9,10 +9,11 @@ import numpy as np
 from gpuauc._backends.records import N_COUNTERS, POSITIVE
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.cutoffs import count_reached
-from gpuauc._metrics.rates import PROPORTIONS, Rate, proportion, wilson_interval
+from gpuauc._metrics.rates import PROPORTIONS, Rate, exact_interval, proportion, wilson_interval
 from gpuauc._metrics.thresholds import OperatingPoint
 from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
+from gpuauc._report.uncertainty import Confidence
 from gpuauc._stats.inference import critical_value
 
 _OUTCOMES = 4
@@ -24,11 +25,14 @@ def point_fields(point: OperatingPoint) -> Fields:
     return dataclasses.asdict(point) | further
 
 
-def threshold_fields(data: ModelScores, name: str, point: OperatingPoint, level: float) -> Fields:
+def threshold_fields(
+    data: ModelScores, name: str, point: OperatingPoint, confidence: Confidence
+) -> Fields:
     if not data.has_variance:
         return point_fields(point) | {"intervals": None}
     outcomes, products = (point.tn, point.fp, point.fn, point.tp), None
-    if data.groups is not None or data.weight_type == "sampling":
+    tail, is_clustered = (1 - confidence.level) / 2, data.structure.clusters is not None
+    if is_clustered or data.weight_type == "sampling":
         with data.scope():
             products = _products(data, name, point, sum(outcomes))
     intervals = {}
@@ -36,10 +40,16 @@ def threshold_fields(data: ModelScores, name: str, point: OperatingPoint, level:
         n_trials = freedom = None
         if products is not None and proportion(outcomes, rate)[1]:
             n_trials, n_units = _effective_size(outcomes, rate, products)
-            if data.groups is not None:
+            if is_clustered:
                 freedom = max(n_units - 1, 1.0)
                 n_trials *= freedom / (freedom + 1)
-        found = wilson_interval(outcomes, rate, critical_value((1 - level) / 2, freedom), n_trials)
+        critical = critical_value(tail, freedom)
+        if confidence.method == "auto":
+            # Korn and Graubard's allowance for Student's t.
+            n_trials = n_trials and n_trials * (critical_value(tail) / critical) ** 2
+            found = exact_interval(outcomes, rate, tail, n_trials)
+        else:
+            found = wilson_interval(outcomes, rate, critical, n_trials)
         intervals[rate] = {"low": found.low, "high": found.high}
     return point_fields(point) | {"intervals": intervals}
 
@@ -55,12 +65,16 @@ def _products(data: ModelScores, name: str, point: OperatingPoint, total: float)
         shares = xp.full_like(outcomes, 1 / total, dtype=xp.float64)
     else:
         shares = backend.asarray(rows.weights) / total
-    n_units = 1 if data.groups is None else data.groups.n_segments
+    clusters = data.structure.clusters
+    n_units = 1 if clusters is None else clusters.n_segments
     sums = xp.zeros(n_units * _OUTCOMES, dtype=xp.float64, device=backend.device)
-    if data.groups is None:  # A row has one outcome, so only the squares remain.
+    if clusters is None:  # A row has one outcome, so only the squares remain.
         backend.scatter_add(sums, outcomes, xp.square(shares))
         return np.diag(backend.to_host(sums))
-    outcomes += _OUTCOMES * xp.astype(backend.asarray(data.groups.segments), xp.int64)
+    outcomes += _OUTCOMES * xp.astype(backend.asarray(clusters.segments), xp.int64)
+    if data.structure.unit == "repeated row" and rows.weights is not None:
+        # A row's copies are independent, so its products count once for each.
+        shares = shares / xp.sqrt(xp.clip(backend.asarray(rows.weights), min=1.0))
     backend.scatter_add(sums, outcomes, shares)
     by_group = backend.to_host(sums).reshape(-1, _OUTCOMES)
     products: HostArray = by_group.T @ by_group

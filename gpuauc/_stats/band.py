@@ -1,16 +1,16 @@
-"""A pointwise bootstrap band for the ROC curve, at a cost that does not grow with the rows.
+"""A pointwise band for the ROC curve, at a cost that does not grow with the rows.
 
-A resample's TPR at one FPR depends on only a few of its draws, and these have known distributions:
+It is the Bayesian bootstrap, which gives a class's rows the gaps between sorted uniform variates as
+their weights. Each end of the band adds one row to each class, ranked worst for that end, as
+Clopper and Pearson's interval does for a proportion. The TPR at one FPR then depends on only a few
+variates, whose distributions are known:
 
-1. Give each resampled negative a uniform position among the table's negatives. The curve leaves
-   ``k`` false positives by the negative of rank ``k + 1``, whose position is a beta variate. That
-   position names a table entry.
-2. Given it, the negatives before and after are uniform on either side, so how many of them share
-   its entry is binomial.
-3. So are the resampled positives above that entry, and those within it.
+1. The uniforms under the FPR are binomial in number. That names the negative at the threshold, and
+   so a table entry.
+2. The negatives' weight before that entry, and up to its end, are order statistics on either side.
+3. The positives' weights above, within and below the entry are Dirichlet.
 
-That is the stratified bootstrap's own distribution at each FPR, with no approximation. It says
-nothing of two FPRs together, which a pointwise band does not ask.
+That says nothing of two FPRs together, which a pointwise band does not ask.
 """
 
 from __future__ import annotations
@@ -26,10 +26,11 @@ from gpuauc._metrics.area import undefined
 from gpuauc._pickling import public_result
 from gpuauc._progress import Progress
 from gpuauc._stats.bootstrap import Resampling
-from gpuauc._stats.inference import can_vary, percentiles, warn_of_zero_width
-from gpuauc._stats.polyline import Edge, Polyline, false_positives
+from gpuauc._stats.inference import can_vary
+from gpuauc._stats.polyline import Polyline, false_positives
 
 _DRAWS_AT_ONCE = 2**16
+_TINY = np.finfo(float).tiny
 
 
 @public_result
@@ -64,35 +65,48 @@ def table_band(backend: Backend, table: Table, fpr: HostArray, options: Resampli
     band[0] = curve.host_edge_at(backend, fp).height(np, fp) / n_pos
     if not can_vary(n_pos, n_neg):
         return band
-    width = max(1, _DRAWS_AT_ONCE // options.n_resamples)
+    width, tail = max(1, _DRAWS_AT_ONCE // options.n_resamples), (1 - options.level) / 2
     with Progress("resampling", fpr.size) as progress:
         for start in range(0, fpr.size, width):
-            part = fp[start : start + width]
-            tp = _resampled_heights(backend, curve, part, n_pos, n_neg, options)
-            band[1:, start : start + width] = percentiles(tp.T / n_pos, options.level)
-            progress.advance(part.size)
+            part = slice(start, start + width)
+            for row, share in ((1, tail), (2, 1 - tail)):
+                tpr = _drawn_heights(backend, curve, fpr[part], (n_pos, n_neg), row == 1, options)
+                band[row, part] = np.quantile(tpr, share, axis=1)
+            progress.advance(fpr[part].size)
+    band[1:, fpr == 1] = 1
     # The true percentiles never fall as FPR rises, so sorting removes only the draws' own noise.
     band[1:].sort()
-    if fpr[0] < 1 and np.array_equal(band[1], band[2]):
-        warn_of_zero_width()
+    band[1], band[2] = np.minimum(band[1], band[0]), np.maximum(band[2], band[0])
     return band
 
 
-def _resampled_heights(
-    backend: Backend, curve: Polyline, fp: HostArray, n_pos: int, n_neg: int, options: Resampling
+def _drawn_heights(
+    backend: Backend,
+    curve: Polyline,
+    fpr: HostArray,
+    totals: tuple[int, int],
+    is_low: bool,
+    options: Resampling,
 ) -> HostArray:
-    """The true positives at each of `fp`: a row for each, and a column for each resample."""
-    rng, fp = options.rng, fp[:, None]
-    n_before = np.minimum(fp.astype(np.int64), n_neg - 1)
-    n_after = n_neg - 1 - n_before
-    position = n_neg * rng.beta(n_before + 1, n_after + 1, (fp.size, options.n_resamples))
-    position = position.clip(np.finfo(float).tiny, np.nextafter(n_neg, 0))
-    entry = curve.host_edge_at(backend, position)
+    """The TPR at each of `fpr`: a row for each, and a column for each draw."""
+    rng, fpr, (n_pos, n_neg) = options.rng, fpr[:, None], totals
+    n_under = rng.binomial(n_neg, fpr, (fpr.size, options.n_resamples))
+    # For the low end, the added negative comes first, and the added positive last.
+    rank = n_under - is_low
+    entry = curve.host_edge_at(backend, rank.clip(0, n_neg - 1).astype(np.float64))
+    first, last = entry.fp_start + is_low, entry.fp_end + is_low
 
-    tied_before = rng.binomial(n_before, (position - entry.fp_start) / position)
-    tied_after = rng.binomial(n_after, (entry.fp_end - position) / (n_neg - position))
-    above = rng.binomial(n_pos, entry.tp_start / n_pos)
-    tied_share = (entry.tp_end - entry.tp_start) / np.maximum(n_pos - entry.tp_start, 1)
-    tied = rng.binomial(n_pos - above, tied_share)
-    resampled = Edge(above, above + tied, n_before - tied_before, n_before + 1 + tied_after)
-    return np.where(fp < n_neg, resampled.height(np, fp), n_pos)
+    def share(part: HostArray, rest: HostArray) -> HostArray:
+        """A beta variate, for which either shape may be 0."""
+        own, other = (rng.standard_gamma(shape.clip(0)) for shape in (part, rest))
+        found: HostArray = own / (own + other).clip(_TINY)
+        return found
+
+    tied = entry.tp_end - entry.tp_start
+    height = share(entry.tp_start + (not is_low), n_pos - entry.tp_start + is_low)
+    if tied.any():
+        before = fpr * share(n_under + 1 - first, first)
+        after = (1 - fpr) * share(last - n_under, n_neg + 1 - last)
+        along = before / (before + after).clip(_TINY)
+        height += along * (1 - height) * share(tied, n_pos - entry.tp_end + is_low)
+    return np.where(rank < 0, 0.0, np.where(rank < n_neg, height, 1.0))

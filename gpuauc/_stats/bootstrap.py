@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,12 +26,15 @@ from gpuauc._stats.inference import can_vary, no_interval, percentile_interval
 from gpuauc._stats.polyline import from_host, run_ends
 from gpuauc._validation.options import check_confidence_level, whole_number
 
+BootstrapMethod: TypeAlias = Literal["auto", "percentile"]
+
 MAX_RESAMPLES = 10**7  # Beyond this, the draws' own noise is far under any interval's last digit.
 # Rows are drawn from this many at a time: a power of two, at most 2**16. With longer pieces, the
 # allocator hands each resample's arrays back to the system, and page faults double the time.
 _PIECE = 2**14
 # A binomial draw for an entry costs about as much as drawing this many rows one by one.
 _ROWS_PER_BINOMIAL = 12
+_ADDED_ROWS = 0.5  # To each class of a resample, on average.
 
 
 class Resampling(NamedTuple):
@@ -72,22 +75,39 @@ def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interv
 
 
 def bootstrap_statistic(
-    backend: Backend, table: Table, statistic: Callable[[Table], float], options: Resampling
+    backend: Backend,
+    table: Table,
+    statistic: Callable[[Table], float],
+    method: BootstrapMethod,
+    options: Resampling,
 ) -> Interval:
+    """A resample can hold no row that is ranked worse, or better, than those that were seen.
+
+    So "auto" adds a Poisson number of such rows, at the table's ends: badly ranked ones to the even
+    resamples, and well ranked ones to the odd. The interval spans the percentiles of both kinds.
+    """
     xp = backend.xp
     estimate = statistic(table)
     n_pos, n_neg = map(int, class_totals(backend, table))
     if not can_vary(n_pos, n_neg):
         return no_interval(estimate)
     table_tp, table_fp = xp.cumulative_sum(table.pos), xp.cumulative_sum(table.neg)
-    replicates = []
+    added = options.rng.poisson(_ADDED_ROWS * (method == "auto"), (options.n_resamples, 2))
+    replicates: list[float] = []
     for tp, fp in _resamples(backend, table_tp, table_fp, options):
         pos, neg = tp[:, 1:] - tp[:, :-1], fp[:, 1:] - fp[:, :-1]
         for i in range(pos.shape[0]):
+            (more_pos, more_neg), is_odd = added[len(replicates)].tolist(), len(replicates) % 2
+            if more_pos or more_neg:
+                pos[i, is_odd - 1] += more_pos
+                neg[i, -is_odd] += more_neg
             drawn = xp.nonzero((pos[i, :] | neg[i, :]) != 0)[0]
             columns = (xp.take(column, drawn) for column in (table.scores, pos[i, :], neg[i, :]))
             replicates.append(statistic(Table(*columns)))
-    return percentile_interval(estimate, np.array(replicates), options.level)
+    # A resample with nothing added serves both kinds, so each of the others stands for two.
+    kinds = np.arange(options.n_resamples) % 2
+    times = [np.where(added.any(axis=1), 2 * (kinds == kind), 1) for kind in (0, 1)]
+    return percentile_interval(estimate, np.array(replicates), options.level, times)
 
 
 def _resamples(

@@ -1,15 +1,15 @@
-"""AUCs and their variances within slices, with weights, or both, and perhaps with clusters.
+"""The variance of any metric from its rows' influences, with slices, weights, clusters or columns.
 
-A row's influence on its slice's AUC is its share of its class's weight, times the distance of its
-placement from the class's mean. The linearised variance adds up the squared influences of whatever
-is independent: rows, the copies that a frequency stands for, or clusters. With equal weights it is
-DeLong's variance or Obuchowski's, which `gpuauc._stats.delong` finds in less memory.
+A row's influence is how far the estimate moves as the row's weight grows, per unit of the weight's
+logarithm. The linearised variance adds up the squared influences of whatever is independent: rows,
+the copies that a frequency stands for, or clusters. For an AUC with equal weights that is DeLong's
+variance, or Obuchowski's. A mean over columns takes the mean of their influences, so the columns'
+correlation is kept; and a paired test takes the difference of two models' influences.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,33 +17,46 @@ import numpy as np
 from gpuauc._backends.records import N_COUNTERS, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array, HostArray
-from gpuauc._metrics.area import undefined
 from gpuauc._metrics.ids import Numbered, number_ids
 from gpuauc._metrics.running import blocks, finite_totals
-from gpuauc._stats.delong import obuchowski_sum
+from gpuauc._stats.adjusted import Spread
 from gpuauc._stats.inference import are_few, can_vary
-from gpuauc._stats.placing import common_ranks, place_by_slice, weigh_below
 from gpuauc._stats.polyline import from_host
 from gpuauc._validation.sample import Sample
 from gpuauc._validation.weights import WeightType, checked_weights
-from gpuauc._warnings import warn
+from gpuauc._warnings import UndefinedMetricWarning, warn
 
-Unit: TypeAlias = Literal["row", "cluster"]
+Term: TypeAlias = Callable[[slice], Array]
+"""Gives a value for each row of a block."""
 
 FEW_ROWS = 30
-"""Below about this many rows in a class, the normal approximation behind an interval is poor."""
+"""Below about this many rows in a class, an AUC is too rough to judge by."""
 
 # A standard error or a difference this small comes of the order in which weights were added.
 _ROUNDING = 1e-14
 
 
-class Placed(NamedTuple):
-    """One model, within each slice."""
+class Influences(NamedTuple):
+    """All that a metric must give for its intervals and tests."""
 
-    aucs: HostArray
-    """NaN where a class is absent."""
-    deviations: Array
-    """Each row's placement, as a share of the other class, less its own class's mean."""
+    estimates: HostArray
+    """In each of `Design.n_segments`. NaN where it is undefined."""
+    values: Array
+    """Each row's influence on its own segment's estimate, in float64."""
+
+
+class Structure(NamedTuple):
+    """Which rows belong together. Each cell of a label matrix is a row here."""
+
+    clusters: Numbered | None = None
+    columns: Numbered | None = None
+    """Those whose estimates are averaged. They need `clusters`."""
+    unit: Literal["cluster", "row", "repeated row"] = "cluster"
+    """What the `clusters` are: the caller's, or the matrix's rows, perhaps with frequencies."""
+
+    @property
+    def n_columns(self) -> int:
+        return 1 if self.columns is None else self.columns.n_segments
 
 
 class _Classes(NamedTuple):
@@ -52,238 +65,245 @@ class _Classes(NamedTuple):
 
 
 class Design:
-    """How a sample's rows fall into slices, classes and clusters, and what they weigh.
+    """How a sample's rows fall into slices, columns, classes and clusters, and what they weigh.
 
-    It serves every model of those rows, within their scope. None may have a missing value. A cell
-    is one class of one slice, and each host array here is indexed by ``[slice, class]``.
+    It serves every model of those rows, within their scope. None may have a missing value. A
+    segment is one column of one slice, and a cell is one class of one segment. The host arrays here
+    are indexed by ``[segment, class]``.
 
     Attributes
     ----------
+    classes, cells, segments
+        Of each row. The last is None if there is only one.
     rows, totals
         Each cell's rows, and its weight (or its rows again).
     units
         How many independent things it has: rows with weight, their copies, or clusters.
     effective
-        Kish's effective number of those, which is less where their weights are uneven.
+        For each slice, Kish's effective number of those in its scarcer class.
     """
 
     def __init__(
         self,
         sample: Sample,
         weight_type: WeightType | None = None,
-        clusters: Numbered | None = None,
+        structure: Structure = Structure(),  # noqa: B008
         slices: Numbered | None = None,
     ) -> None:
-        self._backend = backend = sample.backend
+        self.backend = backend = sample.backend
         xp = backend.xp
-        self._weight_type = weight_type
-        self._classes = sample._replace(weights=None).run(self._classify).values
-        self._cells = xp.astype(self._classes, xp.int64)
-        self._slices = slices and backend.asarray(slices.segments)
-        self.n_slices = 1 if slices is None else slices.n_segments
-        if self._slices is not None:
+        self._weight_type, self._structure = weight_type, structure
+        self.n_slices, self.n_columns = slices.n_segments if slices else 1, structure.n_columns
+        self.n_segments = self.n_slices * self.n_columns
+        self._slices = self.segments = slices and backend.asarray(slices.segments)
+        self._columns = structure.columns and backend.asarray(structure.columns.segments)
+        if self._slices is None:
+            self.segments = self._columns
+        elif self._columns is not None:
+            self.segments = xp.astype(self._slices, xp.int64) * self.n_columns + self._columns
+        self.classes = sample._replace(weights=None).run(self._classify).values
+        self.cells = xp.astype(self.classes, xp.int64)
+        if self.segments is not None:
             for block in blocks(backend, sample.size):
-                self._cells[block] += 2 * xp.astype(self._slices[block], xp.int64)
-        self.rows = self._sums(lambda block: xp.ones_like(self._cells[block]))
-        self.totals = self.units = self.effective = self.rows
-        self._is_weighted, self._shares = sample.weights is not None, None
+                self.cells[block] += 2 * xp.astype(self.segments[block], xp.int64)
+        self.rows = self.sums(lambda block: xp.ones_like(self.cells[block]))
+        self.totals = self.units = self._effective_rows = self.rows
+        self.shares: Array | None = None
+        """Each row's share of its cell's weight, if there are weights."""
         if sample.weights is not None:
             self._weigh(checked_weights(backend, sample.weights, weight_type))
         self._copies = self.units  # What `units` would be with no clusters.
-        self.unit: Unit = "row" if clusters is None else "cluster"
-        if clusters is not None:
-            self._cluster(clusters)
+        self.effective = self.by_slice(self._effective_rows).min(axis=(1, 2))
+        self.freedom: list[float | None] = [None] * self.n_slices
+        if structure.clusters is not None:
+            self._cluster(structure.clusters)
 
-    @property
-    def freedom(self) -> list[float | None]:
-        """Each slice's degrees of freedom, which only a clustered variance has."""
-        if self.unit == "row":
-            return [None] * self.n_slices
-        return [max(fewer - 1, 1.0) for fewer in self.effective.min(axis=1).tolist()]
+    def means(self, model: Influences) -> HostArray:
+        """Each slice's estimate: the mean of its columns'."""
+        means: HostArray = model.estimates.reshape(-1, self.n_columns).mean(axis=1)
+        return means
 
-    def place(self, sample: Sample) -> Placed:
-        """Place the rows by one model's scores. With slices, these were checked already."""
-        backend, xp, sample = self._backend, self._backend.xp, sample._replace(weights=None)
-        if self._slices is None:
-            doubled = sample.run(backend.placements).doubled
-        else:
-            rows = Rows.classified(self._classes, sample.rows().scores)
-            doubled = place_by_slice(backend, rows, self._slices)
-        if self._is_weighted:
-            aucs, placements = self._by_weight(doubled)
-        else:
-            aucs, placements = self._by_count(doubled)
-        # A negative's placement is the share of the positives that it beats.
-        means = self._of_cell(np.nan_to_num(np.stack([1 - aucs, aucs], axis=1)))
-        deviations = xp.empty(sample.size, dtype=xp.float64, device=backend.device)
-        for block in blocks(backend, sample.size):
-            deviations[block] = placements(block) - means(block)
-        return Placed(aucs, deviations)
+    def spreads(self, model: Influences, other: Influences | None = None) -> list[Spread]:
+        """Of each slice's estimate, or of its difference from another model's."""
 
-    def variances(self, model: Placed, other: Placed | None = None) -> HostArray:
-        """Of each slice's AUC, or of its difference from another's. NaN if units are too few."""
-
-        def deviations(block: slice) -> Array:
-            own = model.deviations[block]
-            return own if other is None else own - other.deviations[block]
+        def influences(block: slice) -> Array:
+            own = model.values[block]
+            return own if other is None else own - other.values[block]
 
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = (self._of_rows if self.unit == "row" else self._of_clusters)(deviations)
-        if self._is_weighted:
-            found = np.where(found < _ROUNDING**2, 0.0, found)
-        return np.where(self.units.min(axis=1) >= 2, found, np.nan)
+            variances, support = self._of_rows(influences, other is not None)
+            rows = self.by_slice(self._effective_rows).min(axis=(1, 2))
+            if self._structure.clusters is not None:
+                independent, (variances, support) = variances, self._of_clusters(influences)
+                # A few clusters may agree by chance, and would seem to say more than their rows.
+                few = list(map(are_few, self.freedom))
+                variances = np.where(few, np.maximum(variances, independent), variances)
+                # Rows that are alike are worth fewer. With no variance to tell, only the clusters.
+                worth = np.where(
+                    variances > _ROUNDING**2, np.minimum(independent / variances, 1), 0
+                )
+                rows = np.maximum(rows * self.n_columns * worth, np.minimum(rows, self.effective))
+        variances = np.where(variances < _ROUNDING**2, 0.0, variances)
+        variances = np.where(self.by_slice(self.units).min(axis=(1, 2)) >= 2, variances, np.nan)
+        columns = variances.tolist(), rows.tolist(), self.freedom, np.nan_to_num(support).tolist()
+        return list(map(Spread, *columns))
 
-    def contrast(self, model: Placed, other: Placed) -> tuple[HostArray, HostArray]:
-        """The other model's AUCs, and the variances of the differences from them."""
-        variances = self.variances(model, other)
-        alike = (variances == 0) & (np.abs(model.aucs - other.aucs) < _ROUNDING * self._is_weighted)
-        return np.where(alike, model.aucs, other.aucs), variances
+    def contrast(self, model: Influences, other: Influences) -> tuple[HostArray, list[Spread]]:
+        """The other model's `means`, and the spreads of the differences from them."""
+        spreads, own, others = self.spreads(model, other), self.means(model), self.means(other)
+        is_still = np.array([spread.variance == 0 for spread in spreads])
+        return np.where(is_still & (np.abs(own - others) < _ROUNDING), own, others), spreads
 
-    def warn_if_thin(self) -> None:
-        """Warn if the rows, as one slice, have no variance, or one that rests on very few."""
-        (neg, pos), fewer = self.units[0].tolist(), int(self.effective[0].argmin())
-        if not can_vary(int(pos), int(neg), self.unit) or self.unit == "cluster":
-            return
-        effective, n_rows = round(float(self.effective[0, fewer])), int((neg, pos)[fewer])
-        if effective < FEW_ROWS and effective <= n_rows / 2:
+    def warn_if_too_few(self) -> None:
+        """Warn if the rows, as one slice, have no variance."""
+        unit = (
+            "cluster" if self._structure.clusters and self._structure.unit == "cluster" else "row"
+        )
+        if self.n_columns == 1:
+            can_vary(int(self.units[0, 1]), int(self.units[0, 0]), unit)
+        elif (scarce := np.flatnonzero(self.units.min(axis=1) < 2)).size:
             warn(
-                f"The weights are so uneven that the {n_rows:,} {('negative', 'positive')[fewer]} "
-                f"rows count as {effective}, so intervals may be too narrow."
+                f"The variance is undefined: column {scarce[0]}"
+                f"{f' (and {scarce.size - 1:,} more)' * (scarce.size > 1)} has a class with fewer "
+                f"than 2 {unit}s. Leave out such columns.",
+                UndefinedMetricWarning,
             )
 
+    def sums(self, term: Term) -> HostArray:
+        """Each cell's total. Blocks are summed apart, which keeps the rounding error small."""
+        backend, total = self.backend, None
+        for block in blocks(backend, self.cells.shape[0]):
+            part = self._scattered(term(block), self.cells[block], 2 * self.n_segments)
+            total = part if total is None else total + part
+        return backend.to_host(total).reshape(-1, 2)
+
+    def by_slice(self, of_cells: HostArray) -> HostArray:
+        """Indexed by ``[slice, column, class]``."""
+        return of_cells.reshape(self.n_slices, self.n_columns, 2)
+
+    def of_cell(self, values: HostArray) -> Term:
+        """Gives rows their cells' values."""
+        flat = from_host(self.backend, values.flatten())
+        return lambda block: self.backend.xp.take(flat, self.cells[block])
+
+    def share_of_cell(self) -> Term:
+        """Gives rows their shares of their cells' weight, or of their rows."""
+        shares = self.shares
+        return self.of_cell(1 / or_one(self.rows)) if shares is None else lambda rows: shares[rows]
+
     def _classify(self, rows: Rows) -> _Classes:
-        backend = self._backend
+        backend = self.backend
         counters = backend.xp.zeros(N_COUNTERS, dtype=backend.xp.int64, device=backend.device)
         classes = backend.classify(rows, counters)
         return _Classes(classes, RowCounts.from_counters(backend.to_host(counters).tolist()))
 
     def _weigh(self, weights: Array) -> None:
-        xp = self._backend.xp
+        xp = self.backend.xp
         with np.errstate(over="ignore"):
-            self.totals = self._sums(lambda block: weights[block])
+            self.totals = self.sums(lambda block: weights[block])
             finite_totals(*self.totals.sum(axis=0).tolist())
-        self._shares = shares = weights / self._of_cell(_or_one(self.totals))(slice(None))
+        self.shares = shares = weights / self.of_cell(or_one(self.totals))(slice(None))
         if self._weight_type == "frequency":
-            self.units = self.effective = self.totals
+            self.units = self._effective_rows = self.totals
+            self._frequencies = xp.clip(weights, min=1.0)
         else:
-            self.units = self._sums(lambda block: xp.astype(weights[block] > 0, xp.int64))
-            self.effective = _inverse(self._sums(lambda block: xp.square(shares[block])))
+            self.units = self.sums(lambda block: xp.astype(weights[block] > 0, xp.int64))
+            self._effective_rows = _inverse(self.sums(lambda block: xp.square(shares[block])))
 
     def _cluster(self, clusters: Numbered) -> None:
-        """A cluster counts once in each slice that it has rows in."""
-        backend, xp = self._backend, self._backend.xp
-        if self._shares is None:
-            self._shares = self._of_cell(1 / _or_one(self.rows))(slice(None))
-        members = xp.astype(backend.asarray(clusters.segments), xp.int64)
+        """A piece is a cluster's rows within one slice, and that slice is its owner."""
+        backend, xp = self.backend, self.backend.xp
+        self._pieces = backend.asarray(clusters.segments)
         self._owners = xp.zeros(clusters.n_segments, dtype=xp.int64, device=backend.device)
         if self._slices is not None:
-            members += xp.astype(self._slices, xp.int64) * clusters.n_segments
-            pieces = number_ids(backend, Column(members, INT64, "clusters", backend.on_gpu))
-            members = xp.astype(backend.asarray(pieces.segments), xp.int64)
+            ids = xp.astype(self._slices, xp.int64) * clusters.n_segments + self._pieces
+            pieces = number_ids(backend, Column(ids, INT64, "clusters", backend.on_gpu))
+            self._pieces = backend.asarray(pieces.segments)
             self._owners = pieces.ids // clusters.n_segments
-        self._members = 2 * members + xp.astype(self._classes, xp.int64)
-        neg, pos = self._by_cluster(self._shares)
-        self.units = np.stack([self._by_owner(side > 0) for side in (neg, pos)], axis=1)
-        self.n_clusters = self._by_owner(neg + pos > 0)
-        squares = [self._by_owner(xp.square(side)) for side in (neg, pos)]
-        self.effective = _inverse(np.stack(squares, axis=1))
+        self._repeats = xp.ones_like(self._owners, dtype=xp.float64)
+        if self._structure.unit == "repeated row":  # Each of its cells has the row's frequency.
+            index = xp.astype(self._pieces, xp.int64)
+            sizes = self._scattered(xp.ones_like(self._frequencies), index, self._owners.shape[0])
+            totals = self._scattered(self._frequencies, index, self._owners.shape[0])
+            self._repeats = xp.clip(totals / xp.clip(sizes, min=1.0), min=1.0)
+        shares = self._by_piece(self.share_of_cell())
+        present = xp.astype(shares > 0, xp.float64) * self._repeats[:, None, None]
+        self.units = self._by_owner(present).reshape(-1, 2)
+        self.n_clusters = self._by_owner(xp.max(present, axis=(1, 2)))
+        # A few large clusters leave little to estimate the variance from, however many small ones
+        # there are. Kish's number is that of the clusters if they are equal, and otherwise less.
+        squares = xp.square(xp.mean(shares, axis=1)) / self._repeats[:, None]
+        self.effective = _inverse(self._by_owner(squares)).min(axis=1)
+        if self._structure.unit == "cluster" or self.n_columns == 1:
+            self.freedom = [max(count - 1, 1.0) for count in self.effective.tolist()]
 
-    def _by_count(self, doubled: Array) -> tuple[HostArray, Callable[[slice], Array]]:
-        xp, others = self._backend.xp, self.rows[:, ::-1]
-        lower = 2 * (others.cumsum(axis=0) - others)  # What the lower slices add to a placement.
-        won = (self._sums(lambda block: doubled[block]) - lower * self.rows)[:, 1].tolist()
-        # Python's integers divide with one rounding, as the pooled AUC does.
-        pairs = (2 * self.rows.prod(axis=1)).tolist()
-        aucs = np.array([a / b if b else np.nan for a, b in zip(won, pairs, strict=True)])
-        start, span = self._of_cell(lower), self._of_cell(2.0 * _or_one(others))
-        return aucs, lambda rows: xp.astype(doubled[rows] - start(rows), xp.float64) / span(rows)
+    def _of_rows(self, influences: Term, with_support: bool) -> tuple[HostArray, HostArray]:
+        """The variance if every row were independent, and its support."""
+        xp, is_repeated = self.backend.xp, self._weight_type == "frequency"
 
-    def _by_weight(self, doubled: Array) -> tuple[HostArray, Callable[[slice], Array]]:
-        backend, xp, shares = self._backend, self._backend.xp, self._shares
-        # Adding its number keeps a slice's ranks apart from those of its neighbours.
-        number = self._cells // 2
-        n_places = 2 * int(self.rows[:, 0].sum()) + self.n_slices
-        is_pos = xp.astype(self._classes, xp.int64)
-        ranks = common_ranks(backend, doubled + number * is_pos, self._classes, n_places) + number
-        del doubled, number, is_pos
-        offsets = from_host(backend, np.append(0, np.cumsum(2 * self.rows[:, 1] + 1)))
-        below = weigh_below(backend, ranks, self._cells, shares, offsets)
-        assert shares is not None
-        won = self._sums(lambda block: shares[block] * below[block])[:, 1]
-        lost = self._sums(lambda block: shares[block] * (1 - below[block]))[:, 1]
-        aucs = np.where(self.totals.all(axis=1), won / _or_one(won + lost), np.nan)
-        return aucs, lambda block: below[block]
+        def squares(block: slice) -> Array:
+            found = xp.square(influences(block))
+            return found / self._frequencies[block] if is_repeated else found
 
-    def _of_rows(self, deviations: Callable[[slice], Array]) -> HostArray:
-        xp, shares, units = self._backend.xp, self._shares, self._copies
-        if shares is None:
-            squares = self._sums(lambda block: xp.square(deviations(block))) / units
-        elif self._weight_type == "frequency":
-            squares = self._sums(lambda block: shares[block] * xp.square(deviations(block)))
-        else:
-            squares = self._sums(lambda block: xp.square(shares[block] * deviations(block))) * units
-        variances: HostArray = (squares / (units - 1)).sum(axis=1)
-        return variances
+        def fourths(block: slice) -> Array:
+            found = xp.square(squares(block))
+            return found / self._frequencies[block] if is_repeated else found
 
-    def _of_clusters(self, deviations: Callable[[slice], Array]) -> HostArray:
-        lost, won = self._by_cluster(self._shares * deviations(slice(None)))
-        squares = (self._by_owner(self._backend.xp.square(x)) for x in (won - lost, won, lost))
-        variances = obuchowski_sum(list(squares), [self.n_clusters, *self.units.T[::-1]])
-        # A few clusters may agree by chance, and would then seem to say more than all their rows.
-        if (few := np.array(list(map(are_few, self.freedom)))).any():
-            variances = np.where(few, np.maximum(variances, self._of_rows(deviations)), variances)
-        return np.asarray(variances)
+        second, copies = self.by_slice(self.sums(squares)), self.by_slice(self._copies)
+        variances = (second * (copies / (copies - 1))).sum(axis=(1, 2)) / self.n_columns**2
+        if not with_support or self._structure.clusters is not None:
+            return variances, np.zeros(self.n_slices)
+        return variances, second.sum(axis=(1, 2)) ** 2 / self.sums(fourths).sum(axis=1)
 
-    def _sums(self, term: Callable[[slice], Array]) -> HostArray:
-        """Each cell's total. Blocks are summed apart, which keeps the rounding error small."""
-        backend, total = self._backend, None
-        for block in blocks(backend, self._cells.shape[0]):
-            part = self._scattered(term(block), self._cells[block], 2 * self.n_slices)
-            total = part if total is None else total + part
-        return backend.to_host(total).reshape(-1, 2)
+    def _of_clusters(self, influences: Term) -> tuple[HostArray, HostArray]:
+        """Obuchowski's variance, and its support.
 
-    def _of_cell(self, values: HostArray) -> Callable[[slice], Array]:
-        """A function that gives some rows their cells' values."""
-        flat = from_host(self._backend, values.flatten())
-        return lambda block: self._backend.xp.take(flat, self._cells[block])
+        Each class of each column is corrected for its own number of clusters, and the classes'
+        covariance for the number of all.
+        """
+        xp, repeats = self.backend.xp, self._repeats
+        sums = self._by_piece(influences)
+        corrections = np.sqrt(self.units / or_one(self.units - 1)).reshape(self.n_slices, -1, 2)
+        corrections = xp.reshape(from_host(self.backend, corrections.ravel()), corrections.shape)
+        corrected = xp.mean(sums * xp.take(corrections, self._owners, axis=0), axis=1)
+        sums = xp.mean(sums, axis=1)
+        within = self._by_owner(xp.sum(xp.square(corrected), axis=1) / repeats)
+        between = self._by_owner(sums[:, 0] * sums[:, 1] / repeats)
+        squares = xp.square(sums[:, 0] + sums[:, 1]) / repeats
+        support = self._by_owner(squares) ** 2 / self._by_owner(xp.square(squares) / repeats)
+        return within + 2 * between * (self.n_clusters / (self.n_clusters - 1)), support
 
-    def _by_cluster(self, values: Array) -> tuple[Array, Array]:
-        """Each cluster's total over its negatives, and over its positives."""
-        sums = self._scattered(values, self._members, 2 * self._owners.shape[0])
-        return sums[0::2], sums[1::2]
+    def _by_piece(self, term: Term) -> Array:
+        """Totals on the device, indexed by ``[piece, column, class]``."""
+        backend, xp, width = self.backend, self.backend.xp, 2 * self.n_columns
+        sums = xp.zeros(self._owners.shape[0] * width, dtype=xp.float64, device=backend.device)
+        for block in blocks(backend, self.cells.shape[0]):
+            index = xp.astype(self._pieces[block], xp.int64) * width
+            index += self.cells[block] if self._slices is None else self.cells[block] % width
+            backend.scatter_add(sums, index, term(block))
+        return xp.reshape(sums, (-1, self.n_columns, 2))
 
     def _by_owner(self, values: Array) -> HostArray:
-        """Each slice's total over its clusters."""
-        values = self._backend.xp.astype(values, self._backend.xp.float64)
-        return self._backend.to_host(self._scattered(values, self._owners, self.n_slices))
+        """Each slice's totals over its pieces, which are the first axis."""
+        backend, xp, shape = self.backend, self.backend.xp, tuple(values.shape[1:])
+        if self._slices is None:
+            return backend.to_host(xp.reshape(xp.sum(values, axis=0), (-1,))).reshape(1, *shape)
+        width = int(np.prod(shape))
+        index = self._owners[:, None] * width + xp.arange(width, device=backend.device)
+        flat = (xp.reshape(each, (-1,)) for each in (values, index))
+        return backend.to_host(self._scattered(*flat, self.n_slices * width)).reshape(-1, *shape)
 
     def _scattered(self, values: Array, index: Array, size: int) -> Array:
-        out = self._backend.xp.zeros(size, dtype=values.dtype, device=self._backend.device)
-        self._backend.scatter_add(out, index, values)
+        out = self.backend.xp.zeros(size, dtype=values.dtype, device=self.backend.device)
+        self.backend.scatter_add(out, index, values)
         return out
 
 
-def weighted_estimates(
-    samples: Sequence[Sample], weight_type: WeightType, clusters: Numbered | None
-) -> tuple[list[float], float, float | None]:
-    """What `placed_estimates` gives, for one model or two on weighted rows."""
-    design = Design(samples[0], weight_type, clusters)
-    first, *others = map(design.place, samples)
-    neg, pos = design.totals[0].tolist()
-    if not (pos and neg):
-        return [undefined(pos, neg, "AUC")] * len(samples), math.nan, None
-    design.warn_if_thin()
-    *aucs, variances = design.contrast(first, *others) if others else [design.variances(first)]
-    variance = float(variances[0])
-    freedom = None if math.isnan(variance) else design.freedom[0]
-    return [float(each[0]) for each in (first.aucs, *aucs)], variance, freedom
-
-
-def _or_one(divisors: HostArray) -> HostArray:
+def or_one(divisors: HostArray) -> HostArray:
     return np.where(divisors > 0, divisors, 1.0)
 
 
 def _inverse(values: HostArray) -> HostArray:
     """Or 0, of 0."""
-    inverse: HostArray = (values > 0) / _or_one(values)
+    inverse: HostArray = (values > 0) / or_one(values)
     return inverse

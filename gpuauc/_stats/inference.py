@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -12,9 +13,11 @@ import numpy as np
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.interval import Interval
 from gpuauc._pickling import public_result
+from gpuauc._stats.adjusted import Spread, auc_end, difference_end
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
+TestMethod: TypeAlias = Literal["auto", "delong"]
 
 # With fewer clusters than this, in effect, a test's error rate depends on how they are distributed.
 FEW_CLUSTERS = 20
@@ -35,8 +38,10 @@ class Comparison:
     standard_error : float
         Of the difference.
     statistic : float
-        ``difference / standard_error``: z for a paired test, t for a clustered or unpaired one.
+        The z that gives `pvalue`, or the t of a clustered or unpaired test. It is ``difference /
+        standard_error`` with ``method="delong"``, and tends to that on many rows.
     pvalue : float
+        Under ``1 - confidence_level`` just when the interval leaves out 0.
     """
 
     difference: float
@@ -50,7 +55,12 @@ class Comparison:
 class Estimate(NamedTuple):
     auc: float
     variance: float
-    n_rows: int
+    n_pos: int
+    n_neg: int
+
+    @property
+    def spread(self) -> Spread:
+        return Spread(self.variance, min(self.n_pos, self.n_neg))
 
 
 def can_vary(n_pos: int, n_neg: int, unit: str = "row") -> bool:
@@ -89,9 +99,19 @@ def few_clusters(n_clusters: int, freedom: float | None, unit: str = "clusters")
     if (effective := round(freedom + 1)) < n_clusters:
         count = f"{n_clusters:,} {unit}, so uneven in size or class that they count as {effective}"
     return (
-        f"Intervals and tests rest on {count}. They are widened for that, but are rough with fewer "
-        f"than {FEW_CLUSTERS}."
+        f"Intervals and tests rest on {count}. With fewer than {FEW_CLUSTERS}, they are much "
+        "wider for it."
     )
+
+
+def adjusted_interval(auc: float, spread: Spread, level: float) -> Interval:
+    """The default, which `gpuauc._stats.adjusted` explains."""
+    if math.isnan(spread.variance):
+        return no_interval(auc)
+    critical = critical_value((1 - level) / 2, spread.freedom)
+    low, high = auc_end(auc, spread).at(critical), 1 - auc_end(1 - auc, spread).at(critical)
+    low, high = min(max(low, 0.0), auc), max(min(high, 1.0), auc)
+    return Interval(auc, low, high, math.sqrt(spread.variance))
 
 
 def normal_interval(
@@ -123,12 +143,10 @@ def logit_interval(
     return Interval(auc, low, high, error)
 
 
-def percentiles(replicates: HostArray, level: float) -> HostArray:
-    """The low and high ends of the percentile interval, along the first axis."""
-    return np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], axis=0)
-
-
-def percentile_interval(estimate: float, replicates: HostArray, level: float) -> Interval:
+def percentile_interval(
+    estimate: float, replicates: HostArray, level: float, times: Sequence[HostArray | int] = (1,)
+) -> Interval:
+    """It spans the percentiles of the replicates as they are counted by each of `times`."""
     if n_undefined := np.count_nonzero(~np.isfinite(replicates)):
         warn(
             f"The interval is undefined: the statistic is not finite in {n_undefined:,} of "
@@ -136,54 +154,64 @@ def percentile_interval(estimate: float, replicates: HostArray, level: float) ->
             UndefinedMetricWarning,
         )
         return no_interval(estimate)
-    low, high = map(float, percentiles(replicates, level))
+    tails = (1 - level) / 2, (1 + level) / 2
+    ends = [np.quantile(replicates.repeat(each), tails) for each in times]
+    low, high = float(np.min(ends)), float(np.max(ends))
     if low == high:
         warn_of_zero_width()
     return Interval(estimate, low, high, float(np.std(replicates - low, ddof=1)))
 
 
 def compare(
+    method: TestMethod,
     auc_a: float,
     auc_b: float,
-    variance: float,
+    spread: Spread,
     level: float,
     alternative: Alternative,
-    freedom: float | None = None,
 ) -> Comparison:
-    """A z test of a difference with this variance, or a t test if it has degrees of `freedom`."""
-    difference, error = auc_a - auc_b, math.sqrt(variance)
+    """A z test of a difference, or a t test if its spread has degrees of freedom."""
+    difference, error, freedom = auc_a - auc_b, math.sqrt(spread.variance), spread.freedom
     if math.isnan(error):
         return Comparison(difference, *[math.nan] * 5)
-    if error:
-        statistic = difference / error
+    critical = critical_value((1 - level) / (1 + (alternative == "two-sided")), freedom)
+    if method == "auto":
+        below, above = difference_end(auc_a, auc_b, spread), difference_end(auc_b, auc_a, spread)
+        low, high = below.at(critical), -above.at(critical)
+        if critical >= 0:
+            low, high = min(low, difference), max(high, difference)
+        # The critical value at which the interval would just reach 0.
+        reach = max((below if difference > 0 else above).critical(0.0), 0.0)
+        statistic = math.copysign(reach, difference) if reach and difference else 0.0
     else:
-        statistic = math.copysign(math.inf, difference) if difference else 0.0
-        # Two models that rank alike do have equal AUCs, unless the data was merely too easy.
-        if difference or auc_a in (0, 1):
-            warn_of_zero_width()
+        low, high = difference - critical * error, difference + critical * error
+        if error:
+            statistic = difference / error
+        else:
+            statistic = math.copysign(math.inf, difference) if difference else 0.0
+            # Two models that rank alike do have equal AUCs, unless the data was merely too easy.
+            if difference or auc_a in (0, 1):
+                warn_of_zero_width()
 
     if alternative == "two-sided":
         pvalue = 2 * _upper_tail(abs(statistic), freedom)
-        margin = critical_value((1 - level) / 2, freedom) * error
     else:
         pvalue = _upper_tail(statistic if alternative == "greater" else -statistic, freedom)
-        margin = critical_value(1 - level, freedom) * error
-    low = -1.0 if alternative == "less" else _within_one(difference - margin)
-    high = 1.0 if alternative == "greater" else _within_one(difference + margin)
+    low = -1.0 if alternative == "less" else _within_one(low)
+    high = 1.0 if alternative == "greater" else _within_one(high)
     # With neither a difference nor any variation, every outcome is as extreme as this one.
     return Comparison(
         difference, low, high, error, statistic, pvalue if error or difference else 1.0
     )
 
 
-def compare_unpaired(
-    a: Estimate, b: Estimate, level: float, alternative: Alternative
-) -> Comparison:
-    """Welch's t test of two independent AUCs."""
+def unpaired_spread(a: Estimate, b: Estimate) -> Spread:
+    """Of the difference of two independent AUCs, with Welch's degrees of freedom."""
     variance, freedom = a.variance + b.variance, None
     if variance > 0:
-        freedom = 1 / sum((part.variance / variance) ** 2 / (part.n_rows - 1) for part in (a, b))
-    return compare(a.auc, b.auc, variance, level, alternative, freedom)
+        terms = ((each.variance / variance) ** 2 / (each.n_pos + each.n_neg - 1) for each in (a, b))
+        freedom = 1 / sum(terms)
+    return Spread(variance, min(a.spread.rows, b.spread.rows), freedom)
 
 
 def _within_one(value: float) -> float:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any, Literal, TypeAlias, get_args
 
 from gpuauc._metrics.interval import Interval
+from gpuauc._stats.adjusted import Spread
 from gpuauc._stats.bootstrap import Resampling
-from gpuauc._stats.inference import are_few, logit_interval, normal_interval
+from gpuauc._stats.inference import adjusted_interval, are_few, logit_interval, normal_interval
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._warnings import warn
 
-DeLongMethod: TypeAlias = Literal["delong", "delong-logit"]
-IntervalMethod: TypeAlias = Literal[DeLongMethod, "bootstrap"]
+VarianceMethod: TypeAlias = Literal["auto", "delong", "delong-logit"]
+IntervalMethod: TypeAlias = Literal[VarianceMethod, "bootstrap"]
 
 
 def interval_options(
@@ -23,10 +24,11 @@ def interval_options(
     return level, Resampling.of(level, n_resamples, rng) if method == "bootstrap" else None
 
 
-def delong_interval(
-    method: IntervalMethod, auc: float, variance: float, level: float, freedom: float | None = None
-) -> Interval:
-    """The interval of a `DeLongMethod`. The default warns where the other would do better."""
+def variance_interval(method: IntervalMethod, auc: float, spread: Spread, level: float) -> Interval:
+    """The interval of a `VarianceMethod`."""
+    if method == "auto":
+        return adjusted_interval(auc, spread, level)
+    variance, freedom = spread.variance, spread.freedom
     if method == "delong-logit":
         return logit_interval(auc, variance, level, freedom)
     found = normal_interval(auc, variance, level, freedom)
@@ -35,6 +37,6 @@ def delong_interval(
     if is_cut and not are_few(freedom):
         warn(
             f"The interval was cut off at {int(found.high == 1)}. So near the end of the scale it "
-            "holds the true AUC less often than stated; method='delong-logit' does better."
+            "holds the true AUC less often than stated; method='auto' does better."
         )
     return found

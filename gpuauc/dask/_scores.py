@@ -11,7 +11,7 @@ from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
 from gpuauc._stats.delong import DeLong
-from gpuauc._stats.interval import DeLongMethod, delong_interval
+from gpuauc._stats.interval import VarianceMethod, variance_interval
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc.dask._job import compute
@@ -152,26 +152,26 @@ def auc_interval(
     y_true: Any,
     y_score: Any,
     *,
-    method: DeLongMethod = "delong",
+    method: VarianceMethod = "auto",
     confidence_level: float = 0.95,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
     backend: str | None = None,
 ) -> Interval:
-    """The AUC of Dask collections, with DeLong's confidence interval.
+    """The AUC of Dask collections, with a confidence interval.
 
     Parameters
     ----------
     {dask.y_true}
-    method : {"delong", "delong-logit"}
-        The second works on the scale of log odds, which is better for a small class or an AUC near
-        0 or 1.
+    method : {"auto", "delong", "delong-logit"}
+        The default has DeLong's variance, and is adjusted to hold its level on few rows and near 0
+        or 1. The others are the normal interval, as in R's pROC, and the same in log odds.
     {confidence_level}
     {pos_label, nan_policy, decimals, dask.backend}
     """
-    check_choice(method, "method", get_args(DeLongMethod))
+    check_choice(method, "method", get_args(VarianceMethod))
     level = check_confidence_level(confidence_level)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     estimate = compute(DeLong(), y_true, y_score, None, policy, backend)
-    return delong_interval(method, estimate.auc, estimate.variance, level)
+    return variance_interval(method, estimate.auc, estimate.spread, level)

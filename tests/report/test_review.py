@@ -59,7 +59,7 @@ def test_the_confidence_level_reaches_every_interval(rows):
     usual, model = model_of(*rows), model_of(*rows, confidence_level=0.8, threshold=0.5)
     assert model["interval"]["low"] == gpuauc.auc_interval(*rows, confidence_level=0.8).low
     assert np.sum(model["band"]["low"]) > np.sum(usual["band"]["low"])
-    tpr = stats.binomtest(np.sum(scores[y] >= 0.5), y.sum()).proportion_ci(0.8, "wilson")
+    tpr = stats.binomtest(np.sum(scores[y] >= 0.5), y.sum()).proportion_ci(0.8, "exact")
     assert list(model["at_threshold"]["intervals"]["tpr"].values()) == pytest.approx(list(tpr))
 
 
@@ -98,7 +98,7 @@ def test_weighted_tests_are_those_of_compare_auc(rows, rng):
     found = gpuauc.evaluate(y, {"a": a, "b": b}, **options).to_dict()
     test = found["models"]["b"]["comparison"]
     assert test["pvalue"] == gpuauc.compare_auc(y, b, a, **options).pvalue
-    assert (found["interval_method"], found["weight_type"]) == ("linearized", "sampling")
+    assert (found["interval_method"], found["weight_type"]) == ("linearized-adjusted", "sampling")
     assert found["models"]["a"]["comparison"] is None
 
 

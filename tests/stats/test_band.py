@@ -1,4 +1,3 @@
-import itertools
 import math
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 from scipy import stats
 
 import gpuauc
-from tests.stats.reference import binormal, host, repeated_table, resample_rows, tpr_at
+from tests.stats.reference import binormal, host, repeated_table, tpr_at
 
 
 @pytest.mark.parametrize("decimals", [None, 0])
@@ -26,36 +25,28 @@ def test_the_curve_and_its_band(place, rng, decimals):
     np.testing.assert_array_equal([low, high], [same.low, same.high])
 
 
-@pytest.mark.filterwarnings("ignore:The interval has zero width")
-@pytest.mark.parametrize("fpr", [0, 0.25, 0.4, 0.9])
-def test_every_percentile_is_that_of_all_possible_resamples(rng, fpr):
-    pos, neg = np.array([3, 2, 1]), np.array([3, 2, 2, 0])
-    heights = np.array(
-        [
-            tpr_at(np.array(p), np.array(n), [fpr])[0]
-            for p in itertools.product(pos, repeat=3)
-            for n in itertools.product(neg, repeat=4)
-        ]
-    )
-    table = gpuauc.tie_table([1] * 3 + [0] * 4, [*pos, *neg])
-    for level in (0.3, 0.5, 0.7, 0.9):
-        band = table.roc_band(fpr=[fpr], confidence_level=level, n_resamples=40_000, rng=rng)
-        for end, share in [(band.low[0], (1 - level) / 2), (band.high[0], (1 + level) / 2)]:
-            # Four standard errors of a share of 40,000 draws are at most 0.01.
-            assert (
-                np.mean(heights < end - 1e-9) - 0.01 < share < np.mean(heights < end + 1e-9) + 0.01
-            )
-
-
 @pytest.mark.parametrize("decimals", [None, 0])
-def test_matches_resampling_the_rows(rng, decimals):
-    y, scores = binormal(rng, 300, 0.5, decimals=decimals)
-    fpr = [0.05, 0.2, 0.51]
-    heights = np.array([tpr_at(*resample_rows(rng, y, scores), fpr) for _ in range(2000)])
-    band = gpuauc.tie_table(y, scores).roc_band(fpr=fpr, n_resamples=20_000, rng=rng)
-    errors = [band.low, band.high] - np.quantile(heights, [0.025, 0.975], axis=0)
-    # A percentile of 2,000 draws errs by 0.06 deviations, and TPR moves in steps of 1/150.
-    assert np.all(np.abs(errors) < 0.2 * heights.std(axis=0) + 1 / 150)
+def test_matches_weighing_the_rows(rng, decimals):
+    y, scores = binormal(rng, 30, 0.5, decimals=decimals)
+    fpr, n_draws = np.array([0.05, 0.25, 0.4, 0.9]), 4000
+
+    def heights(added):
+        """With a negative at `added` and a positive at its opposite, and Dirichlet weights."""
+        sides = np.append(scores[~y], added), np.append(scores[y], -added)
+        cuts = np.append(np.inf, np.unique(np.concatenate(sides))[::-1])
+        x, z = (rng.dirichlet(np.ones(s.size), n_draws) @ (s[:, None] >= cuts) for s in sides)
+        return np.array([np.interp(fpr, *curve) for curve in zip(x, z, strict=True)])
+
+    table, drawn = gpuauc.tie_table(y, scores), (heights(99), heights(-99))
+    for level in (0.3, 0.9):
+        band = table.roc_band(fpr=fpr, confidence_level=level, n_resamples=40_000, rng=rng)
+        for ends, own, share in zip(
+            (band.low, band.high), drawn, (1 - level, 1 + level), strict=True
+        ):
+            # Four standard errors of a share of 4,000 draws are at most 0.032.
+            free = ends != band.tpr
+            assert np.all(np.mean(own < ends - 1e-9, axis=0)[free] < share / 2 + 0.032)
+            assert np.all(np.mean(own < ends + 1e-9, axis=0)[free] > share / 2 - 0.032)
 
 
 def test_a_trillion_rows_give_the_asymptotic_width(rng):
@@ -74,10 +65,10 @@ def test_a_rate_just_short_of_a_step_by_rounding_gets_its_top():
     np.testing.assert_array_equal(table.roc_band(fpr=[0.2899, 0.29], rng=0).tpr, [0, 1])
 
 
-def test_a_perfect_model_warns():
-    with pytest.warns(UserWarning, match="zero width"):
-        band = gpuauc.tie_table([0, 0, 1, 1], [1, 2, 3, 4]).roc_band(n_resamples=10)
-    np.testing.assert_array_equal([band.low, band.tpr, band.high], 1)
+def test_a_perfect_model_on_few_positives_has_clopper_and_pearsons_end(rng):
+    y = np.arange(1020) >= 1000
+    band = gpuauc.tie_table(y, np.arange(1020)).roc_band(fpr=[0.3], n_resamples=40_000, rng=rng)
+    assert (band.low, band.high) == (pytest.approx([0.025 ** (1 / 20)], abs=0.005), [1])
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def resampled_tables(table, n_resamples, rng):
         seen.append([host(array) for array in (resample.scores, resample.pos, resample.neg)])
         return len(seen)
 
-    table.bootstrap(record, n_resamples=n_resamples, rng=rng)
+    table.bootstrap(record, method="percentile", n_resamples=n_resamples, rng=rng)
     return seen[1:]
 
 
@@ -97,7 +97,7 @@ def test_matches_resampling_the_rows(rng, positives, decimals):
 def test_the_short_cut_for_auc_draws_what_the_general_way_does(rng):
     table = gpuauc.tie_table(*binormal(rng, 150_000, decimals=6))
     quick = table.auc_interval(method="bootstrap", n_resamples=5, rng=3)
-    general = table.bootstrap(gpuauc.TieTable.auc, n_resamples=5, rng=3)
+    general = table.bootstrap(gpuauc.TieTable.auc, method="percentile", n_resamples=5, rng=3)
     assert astuple(quick) == pytest.approx(astuple(general), rel=1e-12)
 
 
@@ -112,7 +112,9 @@ def test_any_statistic(rng):
         )
         for values, pos, neg in resampled_tables(table, 40, 5)
     ]
-    found = table.bootstrap(gpuauc.TieTable.average_precision, n_resamples=40, rng=5)
+    found = table.bootstrap(
+        gpuauc.TieTable.average_precision, method="percentile", n_resamples=40, rng=5
+    )
     ends = np.percentile(replicates, [2.5, 97.5])
     expected = average_precision_score(y, scores), *ends, np.std(replicates, ddof=1)
     assert astuple(found) == pytest.approx(expected, rel=1e-12)

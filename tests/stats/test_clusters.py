@@ -54,6 +54,7 @@ def test_few_clusters_take_students_t_and_warn(place, rng, positives, negatives,
     y = np.arange(ids.size) < sum(positives)
     a, b = 0.3 * y + rng.standard_normal((2, y.size))
     rows, options = [place(y), place(a)], {"clusters": place(ids), "confidence_level": 0.6}
+    options["method"] = "delong"
     with pytest.warns(UserWarning, match=f"rest on {count}.*For subgroups"):
         found = gpuauc.auc_interval(*rows, **options)
     with pytest.warns(UserWarning, match=f"rest on {count}"):
@@ -67,7 +68,7 @@ def test_few_clusters_take_students_t_and_warn(place, rng, positives, negatives,
 @pytest.mark.filterwarnings("error")
 def test_twenty_equal_clusters_are_enough_not_to_warn(rng):
     y, ids = np.arange(200) % 2, np.arange(200) // 10
-    found = gpuauc.auc_interval(y, y + rng.standard_normal(200), clusters=ids)
+    found = gpuauc.auc_interval(y, y + rng.standard_normal(200), clusters=ids, method="delong")
     assert found.high - found.estimate == pytest.approx(
         stats.t.ppf(0.975, 19) * found.standard_error
     )

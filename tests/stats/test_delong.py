@@ -81,7 +81,7 @@ def test_a_hundred_million_rows(rng):
 def test_confidence_level_scales_the_margin(rng):
     y, scores = binormal(rng, 500)
     for level in (0.5, 0.99):
-        found = gpuauc.auc_interval(y, scores, confidence_level=level)
+        found = gpuauc.auc_interval(y, scores, method="delong", confidence_level=level)
         ends = stats.norm.interval(level, found.estimate, found.standard_error)
         assert (found.low, found.high) == pytest.approx(ends, rel=1e-13)
 
@@ -95,7 +95,12 @@ def test_intervals_are_cut_to_what_is_possible_and_never_flipped(place):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"method": "bootstrap", "n_resamples": 20}, {"clusters": [0, 1, 2] * 2}]
+    "options",
+    [
+        {"method": "delong"},
+        {"method": "bootstrap", "n_resamples": 20},
+        {"method": "delong", "clusters": [0, 1, 2] * 2},
+    ],
 )
 @pytest.mark.parametrize(("slope", "auc"), [(1, 1.0), (-1, 0.0), (0, 0.5)])
 def test_zero_width_warns(place, options, slope, auc):
@@ -124,10 +129,12 @@ def test_models_that_rank_alike_give_p_of_one(place, rng, alternative):
 def test_a_test_with_no_variation_warns(y_true_b):
     y, perfect = [0, 0, 1, 1], [1, 2, 3, 4]
     with pytest.warns(UserWarning, match="zero width"):
-        test = gpuauc.compare_auc(y, perfect, [5] * 4, y_true_b=y_true_b)
+        test = gpuauc.compare_auc(y, perfect, [5] * 4, y_true_b=y_true_b, method="delong")
     assert astuple(test) == (0.5, 0.5, 0.5, 0.0, math.inf, 0.0)
     with pytest.warns(UserWarning, match="zero width"):
-        assert gpuauc.compare_auc(y, perfect, perfect, y_true_b=y_true_b).pvalue == 1
+        assert (
+            gpuauc.compare_auc(y, perfect, perfect, y_true_b=y_true_b, method="delong").pvalue == 1
+        )
 
 
 @pytest.mark.parametrize("unpaired", [False, True])
@@ -151,8 +158,8 @@ def test_one_sided_tests(rng, unpaired):
 @pytest.mark.parametrize(
     ("y", "auc", "message"),
     [
-        ([0, 0, 1, 0], 2 / 3, "the positive class has 1 row,"),
-        ([1, 0, 1, 1], 2 / 3, "the negative class has 1 row,"),
+        ([0, 0, 1, 0], 2 / 3, "the positive class has 1 (row|cluster),"),
+        ([1, 0, 1, 1], 2 / 3, "the negative class has 1 (row|cluster),"),
         ([0, 0, 0, 0], math.nan, "no positive rows"),
         ([1, 1, 1, 1], math.nan, "no negative rows"),
     ],
@@ -210,7 +217,7 @@ def test_placements_beyond_the_memory_limit_are_refused(rng):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"method": "wald"}, ValueError, "method must be one of 'delong', .* got 'wald'"),
+        ({"method": "wald"}, ValueError, "method must be one of 'auto', .* got 'wald'"),
         ({"confidence_level": 95}, ValueError, r"confidence_level must be in \(0, 1\).*got 95"),
         ({"confidence_level": math.nan}, ValueError, "confidence_level must be in"),
         ({"confidence_level": "95%"}, TypeError, "confidence_level must be a number"),
@@ -219,7 +226,7 @@ def test_placements_beyond_the_memory_limit_are_refused(rng):
         (
             {"method": "bootstrap", "clusters": [1, 2, 1, 2]},
             ValueError,
-            "with clusters use 'delong'",
+            "with clusters or several labels a row, use 'auto'",
         ),
     ],
 )
@@ -271,10 +278,10 @@ def test_the_logit_interval_is_normal_in_log_odds(place, rng):
         assert astuple(found) == pytest.approx((auc, *ends, error), rel=1e-12)
 
 
-def test_an_interval_that_is_cut_off_points_to_log_odds():
+def test_an_interval_that_is_cut_off_points_to_the_default():
     y, scores = [0, 0, 0, 0, 1, 1, 1, 1], [1, 2, 4, 6, 3, 5, 7, 8]
-    with pytest.warns(UserWarning, match="cut off at 1.*method='delong-logit'"):
-        assert gpuauc.auc_interval(y, scores).high == 1
+    with pytest.warns(UserWarning, match="cut off at 1.*method='auto'"):
+        assert gpuauc.auc_interval(y, scores, method="delong").high == 1
     assert gpuauc.auc_interval(y, scores, method="delong-logit").high < 1
     with pytest.warns(UserWarning, match="zero width"):
         assert astuple(gpuauc.auc_interval(y, y, method="delong-logit")) == (1, 1, 1, 0)

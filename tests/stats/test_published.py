@@ -68,7 +68,7 @@ def breast_cancer():
 @pytest.mark.parametrize("marker", MARKERS)
 def test_interval(place, marker):
     malignant, columns = breast_cancer()
-    found = gpuauc.auc_interval(place(malignant), place(columns[marker]))
+    found = gpuauc.auc_interval(place(malignant), place(columns[marker]), method="delong")
     assert (found.estimate, found.standard_error**2, found.low, found.high) == close(
         MARKERS[marker]
     )
@@ -77,7 +77,9 @@ def test_interval(place, marker):
 @pytest.mark.parametrize(("a", "b"), PAIRS)
 def test_paired(place, a, b):
     malignant, columns = breast_cancer()
-    found = gpuauc.compare_auc(place(malignant), place(columns[a]), place(columns[b]))
+    found = gpuauc.compare_auc(
+        place(malignant), place(columns[a]), place(columns[b]), method="delong"
+    )
     results = found.difference, found.statistic, found.pvalue, found.low, found.high
     assert results == close(PAIRS[a, b])
 
@@ -87,7 +89,7 @@ def test_unpaired(place):
     (y_a, y_b), (a, b) = (
         map(place, np.split(x, [285])) for x in (malignant, columns["mean texture"])
     )
-    found = gpuauc.compare_auc(y_a, a, b, y_true_b=y_b)
+    found = gpuauc.compare_auc(y_a, a, b, y_true_b=y_b, method="delong")
     expected = 0.032259191093633954, 0.8349999348449788, 0.40407310841046185
     assert (found.difference, found.statistic, found.pvalue) == close(expected)
 
@@ -102,6 +104,6 @@ def test_hanley_and_mcneil_ratings(place):
     normal, abnormal = [33, 6, 6, 11, 2], [3, 2, 2, 11, 33]
     ratings = np.repeat([1, 2, 3, 4, 5] * 2, normal + abnormal)
     labels = np.repeat([0, 1], [sum(normal), sum(abnormal)])
-    found = gpuauc.tie_table(place(labels), place(ratings)).auc_interval()
+    found = gpuauc.tie_table(place(labels), place(ratings)).auc_interval(method="delong")
     expected = 0.8931710615280595, 0.0009439892702629845, 0.8329523276581718, 0.9533897953979471
     assert (found.estimate, found.standard_error**2, found.low, found.high) == close(expected)

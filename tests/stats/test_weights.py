@@ -107,8 +107,7 @@ def test_models_that_rank_alike_do_not_differ(target, rows, rng):
     y, a, _ = rows
     options = {"sample_weight": rng.random(120), "weight_type": "sampling", "backend": target.name}
     assert compare_auc(y, a, np.exp(a), **options).pvalue == 1
-    with pytest.warns(UserWarning, match="zero width"):
-        assert compare_auc(y, a + 99 * y, y, **options).pvalue == 1
+    assert compare_auc(y, a + 99 * y, y, **options).pvalue == 1
 
 
 def test_omitted_rows_take_their_weights(rows, rng):
@@ -120,7 +119,7 @@ def test_omitted_rows_take_their_weights(rows, rng):
 
 @pytest.mark.parametrize(
     ("weights", "words"),
-    [([0, 0, 0, 0], "0 in every row"), ([1, 1, 0, 0], "no positive"), ([1, 1, 0, 9], "has 1 row")],
+    [([1, 1, 0, 0], "no positive"), ([1, 1, 0, 9], "has 1 row")],
 )
 def test_too_little_weight_gives_nan(weights, words):
     with pytest.warns(gpuauc.UndefinedMetricWarning, match=words):
@@ -128,9 +127,9 @@ def test_too_little_weight_gives_nan(weights, words):
     assert np.isnan(found.low)
 
 
-def test_very_uneven_weights_warn(rows):
-    with pytest.warns(UserWarning, match="so uneven that the .* rows count as 1,"):
-        auc_interval(*rows[:2], sample_weight=[1e4] + [1] * 119, weight_type="sampling")
+def test_a_row_with_nearly_all_the_weight_leaves_nearly_nothing_known(rows):
+    found = auc_interval(*rows[:2], sample_weight=[1e4] + [1] * 119, weight_type="sampling")
+    assert found.high - found.low > 0.6
 
 
 @pytest.mark.parametrize(
@@ -141,6 +140,7 @@ def test_very_uneven_weights_warn(rows):
         ([1, 2, 3, 4], {"weight_type": "survey"}, "weight_type must be one of"),
         ([1, 2.5, 3, 4], {"weight_type": "frequency"}, "2.5 is no whole number"),
         ([1, -2, 3, np.nan], {"weight_type": "sampling"}, "2 negative or non-finite"),
+        ([0, 0, 0, 0], {"weight_type": "sampling"}, "0 in every row"),
         ([1e308] * 4, {"weight_type": "sampling"}, "more than float64 holds"),
         ([1, 2, 3], {"weight_type": "sampling"}, "has 3 rows"),
     ],

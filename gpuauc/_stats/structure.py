@@ -1,0 +1,88 @@
+"""Labels of any shape as flat rows, with the `Structure` that says which belong together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import INT32
+from gpuauc._metrics.ids import Numbered, number_ids
+from gpuauc._stats.design import Structure
+from gpuauc._validation.aligned import align, for_each_score, match_samples
+from gpuauc._validation.options import check_choice
+from gpuauc._validation.policy import InputPolicy, bad_weights_error
+from gpuauc._validation.sample import Sample, flat
+from gpuauc._validation.weights import WeightType
+
+LabelAverage: TypeAlias = Literal["macro", "micro"]
+
+
+def average_of(labels: Column, average: LabelAverage) -> LabelAverage | None:
+    """None for one label a row. A stack of images has no columns, so it is always pooled."""
+    check_choice(average, "average", get_args(LabelAverage))
+    if labels.size == labels.shape[0]:
+        return None
+    return average if len(labels.shape) == 2 else "micro"
+
+
+def match_cells(
+    labels: Column,
+    scores: Sequence[Column],
+    weights: Column | None,
+    policy: InputPolicy,
+    backend: str | None,
+    times: int = 1,
+) -> list[Sample]:
+    """`match_samples`, where the weights of several labels a row may be one for each row."""
+    row_shapes = labels.shape[:1], (labels.shape[0], 1)
+    by_row = weights is not None and labels.size > weights.size and weights.shape in row_shapes
+    samples = match_samples(
+        labels, scores, None if by_row else weights, policy, backend, "placements", False, times
+    )
+    return [sample._replace(weights=weights) for sample in samples] if by_row else samples
+
+
+def align_cells(
+    samples: Sequence[Sample],
+    ids: Column | None,
+    weight_type: WeightType | None,
+    average: LabelAverage | None,
+) -> tuple[list[Sample], Structure]:
+    """`align`, which drops only the cells that lack a value. Without `ids`, a row is a cluster."""
+    backend, labels, scores, weights, _ = samples[0]
+    xp, n_models = backend.xp, len(samples)
+    if average is None:
+        kept, ids = align(samples, ids)
+        return kept, Structure(ids and number_ids(backend, ids))
+
+    def numbers(count: int) -> Column:
+        values = xp.arange(count, dtype=xp.int32, device=backend.device)
+        return Column(values, INT32, on_gpu=backend.on_gpu)
+
+    is_repeated = False
+    if weights is not None and weights.size < labels.size:
+        if weights.missing is not None:
+            raise bad_weights_error(int(weights.missing.sum()))
+        weights = for_each_score(backend, backend.load(weights), scores)
+        is_repeated = weight_type == "frequency"
+    of_cells = [sample.scores for sample in samples]
+    if average == "macro":  # As a further column of scores, it loses the cells that the others do.
+        column = numbers(labels.shape[1])
+        of_cells.append(column._replace(values=xp.broadcast_to(column.values, labels.shape)))
+    whole = samples[0]._replace(
+        labels=flat(backend, labels), weights=weights and flat(backend, weights)
+    )
+    kept, cluster_ids = align(
+        [whole._replace(scores=flat(backend, column)) for column in of_cells],
+        flat(backend, for_each_score(backend, ids or numbers(labels.shape[0]), scores)),
+    )
+    columns = None
+    if average == "macro":
+        columns = Numbered(backend.load(kept[-1].scores), np.arange(labels.shape[1]))
+    if ids is not None:
+        return kept[:n_models], Structure(number_ids(backend, cluster_ids), columns)
+    rows = Numbered(backend.load(cluster_ids), numbers(labels.shape[0]).values)
+    return kept[:n_models], Structure(rows, columns, "repeated row" if is_repeated else "row")
