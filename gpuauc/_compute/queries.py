@@ -50,7 +50,7 @@ def compute_queries(
         parts = [_own_queries(metric, backend, rows, ids, top_k)]
     else:
         rows, ids = _dealt(backend, rows, ids, group)
-        parts = group.agree(lambda: _own_queries(metric, backend, rows, ids, top_k))
+        parts = group.gather(_own_queries(metric, backend, rows, ids, top_k))
     whole = PerQuery(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.argsort(whole.ids, kind="stable")
     order = order[(whole.n_pos + whole.n_neg)[order] > 0]
@@ -70,7 +70,7 @@ def _dealt(backend: Backend, rows: Rows, ids: Column, group: Group) -> tuple[Row
         ]
         return columns, [int(index.shape[0]) for index in chosen]
 
-    columns, sent = group.guard(by_rank)
+    columns, sent = by_rank()
     received = [sizes[group.rank] for sizes in group.gather(sent)]
     *arrays, own_ids = group.exchange(backend, columns, sent, received)
     return with_arrays(rows, arrays), ids._replace(values=own_ids)

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -51,12 +49,10 @@ def rank(backend: Backend, rows: Rows, group: Group | None) -> Ranking:
         return ranking_of(backend, table, rows.scores.dtype)
     if count > 1 and count >= group.size:
         mine = own_columns(backend, rows, group)
-        return _ByColumn(backend, group.guard(partial(backend.tie_table, mine)))
+        return _ByColumn(backend, backend.tie_table(mine))
     columns = []
     for i in range(count):
-        own = (
-            rows if count == 1 else group.guard(partial(column_blocks, backend, rows, [(i, i + 1)]))
-        )
+        own = rows if count == 1 else column_blocks(backend, rows, [(i, i + 1)])
         indexer = _Indexer(rows.scores.dtype.decoded)
         columns.append((indexer, across_ranks(AveragedMetric(indexer), backend, own, group)))
     return _ByRange(columns, None)
@@ -77,19 +73,16 @@ class _ByColumn(Ranking):
         self._backend, self._table = backend, table
 
     def results(self, metric: Metric[Result], group: Group | None) -> list[Result]:
-        return _from_all(group, lambda: [metric.of_table(self._backend, t) for t in self._own()])
+        return _from_all(group, [metric.of_table(self._backend, t) for t in self._own()])
 
     def values(self, metric: Metric[float], group: Group | None) -> PerSegment:
-        def own() -> list[PerSegment]:
-            found = metric.of_segments(self._backend, self._table)
-            return [PerSegment(*map(self._backend.to_host, found))]
-
-        return joined(HOST, _from_all(group, own))
+        found = metric.of_segments(self._backend, self._table)
+        return joined(HOST, _from_all(group, [PerSegment(*map(self._backend.to_host, found))]))
 
     def tables(self, group: Group | None) -> list[Table]:
         if group is None:
             return self._own()
-        return _from_all(group, lambda: [_on_host(self._backend, table) for table in self._own()])
+        return _from_all(group, [_on_host(self._backend, table) for table in self._own()])
 
     def _own(self) -> list[Table]:
         table = self._table
@@ -158,29 +151,24 @@ class _ByRange(Ranking):
         if group is None and len(indexer.blocks) == 1:
             return metric.of_table(*next(iter(indexer.blocks.values())))
         ranges = Ranges(metric, plan, indexer.dtype)
-
-        def own() -> list[tuple[int, Part]]:
-            return [
-                (low, Part(*totals[:2], metric.summarize(*indexer.blocks[low], totals)))
-                for low, _, _, totals in ranges.needed
-                if low in indexer.blocks
-            ]
-
+        own = [
+            (low, Part(*totals[:2], metric.summarize(*indexer.blocks[low], totals)))
+            for low, _, _, totals in ranges.needed
+            if low in indexer.blocks
+        ]
         parts = dict(_from_all(group, own))
         return ranges.combine([parts[keys.low] for keys in ranges.needed])
 
     def _gathered(self, indexer: _Indexer, plan: Plan, group: Group | None) -> Table:
-        def own() -> list[tuple[int, Table]]:
-            return [(low, _on_host(*block)) for low, block in indexer.blocks.items()]
-
+        own = [(low, _on_host(*block)) for low, block in indexer.blocks.items()]
         found = dict(_from_all(group, own))
         pieces = [found[low][:3] for low in plan.low.tolist()] or [plan.table(indexer.dtype)[:3]]
         scores, pos, neg = map(np.concatenate, zip(*pieces, strict=True))
         return Table(scores, pos, neg)
 
 
-def _from_all(group: Group | None, work: Callable[[], list[Item]]) -> list[Item]:
-    return work() if group is None else list(itertools.chain(*group.agree(work)))
+def _from_all(group: Group | None, own: list[Item]) -> list[Item]:
+    return own if group is None else list(itertools.chain(*group.gather(own)))
 
 
 def _entries(table: Table, span: slice) -> Table:

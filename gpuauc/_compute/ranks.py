@@ -2,16 +2,14 @@
 
 Every rank calls these functions in step, within its backend's scope, with classified rows (perhaps
 none) whose dtype, columns and having of weights are the same on all. All return the same value.
-Whatever a rank does with its own rows goes through `Group.agree` or `Group.guard`: it may run out
-of memory, and the others would then wait for it in their next collective.
+A rank may raise anywhere, as when it runs out of memory: its `Group` then tells the others.
 """
 
 from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +30,6 @@ from gpuauc._metrics.segments import PerSegment
 Item = TypeVar("Item")
 
 _NO_LIMIT = 2**62
-_PASSED_ON = (TypeError, ValueError, MemoryError)
 
 
 class Group(ABC):
@@ -43,7 +40,7 @@ class Group(ABC):
 
     @abstractmethod
     def gather(self, item: Item) -> list[Item]:
-        """Every rank's small, picklable item."""
+        """Every rank's picklable item."""
 
     @abstractmethod
     def sum(self, array: HostArray) -> HostArray:
@@ -55,26 +52,6 @@ class Group(ABC):
     ) -> list[Array]:
         """Send each rank in turn so many items of each column, and join what they send here."""
 
-    def agree(self, work: Callable[[], Item]) -> list[Item]:
-        """Every rank's result of some work. If it fails on any, it raises on all."""
-        cause = result = failure = None
-        try:
-            result = work()
-        except Exception as error:  # Whatever it is, the other ranks must not be left waiting.
-            kind = next((kind for kind in _PASSED_ON if isinstance(error, kind)), RuntimeError)
-            cause, failure = error, kind(f"On rank {self.rank}: {error}")
-        outcomes = self.gather((result, failure))
-        for _, failure in outcomes:
-            if failure is not None:
-                raise failure from cause
-        return [result for result, _ in outcomes]  # type: ignore[misc]
-
-    def guard(self, work: Callable[[], Item]) -> Item:
-        """As `agree`, for a result that stays on its own rank."""
-        own: list[Item] = []
-        self.agree(lambda: own.append(work()))
-        return own.pop()
-
 
 def across_ranks(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Group) -> Any:
     if wanted.is_pooled:
@@ -82,23 +59,23 @@ def across_ranks(wanted: AveragedMetric, backend: Backend, rows: Rows, group: Gr
         return ranges.combine(_summarize(wanted.metric, backend, rows, ranges.needed, group))
     if rows.n_segments >= group.size:
         mine = own_columns(backend, rows, group)
-        parts = group.agree(lambda: wanted.columns_of_rows(backend, mine))
+        parts = group.gather(wanted.columns_of_rows(backend, mine))
     else:
-        takes = (
-            partial(column_blocks, backend, rows, [(i, i + 1)]) for i in range(rows.n_segments)
-        )
-        parts = [_one_column(wanted, backend, group.guard(take), group) for take in takes]
+        parts = [
+            _one_column(wanted, backend, column_blocks(backend, rows, [(i, i + 1)]), group)
+            for i in range(rows.n_segments)
+        ]
     return wanted.averaged(segments.joined(HOST, parts))
 
 
 def _ranges(metric: Metric[Item], backend: Backend, rows: Rows, group: Group) -> Ranges[Item]:
-    def summed(count: Callable[[], Histogram]) -> Histogram:
-        counts, weights = group.guard(lambda: count().to_host(backend))
+    def summed(own: Histogram) -> Histogram:
+        counts, weights = own.to_host(backend)
         return Histogram(group.sum(counts), None if weights is None else group.sum(weights))
 
     plan = plan_ranges(
-        summed(lambda: count_keys(backend, rows, new_counters(backend))),
-        lambda windows: summed(lambda: count_windows(backend, rows, windows)),
+        summed(count_keys(backend, rows, new_counters(backend))),
+        lambda windows: summed(count_windows(backend, rows, windows)),
         rows.scores.dtype,
         _NO_LIMIT,
         group.size,
@@ -123,8 +100,8 @@ def _summarize(
     parts = []
     for start in range(0, len(ranges), group.size):
         dealt = ranges[start : start + group.size]
-        mine = _exchange(backend, *group.guard(partial(deal, dealt)), group)
-        parts += [part for part in group.agree(partial(own_part, mine, dealt)) if part]
+        mine = _exchange(backend, *deal(dealt), group)
+        parts += [part for part in group.gather(own_part(mine, dealt)) if part]
         del mine
     return parts
 
@@ -144,8 +121,7 @@ def own_columns(backend: Backend, rows: Rows, group: Group) -> Rows:
     blocks = list(itertools.pairwise(i * n_columns // group.size for i in range(group.size + 1)))
     widths = [stop - start for start, stop in blocks]
     sent = [rows.size // n_columns * width for width in widths]
-    arrange = partial(column_blocks, backend, rows, blocks)
-    mine = _exchange(backend, group.guard(arrange), sent, group)
+    mine = _exchange(backend, column_blocks(backend, rows, blocks), sent, group)
     return mine._replace(n_segments=widths[group.rank])
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
-from gpuauc._metrics.metric import RangeTotals
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import class_totals
 from gpuauc._metrics.thresholds import (
     MARGIN,
@@ -24,7 +24,10 @@ from gpuauc._metrics.thresholds import (
 
 
 class Reached(NamedTuple):
-    """Where a class is absent the first two are NaN, and it is for the caller to warn."""
+    """Where a class is absent the first two are NaN, and it is for the caller to warn.
+
+    Where a metric needs no negatives and has none, its value is 1, at the `LowestScore`.
+    """
 
     value: float
     threshold: float
@@ -38,6 +41,14 @@ class AtFixed(PointMetric[Reached]):
     limit: float
     ceiling: float = math.inf
     """The threshold that predicts nothing, if it is above every score. Otherwise infinity is."""
+    of_log_odds: bool = False
+    """Whether the scores are log-odds, and the threshold is to be a probability."""
+
+    def reported(self, score: float) -> float:
+        if not self.of_log_odds:
+            return score
+        odds = math.exp(-abs(score))
+        return (odds if score < 0 else 1) / (1 + odds)
 
     @abstractmethod
     def value(self, point: Points) -> float:
@@ -62,7 +73,7 @@ class AtFixed(PointMetric[Reached]):
         if math.isnan(value):
             return Reached(0.0, math.nan, *totals)
         entry = max(at - 1, 0)
-        threshold = float(backend.to_host(table.scores[entry : entry + 1])[0])
+        threshold = self.reported(float(backend.to_host(table.scores[entry : entry + 1])[0]))
         if not at:
             threshold = self.ceiling if threshold < self.ceiling else math.inf
         return Reached(value, threshold, *totals)
@@ -101,6 +112,7 @@ class SpecificityAtSensitivity(AtFixed):
 
 class RecallAtPrecision(AtFixed):
     name = "Recall at a precision"
+    needs_negatives = False
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         return MinPrecision(self.limit).choose(backend, table, points)
@@ -117,6 +129,7 @@ class PrecisionAtRecall(AtFixed):
     """Of equal precisions, the one with the most recall is taken."""
 
     name = "Precision at a recall"
+    needs_negatives = False
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         xp, tpr = backend.xp, points.tpr
@@ -136,6 +149,21 @@ class PrecisionAtRecall(AtFixed):
 
     def value(self, point: Points) -> float:
         return float(point.tp / (point.tp + point.fp))
+
+
+@dataclass(frozen=True)
+class LowestScore(Metric[float]):
+    """NaN if there are no rows."""
+
+    name = "The lowest score"
+    needs_every_score = True
+
+    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[float]:
+        size = table.pos.shape[0]
+        return [float(backend.to_host(table.scores[size - 1 :])[0])] if size else []
+
+    def combine(self, parts: list[Part]) -> float:
+        return min((score for part in parts for score in part.summary), default=math.nan)
 
 
 def _specificity(points: Points) -> Array:

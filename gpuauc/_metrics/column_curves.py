@@ -27,8 +27,8 @@ def roc_at(totals: HostArray, first_bins: HostArray, thresholds: HostArray) -> C
     for total, rate, absent in zip(above[0], ("FPR", "TPR"), ("negative", "positive"), strict=True):
         if not total:
             warn(f"{rate} is undefined: y_true has no {absent} rows.", UndefinedMetricWarning)
-    fpr, tpr = _ratio(above[first_bins[::-1]], above[0]).T
-    return fpr, tpr, thresholds[::-1]
+    fpr, tpr = _ratio(above[first_bins[::-1]], above[0]).T.copy()
+    return fpr, tpr, thresholds[::-1].copy()
 
 
 def precision_recall_at(totals: HostArray, first_bins: HostArray, thresholds: HostArray) -> Curve:
@@ -38,7 +38,7 @@ def precision_recall_at(totals: HostArray, first_bins: HostArray, thresholds: Ho
     if not all_pos:
         warn("y_true has no positive rows; recall is 1 at every threshold.", UndefinedMetricWarning)
     recall = tp / all_pos if all_pos else np.ones_like(tp)
-    return np.append(_ratio(tp, tp + fp), 1.0), np.append(recall, 0.0), thresholds
+    return np.append(_ratio(tp, tp + fp), 1.0), np.append(recall, 0.0), thresholds.copy()
 
 
 def mean_roc_points(curves: Sequence[Curve]) -> Curve:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 from torchmetrics import Metric
 
-from gpuauc._compute.columns import AveragedMetric
 from gpuauc._metrics import log_area, precision
 from gpuauc._metrics.metric import Metric as Definition
 from gpuauc._metrics.partial import area_up_to
+from gpuauc.torch import _step
 from gpuauc.torch._batch import TaskName
+from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
+from gpuauc.torch._doubt import doubt_in, warn_of_doubt
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._tasks import (
@@ -42,9 +45,18 @@ class AveragedValue(RankingMetric):
         return None if average == "none" else average
 
     def _result(self, evaluation: Evaluation) -> Tensor:
-        column = "label" if self._task == "multilabel" else "class"
-        wanted = AveragedMetric(self._definition(), self._average(), self.skip_undefined, column)
-        return evaluation.tensor(evaluation.averaged(wanted)).squeeze()
+        metric, average = self._definition(), self._average()
+        columns = Columns(self._reader, self.skip_undefined)
+        if self._edges is not None:
+            totals = evaluation.totals(pooled=average == "micro")
+            doubt = columns.overall(doubt_in(metric, totals), totals, average)
+            warn_of_doubt(metric.name, doubt, evaluation.is_final)
+        if average == "micro":
+            return evaluation.tensor(evaluation.pooled(metric))
+        found = evaluation.columns(metric)
+        if average is None:
+            return evaluation.tensor(columns.each(metric, found)).squeeze()
+        return evaluation.tensor(columns.mean(metric, found, average == "weighted"))
 
     def _undefined_result(self) -> Tensor:
         return self._nan(1 if self._average() else self._reader.n_columns).squeeze()
@@ -112,6 +124,9 @@ class BinaryAUROC(_AUROC, Binary):
         self.max_fpr = max_fpr
         self._definition()  # Checks the argument.
 
+    def _step_figure(self) -> tuple[str, _step.Figure]:
+        return self._definition().name, partial(_step.area, max_fpr=self.max_fpr)
+
 
 @public_metric
 class MulticlassAUROC(_AUROC, _MulticlassArea):
@@ -174,6 +189,9 @@ class BinaryAveragePrecision(_AveragePrecision, Binary):
     ) -> None:
         super().__init__(thresholds, ignore_index, validate_args, **kwargs)
 
+    def _step_figure(self) -> tuple[str, _step.Figure]:
+        return self._definition().name, _step.average_precision
+
 
 @public_metric
 class MulticlassAveragePrecision(_AveragePrecision, _MulticlassArea):
@@ -189,7 +207,7 @@ class MultilabelAveragePrecision(_AveragePrecision, _MultilabelArea):
 class AveragePrecision(Metric):
     """The exact average precision: the metric of that name for the given `task`.
 
-    A class with no positives counts as 0.
+    A class or label with no positives is left out of an average.
 
     Examples
     --------

@@ -10,12 +10,12 @@ from torchmetrics import Metric
 
 from gpuauc._metrics import at_fixed
 from gpuauc._metrics.area import undefined
-from gpuauc._metrics.averages import Averager
-from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.segments import PerSegment
 from gpuauc._validation.options import real
 from gpuauc.torch._batch import TaskName
+from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
+from gpuauc.torch._doubt import doubt_in_rates, warn_of_doubt
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._tasks import Binary, Multiclass, Multilabel, Thresholds, for_task
@@ -35,15 +35,22 @@ class _AtFixed(RankingMetric):
 
     def _result(self, evaluation: Evaluation) -> tuple[Tensor, Tensor]:
         ceiling = 1.0 if self._edges is None or self._threshold_count() else float(self._edges[-1])
-        metric: Any = self._definition(getattr(self, self._options[0]), ceiling)
+        limit = getattr(self, self._options[0])
+        metric: Any = self._definition(limit, ceiling, evaluation.ranks_log_odds)
         found = evaluation.each(metric)
         values, thresholds, n_pos, n_neg = map(np.array, zip(*found, strict=True))
+        if not metric.needs_negatives and (only_positives := (n_pos > 0) & (n_neg == 0)).any():
+            # Precision is 1 at every threshold, and recall is 1 at the lowest score.
+            lowest = np.array([metric.reported(s) for s in evaluation.each(at_fixed.LowestScore())])
+            values[only_positives], thresholds[only_positives] = 1, lowest[only_positives]
+        if self._edges is not None:
+            doubt = doubt_in_rates(metric, evaluation.totals(pooled=False), values)
+            warn_of_doubt(metric.name, doubt.max(), evaluation.is_final)
         if self._task != "binary":
-            column = "label" if self._task == "multilabel" else "class"
-            Averager(HOST, metric, self.skip_undefined, column).each(
-                PerSegment(values, n_pos, n_neg)
+            Columns(self._reader, self.skip_undefined).each(
+                metric, PerSegment(values, n_pos, n_neg)
             )
-        elif not (found[0].n_pos and found[0].n_neg):
+        elif np.isnan(values[0]):
             undefined(found[0].n_pos, found[0].n_neg, metric.name)
         return evaluation.tensor(values).squeeze(), evaluation.tensor(thresholds).squeeze()
 

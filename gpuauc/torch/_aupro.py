@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from gpuauc._api.anomaly import PixelTable
-from gpuauc._compute.columns import AveragedMetric
 from gpuauc._compute.tiled.pixels import defect_values, is_defect
 from gpuauc._dispatch import choose
 from gpuauc._inputs.read import read_numbers
@@ -83,7 +82,8 @@ class AUPRO(RankingMetric):
         preds : Tensor
             Anomaly maps, of shape ``(N, H, W)`` or ``(N, 1, H, W)``. Batches may differ in size.
         target : Tensor
-            Their masks: 0 for a normal pixel, and True or one whole number for a defect.
+            Their masks: 0 for a normal pixel, and True or one whole number for a defect, the same
+            in every batch.
         """
         self._update(preds, target, None, None)
 
@@ -100,11 +100,16 @@ class AUPRO(RankingMetric):
             defect = is_defect(backend, stack)
             if marks := defect_values(backend, stack, defect):
                 check_defect_values("target", *marks)
+                summary = self._state().summary.with_defect_marks(*marks)
+                check_defect_values("target", *summary.defect_marks())
             own = regions.region_weights(backend, defect, self.connectivity)
             own = Origin.of(home).restore(own)
         labels = (target.detach() != 0).to(home.device).reshape(stack.shape)
         weights = torch.ones_like(labels, dtype=torch.float64).masked_scatter_(labels, own)
         super()._add(preds.reshape(stack.shape), labels, weights, None)
+        if marks:
+            state = self._state()
+            self._set_state(state.changed(**state.summary.with_defect_marks(*marks)._asdict()))
 
     @eager
     def table(self) -> PixelTable:
@@ -117,7 +122,7 @@ class AUPRO(RankingMetric):
         return table
 
     def _result(self, evaluation: Evaluation) -> Tensor:
-        return evaluation.tensor(evaluation.averaged(AveragedMetric(regions.AUPRO(self.max_fpr))))
+        return evaluation.tensor(evaluation.pooled(regions.AUPRO(self.max_fpr)))
 
     def _undefined_result(self) -> Tensor:
         return self._nan()

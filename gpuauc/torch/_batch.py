@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DType
+from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._inputs.host import named_dtype
 from gpuauc._inputs.read import read_labels
 from gpuauc._metrics.metric import HOST
@@ -18,6 +19,8 @@ from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import check_same_rows
 
 TaskName: TypeAlias = Literal["binary", "multiclass", "multilabel"]
+Normalization: TypeAlias = Literal["auto", "sigmoid", "softmax"] | None
+"""Whether scores are logits. With "auto" they are if any, on any rank, is outside [0, 1]."""
 
 CPU = torch.device("cpu")
 # torch can hardly compute with these.
@@ -32,7 +35,7 @@ class Batch(NamedTuple):
     labels: Tensor
     """The same shape; for multiclass, one column."""
     weights: Tensor | None
-    """``(rows, 1)``, float64."""
+    """``(rows, 1)``, float64; for multilabel, perhaps with a column for each label."""
     indexes: Tensor | None
     """``(rows, 1)``, int64: the group of each row, for a retrieval metric."""
 
@@ -48,7 +51,19 @@ class BatchReader(NamedTuple):
     task: TaskName
     n_columns: int
     policy: InputPolicy
-    normalization: Literal["sigmoid", "softmax"] | None = None
+    normalization: Normalization = None
+
+    @property
+    def ignored_class(self) -> int | None:
+        """The column that `ignore_index` leaves with no positives."""
+        index: Any = self.policy.ignore_index
+        is_class = self.task == "multiclass" and index is not None and 0 <= index < self.n_columns
+        return int(index) if is_class else None
+
+    def counted_columns(self) -> HostArray:
+        """The indices of all other columns."""
+        ignored = self.ignored_class
+        return np.flatnonzero(np.arange(self.n_columns) != (-1 if ignored is None else ignored))
 
     def read(
         self, preds: Tensor, target: Tensor, weights: Any, indexes: Any, device: torch.device
@@ -79,26 +94,21 @@ class BatchReader(NamedTuple):
         else:
             labels = self._as_rows(target.reshape(preds.shape))
         if weights is not None:
-            weights = _by_row(weights, "sample_weight", torch.float64, positions, device)
+            check_tensor(weights, "sample_weight")
+            if self.task == "multilabel" and weights.shape == preds.shape:
+                weights = _copy_as(self._as_rows(on(device, weights)), torch.float64)
+            else:
+                weights = _by_row(weights, "sample_weight", torch.float64, positions, device)
         if indexes is not None:
             if indexes.is_floating_point():
                 raise TypeError(f"indexes must be integers, got {dtype_of(indexes).name}.")
             indexes = _by_row(indexes, "indexes", torch.int64, positions, device)
-        return Batch(self._scores(self._as_rows(preds)), labels, weights, indexes)
+        return Batch(copy_of(self._as_rows(preds)), labels, weights, indexes)
 
     def _as_rows(self, tensor: Tensor) -> Tensor:
         if self.task == "binary":
             return tensor.reshape(-1, 1)
         return tensor if tensor.ndim == 2 else tensor.movedim(1, -1).reshape(-1, self.n_columns)
-
-    def _scores(self, rows: Tensor) -> Tensor:
-        if self.normalization is None:
-            return copy_of(rows)
-        # In 16 bits, most of the results would tie.
-        dtype = torch.promote_types(rows.dtype, torch.float32)
-        if self.normalization == "softmax":
-            return rows.softmax(1, dtype=dtype)
-        return rows.to(dtype).sigmoid().contiguous()
 
 
 def on(device: torch.device, tensor: Tensor) -> Tensor:
@@ -164,11 +174,14 @@ def _by_row(
     values: Tensor, name: str, dtype: torch.dtype, positions: torch.Size, device: torch.device
 ) -> Tensor:
     """A new column, from a value for each sample or for each position."""
-    check_tensor(values, name)
     values = on(device, values)
     if values.shape != positions and values.shape != (*positions, 1):
         if not values.shape[0] == values.numel() == positions[0]:
             shapes = " or ".join(map(str, dict.fromkeys((tuple(positions[:1]), tuple(positions)))))
             raise ValueError(f"{name} must have shape {shapes}, got {tuple(values.shape)}.")
         values = values.reshape(-1, *[1] * (len(positions) - 1)).expand(positions)
-    return values.to(dtype, copy=True, memory_format=torch.contiguous_format).view(-1, 1)
+    return _copy_as(values, dtype).view(-1, 1)
+
+
+def _copy_as(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor.to(dtype, copy=True, memory_format=torch.contiguous_format)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -14,14 +15,18 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics import column_curves
+from gpuauc._metrics.area import AUC
 from gpuauc._metrics.curves import precision_recall_points, roc_points
 from gpuauc._metrics.metric import Metric as Definition
+from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import class_totals
 from gpuauc._metrics.thresholds import EqualErrorRate
 from gpuauc._warnings import UndefinedMetricWarning, warn
 from gpuauc.torch._areas import AveragedValue
 from gpuauc.torch._batch import TaskName
+from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
+from gpuauc.torch._doubt import doubt_in, warn_of_doubt
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._tasks import (
@@ -48,6 +53,10 @@ class _Curve(RankingMetric):
         _given: Tensor | None
         """The thresholds at which the curve is reported, in the caller's order."""
 
+    def _definition(self) -> Definition[float]:
+        """The figure that sums the curve up, and so measures the doubt that thresholds leave."""
+        raise NotImplementedError
+
     def _of_table(self, backend: Backend, table: Table, dtype: DType) -> tuple[Any, ...]:
         raise NotImplementedError
 
@@ -61,15 +70,9 @@ class _Curve(RankingMetric):
         return self._task == "binary" or getattr(self, "average", None) in ("micro", "macro")
 
     def _result(self, evaluation: Evaluation) -> Any:
-        is_mean = getattr(self, "average", None) == "macro"
-        curves = self._curves(evaluation, self._is_one_curve() and not is_mean, is_mean)
-        if is_mean:
-            if not curves:
-                message = "The curve is undefined: no class has both positive and negative rows."
-                warn(message, UndefinedMetricWarning)
-                return _Curve._undefined_result(self)
-            on_host: Any = [[field.cpu().numpy() for field in curve] for curve in curves]
-            return tuple(map(evaluation.tensor, self._mean(on_host)))
+        curves = [tuple(map(evaluation.tensor, curve)) for curve in self._curves(evaluation)]
+        if not curves:
+            return _Curve._undefined_result(self)
         if self._is_one_curve():
             return curves[0]
         first, second, thresholds = map(list, zip(*curves, strict=True))
@@ -77,23 +80,62 @@ class _Curve(RankingMetric):
             return first, second, thresholds
         return torch.stack(first), torch.stack(second), thresholds[0]
 
-    def _curves(self, evaluation: Evaluation, pooled: bool, is_mean: bool) -> list[Any]:
-        must_be_defined = is_mean and self.skip_undefined
+    def _curves(self, evaluation: Evaluation) -> list[tuple[Tensor, ...]]:
+        """In float64. A mean of no curves is an empty list."""
+        curves, n_joined = self._each_curve(evaluation), 1
+        if self._edges is None and not evaluation.ranks_log_odds:
+            curves = [(x, y, self._reported(cuts, 1)) for x, y, cuts in curves]
+        if getattr(self, "average", None) == "macro":
+            if not curves:
+                message = "The curve is undefined: no class has both positive and negative rows."
+                warn(message, UndefinedMetricWarning)
+                return []
+            on_host: Any = [[field.cpu().numpy() for field in curve] for curve in curves]
+            n_joined, curves = len(curves), [tuple(map(evaluation.precise, self._mean(on_host)))]
+        if evaluation.ranks_log_odds:  # Only now, since the sigmoid ties some thresholds.
+            curves = [(x, y, self._reported(cuts.sigmoid(), n_joined)) for x, y, cuts in curves]
+        return curves
 
-        def read(backend: Backend, table: Table, dtype: DType) -> tuple[Tensor, ...] | None:
-            if must_be_defined and not all(class_totals(backend, table)):
-                return None
-            return tuple(map(evaluation.tensor, self._of_table(backend, table, dtype)))
+    def _each_curve(self, evaluation: Evaluation) -> list[tuple[Tensor, ...]]:
+        """For a macro average, only those that count in it."""
+        is_mean = getattr(self, "average", None) == "macro"
+        pooled, metric = self._is_one_curve() and not is_mean, self._definition()
+        columns = Columns(self._reader, self.skip_undefined)
+        positives: list[float] = []
+
+        def is_wanted(n_pos: float, n_neg: float) -> bool:
+            """Asked of each column in turn."""
+            positives.append(n_pos)
+            return not is_mean or columns.is_averaged(metric, len(positives) - 1, n_pos, n_neg)
+
+        def read(backend: Backend, table: Table, dtype: DType) -> tuple[Tensor, ...]:
+            if is_mean and not is_wanted(*class_totals(backend, table)):
+                return ()
+            return tuple(map(evaluation.precise, self._of_table(backend, table, dtype)))
 
         if self._edges is None or self._given is None:
-            return [curve for curve in evaluation.from_tables(read, pooled) if curve]
-        totals = evaluation.totals(pooled)
-        bins = reported_bins(self._given, self._edges, self._threshold_count(), totals)
-        return [
-            tuple(evaluation.tensor(np.array(field)) for field in self._of_bins(column, *bins))
-            for column in totals
-            if column.any(axis=0).all() or not must_be_defined
-        ]
+            curves = [curve for curve in evaluation.from_tables(read, pooled) if curve]
+        else:
+            totals = evaluation.totals(pooled)
+            first_bins, cuts = reported_bins(
+                self._given, self._edges, self._threshold_count(), totals
+            )
+            starts = np.union1d(0, first_bins[first_bins < totals.shape[1]])
+            doubts = doubt_in(metric, np.add.reduceat(totals, starts, axis=1))
+            doubt = columns.overall(doubts, totals, "macro" if is_mean else None)
+            warn_of_doubt(metric.name, doubt, evaluation.is_final)
+            curves = [
+                tuple(map(evaluation.precise, self._of_bins(column, first_bins, cuts)))
+                for column in totals
+                if is_wanted(*column.sum(axis=0)[::-1])
+            ]
+        if is_mean:
+            columns.warn_of_absent(metric, np.array(positives))
+        return curves
+
+    def _reported(self, thresholds: Tensor, n_joined: int) -> Tensor:
+        """The thresholds of an exact curve, or of the mean of so many, as they are returned."""
+        return thresholds
 
     def _undefined_result(self) -> Any:
         if self._is_one_curve():
@@ -125,11 +167,17 @@ class _Curve(RankingMetric):
 class _ROC(_Curve):
     _axes = "False positive rate", "True positive rate"
 
+    def _definition(self) -> Definition[float]:
+        return AUC()
+
     def _of_table(self, backend: Backend, table: Table, dtype: DType) -> tuple[Any, ...]:
-        fpr, tpr, thresholds = roc_points(backend, table, dtype, drop_intermediate=False)
-        if thresholds.shape[0] > 1 and float(thresholds[1]) < 1:
-            thresholds[:1] = 1.0  # What torchmetrics gives, where it does predict nothing.
-        return fpr, tpr, thresholds
+        return roc_points(backend, table, dtype, drop_intermediate=False)
+
+    def _reported(self, thresholds: Tensor, n_joined: int) -> Tensor:
+        """Each curve's first predicts nothing. It is 1, as in torchmetrics, if that does so."""
+        is_below = len(thresholds) > n_joined and float(thresholds[n_joined]) < 1
+        thresholds[:n_joined] = 1.0 if is_below else math.inf
+        return thresholds
 
     def _of_bins(self, totals: HostArray, *bins: HostArray) -> column_curves.Curve:
         return column_curves.roc_at(totals, *bins)
@@ -140,6 +188,9 @@ class _ROC(_Curve):
 
 class _PrecisionRecallCurve(_Curve):
     _axes = "Recall", "Precision"
+
+    def _definition(self) -> Definition[float]:
+        return AveragePrecision()
 
     def _of_table(self, backend: Backend, table: Table, dtype: DType) -> tuple[Any, ...]:
         return precision_recall_points(backend, table, drop_intermediate=False)
@@ -160,7 +211,9 @@ class _EER(AveragedValue, _ROC):
     def _result(self, evaluation: Evaluation) -> Tensor:
         if self._average() != "macro":
             return super()._result(evaluation)
-        fpr, tpr, _ = _ROC._result(self, evaluation)
+        if not (curves := self._curves(evaluation)):
+            return self._nan()
+        fpr, tpr, _ = curves[0]
         return evaluation.tensor(column_curves.curve_eer(fpr.cpu().numpy(), tpr.cpu().numpy()))
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:  # type: ignore[override]

@@ -24,7 +24,7 @@ _ARGUMENTS = {
     ),
     "sample_weight": (
         "Tensor, optional",
-        "Finite weights of at least 0, by sample or by position.",
+        "Finite weights of at least 0, by sample or by position; for multilabel, also by label.",
     ),
     "task": ('{"binary", "multiclass", "multilabel"}', "Which metric to make; in any letter case."),
     "num_classes": ("int", "For a multiclass task."),
@@ -43,7 +43,8 @@ _ARGUMENTS = {
     "thresholds": (
         "int, list of float or Tensor, optional",
         "Keep only totals between thresholds, in constant memory. Scores between the same two "
-        "count as tied. A count is spread evenly over [0, 1], and beyond it as their logits.",
+        "count as tied. A count is spread evenly over [0, 1], and beyond it as their logits. "
+        "A list within [0, 1] is of probabilities. Warns if the result is in doubt by over 0.01.",
     ),
     "ignore_index": ("int, optional", "Targets with this value are left out."),
     "validate_args": (
@@ -52,12 +53,14 @@ _ARGUMENTS = {
     ),
     "normalization": (
         '{"softmax", "sigmoid", "none"}, optional',
-        'Applied to every batch: "softmax" for multiclass, and otherwise "sigmoid". By default '
-        "scores are ranked as given, with a warning if multiclass scores are not probabilities.",
+        'Whether scores are logits: "softmax" for multiclass, and otherwise "sigmoid". By default '
+        "multiclass scores are logits if any, in any batch, is outside [0, 1], and so are scores "
+        'that meet a list of thresholds within [0, 1]. "none" takes scores as given.',
     ),
     "empty_target_action": (
-        '{"neg", "pos", "skip", "error"}',
-        "A query with no positives counts as 0 or as 1, is left out, or raises.",
+        '{"neg", "pos", "skip", "error"}, optional',
+        "As in torchmetrics, a query with no positives then counts as 0 or as 1, is left out, or "
+        "raises, and any other that lacks a class counts as 0.",
     ),
     "top_k": ("int, optional", "Keep each query's k highest scores, and any that tie with those."),
     "aggregation": (
@@ -70,8 +73,9 @@ _ARGUMENTS = {
         "others weigh ``n_pos + n_neg``, 1, ``n_pos`` or ``n_pos * n_neg``.",
     ),
     "skip_undefined": (
-        "bool",
-        "Leave classes with no positives or no negatives out of an average.",
+        "bool, optional",
+        "Whether classes with no positives or no negatives are left out of an average. By default "
+        "only average precision and its curve leave out any: those with no positives.",
     ),
     "dataset_size": (
         "int, optional",
@@ -98,6 +102,6 @@ def public_metric(cls: Class) -> Class:
     """`public`, for a metric, whose docstring then lists the arguments of its constructor."""
     constructor = cls.__new__ if "__new__" in vars(cls) else cls.__init__  # type: ignore[misc]
     names = [*inspect.signature(constructor).parameters, *SHARED, "dataset_size"]
-    last = "**kwargs\n    The options of `torchmetrics.Metric`, but for ``dist_sync_fn``."
+    last = "**kwargs\n    The options of `torchmetrics.Metric`, except ``dist_sync_fn``."
     cls.__doc__ = with_parameters(cls.__doc__, names, last)
     return public(shared_parameters(cls))

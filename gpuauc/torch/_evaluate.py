@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import uuid
 from collections.abc import Callable, Iterator
@@ -25,18 +26,23 @@ from gpuauc._compute.ranks import across_ranks
 from gpuauc._compute.rows import column_blocks
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, DTYPES, FLOAT64, Array, DType, HostArray
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.area import AUC
 from gpuauc._metrics.metric import HOST, Metric, Result
-from gpuauc._streaming.bins import WIDE_BOUNDS, tied_share
+from gpuauc._metrics.segments import PerSegment
 from gpuauc._streaming.exact import stream_dtype
+from gpuauc._validation.images import check_defect_values
 from gpuauc._validation.policy import InputPolicy, InputSummary
 from gpuauc._validation.sample import Sample
 from gpuauc._warnings import warn
 from gpuauc.torch._batch import BatchReader
 from gpuauc.torch._checks import check
+from gpuauc.torch._doubt import doubt_in, warn_of_doubt
 from gpuauc.torch._group import TorchGroup
+from gpuauc.torch._logits import log_odds_of, probabilities
 from gpuauc.torch._state import State
 from gpuauc.torch._stored import check_same_options
 
@@ -54,21 +60,19 @@ class RankSummary(NamedTuple):
     dtypes: list[str]
     is_weighted: bool
     has_logits: bool
+    has_unnormalized_rows: bool
+    defect_marks: list[float]
 
 
-@contextlib.contextmanager
-def joined_group(process_group: Any, device: torch.device) -> Iterator[TorchGroup]:
-    """A collective."""
-    on_gpu = device.type == "cuda"
-    current = torch.cuda.device(device) if on_gpu else contextlib.nullcontext()
-    with torch.inference_mode(False), current:  # Gloo's threads write from outside inference mode.
-        yield TorchGroup(process_group, on_gpu)
+class _EachColumn(AveragedMetric):
+    def averaged(self, found: PerSegment) -> Any:
+        return found
 
 
 class Evaluation:
     """One call of `compute`. With a group, each method is a collective.
 
-    `pooled` takes all the columns as one binary problem.
+    `pooled` takes all the columns as one binary problem, except that of an ignored class.
     """
 
     def __init__(
@@ -79,7 +83,9 @@ class Evaluation:
         backend: str | None,
         summaries: list[RankSummary],
         group: TorchGroup | None,
+        *,
         is_final: bool,
+        result_dtype: torch.dtype,
     ) -> None:
         """`is_final` is false for the value of one batch."""
         found = InputSummary()
@@ -89,35 +95,42 @@ class Evaluation:
         check(reader, found)
         if is_final and not any(summary.n_samples for summary in summaries):
             raise ValueError("This metric has no rows; call update before compute.")
-        self.has_logits = any(summary.has_logits for summary in summaries)
+        if marks := [mark for summary in summaries for mark in summary.defect_marks]:
+            check_defect_values("target", min(marks), max(marks))
         self._weighted = any(summary.is_weighted for summary in summaries)
         dtypes = [DTYPES[name] for summary in summaries for name in summary.dtypes]
-        self._dtype = stream_dtype(dtypes or [BOOL], "preds")
-        self._torch_dtype = getattr(torch, self._dtype.name)
+        self._kept_dtype = stream_dtype(dtypes or [BOOL], "preds")
         self._state, self._reader, self._edges = state, reader, edges
-        self._requested, self._group, self._is_final = backend, group, is_final
-        # It tells a backend the scores' dtype, device and stream.
-        one = self._guard(
-            lambda: torch.empty(1, dtype=self._torch_dtype, device=state.faults.device)
-        )
-        self._anchor = read_numbers(one, "preds")
+        self._requested, self._group, self._result_dtype = backend, group, result_dtype
+        self.is_final = is_final
+        self._is_normalized = _are_logits(reader, summaries)
+        self._ranks_probabilities = self._is_normalized and reader.policy.decimals is not None
 
-    def averaged(self, wanted: AveragedMetric) -> Any:
-        """A float, or an array with one for each column."""
+    @property
+    def ranks_log_odds(self) -> bool:
+        """Whether tables hold log-odds, of which thresholds are to be given as probabilities."""
+        return self._is_normalized and self._edges is None and not self._ranks_probabilities
+
+    def pooled(self, metric: Metric[float]) -> float:
+        value: float = self._value(AveragedMetric(metric))
+        return value
+
+    def columns(self, metric: Metric[float]) -> PerSegment:
+        """On the host, with no warning of those in which the metric is undefined."""
+        found: PerSegment = self._value(_EachColumn(metric, None))
+        return found
+
+    def _value(self, wanted: AveragedMetric) -> Any:
         metric, pooled, group = wanted.metric, wanted.is_pooled, self._group
         if self._edges is not None:
-            totals = self.totals(pooled)
-            self._warn_of_wide_bins(totals)
-            return wanted.of_totals(totals)
+            return wanted.of_totals(self.totals(pooled))
         with self._ranked(pooled, metric) as (backend, ranking):
             if ranking is None:
                 rows = self._rows(backend, pooled)
                 if group is None:
                     return wanted.of_rows(backend, rows)
                 return across_ranks(wanted, backend, rows, group)
-            if pooled:
-                return ranking.results(metric, group)[0]
-            return wanted.averaged(ranking.values(metric, group))
+            return ranking.results(metric, group)[0] if pooled else ranking.values(metric, group)
 
     def each(self, metric: Metric[Result]) -> list[Result]:
         """Each column's result, which need not be a float."""
@@ -144,7 +157,9 @@ class Evaluation:
             return [read(holder, table, dtype) for table in ranking.tables(group)]
 
     def table(self) -> TieTable:
-        origin = Origin.of(self._state.faults)
+        origin, self._ranks_probabilities = Origin.of(self._state.faults), self._is_normalized
+        if self._edges is not None:
+            warn_of_doubt("The table's AUC", doubt_in(AUC(), self.totals(pooled=True))[0], True)
 
         def wrap(backend: Backend, table: Table, dtype: DType) -> TieTable:
             return TieTable._of(backend, table, dtype, origin)
@@ -153,6 +168,7 @@ class Evaluation:
 
     def pixel_table(self) -> PixelTable:
         """Of a state whose weights are those of the defect pixels' regions."""
+        self._ranks_probabilities = self._is_normalized
         backend, group = self._choose("table"), self._group
         with backend.scope(self._anchor):
             xp, rows = backend.xp, self._rows(backend, pooled=True)
@@ -164,32 +180,42 @@ class Evaluation:
 
             max_key = rows.scores.dtype.max_key
             (table,) = rank(backend, rows._replace(weights=None), group).tables(group)
-            (weighted,) = rank(backend, self._guard(defects), group).tables(group)
+            (weighted,) = rank(backend, defects(), group).tables(group)
         holder, origin = backend if group is None else HOST, Origin.of(self._state.faults)
         return PixelTable._with_weights(holder, table, self._key_dtype(), origin, weighted.pos)
 
     def queries(self, metric: Metric[float], top_k: int | None) -> PerQuery:
         backend, state = self._choose("segments"), self._state
         with backend.scope(self._anchor):
-            ids = self._guard(
-                lambda: backend.load(read_numbers(state.matrix(state.indexes, torch.int64), ""))
-            )
+            ids = backend.load(read_numbers(state.matrix(state.indexes, torch.int64), ""))
             rows = self._rows(backend, pooled=True)
             return compute_queries(metric, backend, rows, ids, top_k, self._group)
 
     def totals(self, pooled: bool) -> HostArray:
         """Of a metric with thresholds: ``(columns, bins, 2)``."""
-        totals = self._state.totals.cpu().numpy().astype(np.float64 if self._weighted else np.int64)
-        if pooled:
-            totals = totals.sum(axis=0, keepdims=True)
+        if not pooled:
+            return self._totals
+        totals: HostArray = self._totals[self._reader.counted_columns()].sum(axis=0, keepdims=True)
+        return totals
+
+    @functools.cached_property
+    def _totals(self) -> HostArray:
+        is_second = self._is_normalized and self._reader.normalization == "auto"
+        own = self._state.normalized if is_second else self._state.totals
+        totals = own.cpu().numpy().astype(np.float64 if self._weighted else np.int64)
         return totals if self._group is None else self._group.sum(totals)
 
-    def tensor(self, values: Array) -> Tensor:
+    def precise(self, values: Array) -> Tensor:
         """Numbers, or an array of any backend, as float64 on the device of the state."""
         device = self._state.faults.device
         if hasattr(values, "__dlpack__"):
             values = Origin.of(self._state.faults).restore(values)
         return torch.as_tensor(values, dtype=torch.float64, device=device)
+
+    def tensor(self, values: Array) -> Tensor:
+        """The same in the dtype of results."""
+        tensor = values if isinstance(values, Tensor) else self.precise(values)
+        return tensor.to(self._state.faults.device, self._result_dtype)
 
     @contextlib.contextmanager
     def _ranked(
@@ -205,7 +231,8 @@ class Evaluation:
             yield HOST, ranking_of(HOST, table_of_bins(self.totals(pooled), lows), FLOAT64)
             return
         cache, group = self._state.cache, self._group
-        key = pooled, self._reader.policy.decimals, self._requested, group is None
+        scale = self._reader.policy.decimals, self._is_normalized, self._ranks_probabilities
+        key = pooled, scale, self._requested, group is None
         mark, backend, ranking = cache.rankings.get(key, (None, None, None))
         is_shared = cache.is_shared
         if group is not None:
@@ -241,38 +268,57 @@ class Evaluation:
 
     def _choose(self, work: str) -> Backend:
         size = sum(piece.numel() for piece in self._state.scores)
-        return self._guard(lambda: choose(self._requested, size, self._anchor, work=work))
+        return choose(self._requested, size, self._anchor, work=work)
+
+    @property
+    def _dtype(self) -> DType:
+        """That of the scores which are ranked."""
+        is_softmax = self._is_normalized and self._reader.task == "multiclass"
+        return FLOAT64 if is_softmax or self._ranks_probabilities else self._kept_dtype
+
+    @functools.cached_property
+    def _anchor(self) -> Column:
+        """It tells a backend the scores' dtype, device and stream."""
+        dtype = getattr(torch, self._dtype.name)
+        return read_numbers(torch.empty(1, dtype=dtype, device=self._state.faults.device), "preds")
 
     def _key_dtype(self) -> DType:
         is_as_given = self._edges is None and self._reader.policy.decimals is None
         return self._dtype.decoded if is_as_given else FLOAT64
 
     def _rows(self, backend: Backend, pooled: bool) -> Rows:
-        def joined() -> Rows:
-            state = self._state
-            classes = read_numbers(state.matrix(state.classes, torch.uint8), "target")
-            scores = state.matrix(state.scores, self._torch_dtype)
-            weights = None
-            if self._weighted:
-                weights = read_numbers(state.matrix(state.weights, torch.float64), "sample_weight")
-            policy = InputPolicy(decimals=self._reader.policy.decimals)
-            rows = Sample(backend, classes, read_numbers(scores, "preds"), weights, policy).rows()
-            rows = Rows.classified(backend.asarray(rows.labels), rows.scores, rows.weights)
-            return rows._replace(n_segments=1 if pooled else self._reader.n_columns)
+        state, reader = self._state, self._reader
+        classes = state.matrix(state.classes, torch.uint8)
+        if pooled and reader.ignored_class is not None:
+            classes = classes.clone()
+            classes[:, reader.ignored_class] = SKIPPED
+        scores = state.matrix(state.scores, getattr(torch, self._kept_dtype.name))
+        if self._ranks_probabilities:
+            scores = probabilities(reader, scores)
+        elif self._is_normalized:
+            scores = log_odds_of(reader, scores)
+        weights = None
+        if self._weighted:
+            weights = read_numbers(state.matrix(state.weights, torch.float64), "sample_weight")
+        policy = InputPolicy(decimals=reader.policy.decimals)
+        columns = read_numbers(classes, "target"), read_numbers(scores, "preds")
+        rows = Sample(backend, *columns, weights, policy).rows()
+        rows = Rows.classified(backend.asarray(rows.labels), rows.scores, rows.weights)
+        return rows._replace(n_segments=1 if pooled else reader.n_columns)
 
-        return self._guard(joined)
 
-    def _guard(self, work: Callable[[], Item]) -> Item:
-        return work() if self._group is None else self._group.guard(work)
-
-    def _warn_of_wide_bins(self, totals: HostArray) -> None:
-        tied = tied_share(totals).mean()
-        if self._is_final and tied > WIDE_BOUNDS:
-            warn(
-                f"{tied:.1%} of the pairs lie between the same two thresholds, where their order "
-                "is unknown. Pass more thresholds, ones that fit the scores, or thresholds=None "
-                "for the exact value."
-            )
+def _are_logits(reader: BatchReader, summaries: list[RankSummary]) -> bool:
+    """Decided for all the rows of all the ranks at once, so that they are on one scale."""
+    if reader.normalization != "auto":
+        return reader.normalization is not None
+    has_logits = any(summary.has_logits for summary in summaries)
+    if has_logits and any(summary.has_unnormalized_rows for summary in summaries):
+        warn(
+            "preds has logits, but this metric holds totals that gpuauc 0.1 counted with no "
+            "softmax or sigmoid. Until reset, scores are compared with the thresholds as given."
+        )
+        return False
+    return has_logits
 
 
 def _columns(backend: Backend, rows: Rows) -> Iterator[Sample]:

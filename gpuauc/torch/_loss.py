@@ -13,6 +13,7 @@ from gpuauc._pickling import public
 from gpuauc._validation.options import real
 from gpuauc.torch._batch import check_same_shape, check_tensor
 from gpuauc.torch._eager import eager
+from gpuauc.torch._graphs import is_capturing, refusal
 
 # Pairs in a tile: on the host 1 MiB of float32, which stays in the L2 cache; on a GPU 64 MiB, so
 # that each kernel takes longer than its launch.
@@ -70,6 +71,8 @@ def pairwise_auc_loss(
     >>> pairwise_auc_loss(torch.tensor([2.0, 0.5, 0.0]), torch.tensor([1, 1, 0]))
     tensor(0.1250)
     """
+    if is_capturing():
+        raise refusal("pairwise_auc_loss", "the host splits the rows by class")
     if surrogate not in list(_SURROGATES):
         raise ValueError(f"surrogate must be 'squared_hinge' or 'logistic', got {surrogate!r}.")
     if not math.isfinite(real(margin, "margin")):

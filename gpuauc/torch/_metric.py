@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import numbers
 import operator
 import weakref
 from collections.abc import Callable
@@ -22,13 +23,26 @@ from gpuauc._streaming.bins import MAX_BINS
 from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, NanPolicy
-from gpuauc._warnings import warn
+from gpuauc.torch import _step
 from gpuauc.torch._batch import CPU, Batch, BatchReader, TaskName, check_tensor, dtype_of, moved
-from gpuauc.torch._checks import check, classify
+from gpuauc.torch._checks import UNNORMALIZED, check, classify
+from gpuauc.torch._doubt import warn_of_doubt
 from gpuauc.torch._eager import eager
-from gpuauc.torch._evaluate import Evaluation, RankSummary, joined_group
+from gpuauc.torch._evaluate import Evaluation, RankSummary
+from gpuauc.torch._graphs import Tally, can_capture, is_capturing, outside_graphs, refusal
+from gpuauc.torch._group import joined_group
+from gpuauc.torch._logits import chosen_normalization
+from gpuauc.torch._results import result_dtype
 from gpuauc.torch._state import Cache, Pieces, State
-from gpuauc.torch._stored import check_layout, decoded, encoded, new_layout, pickled, unpickled
+from gpuauc.torch._stored import (
+    check_layout,
+    decoded,
+    encoded,
+    new_layout,
+    pickled,
+    read_state,
+    unpickled,
+)
 from gpuauc.torch._thresholds import bin_edges
 
 # Work that is put off is done once this many batches wait for it, or about this many scores. On a
@@ -37,6 +51,7 @@ _FLUSH_BATCHES = 64
 _FLUSH_GPU_SCORES, _FLUSH_HOST_SCORES = 2**24, 2**18
 
 _SET_DIRECTLY = frozenset({"layout", "_computed", "_update_count", *State._fields})
+_NOT_STORED = {"_tally": None, "_tallies": (), "_step_doubt": None}
 _get_states = operator.itemgetter(*State._fields)
 _last_forward: weakref.WeakValueDictionary[bytes, RankingMetric] = weakref.WeakValueDictionary()
 """For each layout, the metric that was called last."""
@@ -58,6 +73,12 @@ class RankingMetric(Metric):
 
     if TYPE_CHECKING:  # TorchScript would try to read the annotation of an attribute.
         layout: Tensor
+        _tally: Tally | None
+        """Where an `update` adds its batch if a CUDA graph captures it."""
+        _tallies: tuple[Tally, ...]
+        """Those that graphs fill for it: its own, or that of a metric whose rows it shares."""
+        _step_doubt: tuple[str, Tensor] | None
+        """A figure's name, and the most doubt in its value for any batch that had no wait."""
     _task: ClassVar[TaskName]
     _takes_indexes: ClassVar[bool] = False
     _options: tuple[str, ...] = ()
@@ -71,7 +92,7 @@ class RankingMetric(Metric):
         validate_args: bool,
         *,
         normalization: str | None = None,
-        skip_undefined: bool = False,
+        skip_undefined: bool | None = None,
         dataset_size: int | None = None,
         pos_label: float | None = None,
         nan_policy: NanPolicy = "raise",
@@ -98,16 +119,15 @@ class RankingMetric(Metric):
             raise ValueError("pos_label is for binary and multilabel tasks, not for multiclass.")
         if isinstance(policy.pos_label, str | bytes):
             raise TypeError(f"pos_label must be a number, as a tensor's are, got {pos_label!r}.")
-        squash: Any = "softmax" if self._task == "multiclass" else "sigmoid"
-        if normalization not in (None, "none", squash):
-            raise ValueError(f"normalization must be {squash!r} or 'none', got {normalization!r}.")
-        squash = squash if normalization == squash else None
         self.thresholds = self._edges = None if thresholds is None else bin_edges(thresholds)
         self.ignore_index, self.validate_args = ignore_index, validate_args
-        self.normalization, self.skip_undefined = normalization, bool(skip_undefined)
-        self.dataset_size = dataset_size
-        self._reader, self._backend = BatchReader(self._task, n_columns, policy, squash), backend
-        self._in_forward = self._warned_of_logits = False
+        self.normalization, self.dataset_size = normalization, dataset_size
+        self.skip_undefined = None if skip_undefined is None else bool(skip_undefined)
+        listed = None if isinstance(thresholds, numbers.Number) else self._edges
+        chosen = chosen_normalization(self._task, normalization, listed)
+        self._reader, self._backend = BatchReader(self._task, n_columns, policy, chosen), backend
+        self._in_forward = False
+        vars(self).update(_NOT_STORED)
         self._add_states(thresholds)
 
     def _add_states(self, thresholds: Any) -> None:
@@ -122,7 +142,7 @@ class RankingMetric(Metric):
         self.add_state(
             "layout", new_layout(self._reader, thresholds, edges, self.dataset_size, kind)
         )
-        for name, default in State.empty(n_columns, n_bins).plain().items():
+        for name, default in State.empty(self._reader, edges).plain().items():
             self.add_state(name, default)
 
     def _result(self, evaluation: Evaluation) -> Any:
@@ -132,6 +152,10 @@ class RankingMetric(Metric):
     def _undefined_result(self) -> Any:
         """NaN, in the shape of `_result`."""
         raise NotImplementedError
+
+    def _step_figure(self) -> tuple[str, _step.Figure] | None:
+        """Its name and formula, if `forward` can give the metric's value without a wait."""
+        return None
 
     # Updating
 
@@ -146,19 +170,50 @@ class RankingMetric(Metric):
         target : Tensor
             Labels of the same shape; for multiclass, classes of shape ``(N, ...)``.
         sample_weight : Tensor, optional
-            Finite weights of at least 0, of shape ``(N,)`` or ``(N, ...)``.
+            Finite weights of at least 0, of shape ``(N,)`` or ``(N, ...)``; for multilabel, also
+            ``(N, C, ...)``.
         """
         self._update(preds, target, sample_weight, None)
 
     def _update(self, preds: Tensor, target: Tensor, weights: Any, indexes: Any) -> None:
         try:
-            self._add(preds, target, weights, indexes)
+            if is_capturing():
+                self._capture(preds, target, weights)
+            else:
+                self._add(preds, target, weights, indexes)
         except (TypeError, ValueError) as error:
             if not self._is_distributed():
                 raise
             # To raise here would leave the other ranks waiting in their next collective.
             state, kept = self._state(), encoded([isinstance(error, TypeError), str(error)])
             self._set_state(state.changed(error=state.error or [kept]))
+
+    def _capture(self, preds: Tensor, target: Tensor, weights: Any) -> None:
+        """Record operations that add a batch to the tally. None of them runs until a replay."""
+        if self._edges is None:
+            raise refusal(
+                f"{type(self).__name__}.update",
+                "without thresholds it keeps every batch, and a replay would overwrite the last",
+            )
+        if self.dataset_size is not None or self.compute_on_cpu:
+            raise refusal("update", "dataset_size and compute_on_cpu need the host for each batch")
+        check_tensor(preds, "preds")
+        tensors = [each for each in (preds, target, weights) if isinstance(each, Tensor)]
+        tally = self._tally
+        if tally is None or any(tensor.device != tally.device for tensor in tensors):
+            raise refusal(
+                "This update",
+                "the metric and all its arguments must be on one GPU before the capture starts",
+                "Move them there with .to(device)",
+            )
+        batch = self._reader.read(preds, target, weights, None, tally.device)
+        if batch.scores.numel():
+            tally.record(batch, preds.shape[0] if preds.ndim else 1)
+        tally.serve(self)
+        state = self._state().changed()
+        state.cache.tally = tally
+        self._set_state(state)
+        self._update_count -= 1  # Each replay counts instead.
 
     def _add(self, preds: Tensor, target: Tensor, weights: Any, indexes: Any) -> None:
         check_tensor(preds, "preds")
@@ -167,6 +222,7 @@ class RankingMetric(Metric):
         device = CPU if preds.is_cpu else self._home(preds.device)
         if not preds.is_cpu and device is CPU and not self.compute_on_cpu:
             warn_of_host_copy(f"preds is on {preds.device}, which is not a CUDA device")
+            self._device = preds.device
         batch = self._reader.read(preds, target, weights, indexes, device)
         if not (size := batch.scores.numel()):
             return
@@ -211,6 +267,7 @@ class RankingMetric(Metric):
 
     @torch.jit.unused
     @eager
+    @outside_graphs
     @all_or_nothing
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """`update`, and return the value of this batch alone. It costs only that batch."""
@@ -240,7 +297,7 @@ class RankingMetric(Metric):
         """
         layout = bytes(self.layout.tolist())
         twin, _last_forward[layout] = _last_forward.get(layout), self
-        if twin is None or twin is self:
+        if twin is None or twin is self or self._figure_without_wait():  # Comparing rows waits.
             return None
         after = twin._state()
         step = after.cache.made_of
@@ -251,6 +308,34 @@ class RankingMetric(Metric):
         # A wrapper may empty the lists that it takes from a metric, so each has its own.
         return State._make(field.copy() if isinstance(field, list) else field for field in after)
 
+    def _figure_without_wait(self) -> tuple[str, _step.Figure] | None:
+        """`_step_figure`, within a `forward` on a GPU whose batch it can take."""
+        state = self._state()
+        if not self._in_forward or _checks_at_once(state.totals.device):
+            return None
+        has_keys = len(state.scores) == 1 and state.scores[0].dtype != torch.uint64
+        is_plain = self._reader.policy.decimals is None and (self._edges is not None or has_keys)
+        return (
+            self._step_figure() if is_plain and not (state.error or self._is_collective()) else None
+        )
+
+    def _step_value(self, name: str, figure: _step.Figure) -> Tensor:
+        state = self._flush()
+        totals = _step.falling_totals(state, self._reader)
+        if self._edges is not None:
+            doubt = _step.doubt(figure, *totals)
+            if self._step_doubt is not None and self._step_doubt[1].device == doubt.device:
+                doubt = torch.maximum(doubt, self._step_doubt[1])
+            self._step_doubt = name, doubt
+        return _step.unless_refused(figure(*totals), state, self._reader)
+
+    def _warn_of_steps(self) -> None:
+        """The warning that `forward` would have had to wait for."""
+        if self._step_doubt is not None and not self._in_forward:
+            (name, doubt), self._step_doubt = self._step_doubt, None
+            warn_of_doubt(name, 0 if doubt.is_meta else float(doubt), is_final=False)
+
+    @outside_graphs
     @all_or_nothing
     def merge_state(self, incoming_state: dict[str, Any] | Metric) -> None:
         """Add the rows of a metric with the same options, or of its `metric_state`."""
@@ -258,22 +343,19 @@ class RankingMetric(Metric):
         if not isinstance(stored, dict) or "layout" not in stored:
             raise ValueError("incoming_state must be a gpuauc metric, or its metric_state.")
         check_layout(stored["layout"], self.layout, "incoming_state")
+        self._merge(read_state(stored, self._reader, self._edges, self._state().totals.device))
+
+    def _merge(self, other: State) -> None:
         mine = self._flush()
-        theirs = State.read(stored, mine.totals.device)
-        theirs = theirs.flushed(self._reader, self.thresholds, self._backend)
-        known = mine.changed(
-            seen=mine.seen + theirs.seen,
-            dtypes=mine.dtypes_with(theirs.dtypes),
-            error=mine.error or theirs.error,
-            **mine.summary.merged(theirs.summary)._asdict(),
-        )
-        self._set_state(known.after(theirs))
+        other = other.on(mine.totals.device).flushed(self._reader, self.thresholds, self._backend)
+        self._set_state(mine.merged(other))
         self._computed = None
 
     def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
         """How torchmetrics' `Running` puts its window together."""
         self.merge_state(incoming_state)
 
+    @outside_graphs
     @all_or_nothing
     def reset(self) -> None:
         """Forget every batch."""
@@ -282,12 +364,15 @@ class RankingMetric(Metric):
             if isinstance(default, list):
                 setattr(self, name, [])
         super().reset()
+        self._warn_of_steps()
 
     # Computing
 
     @eager
     def compute(self) -> Any:
-        """The result over all batches, in float64. Under `torch.distributed` it is a collective."""
+        """The result over all batches. Under `torch.distributed` it is a collective."""
+        if figure := self._figure_without_wait():
+            return self._step_value(*figure)
         options = {name: getattr(self, name, None) for name in (*self._options, "skip_undefined")}
         try:
             return self._evaluate(self._result, {"metric": type(self).__name__} | options)
@@ -296,20 +381,27 @@ class RankingMetric(Metric):
                 raise
         return self._undefined_result()  # The error waits for a call that all ranks make.
 
+    @outside_graphs
     def _evaluate(self, read: Callable[[Evaluation], Any], options: dict[str, Any]) -> Any:
         """All ranks must have the same `options`."""
-        summarize, is_final = functools.partial(self._summary, options), not self._in_forward
         with contextlib.ExitStack() as stack:
             group = None
             if self._is_collective():
                 device = self._state().totals.device
                 group = stack.enter_context(joined_group(self.process_group, device))
-            summaries = [summarize()] if group is None else group.agree(summarize)
+            summary = self._summary(options)
+            summaries = [summary] if group is None else group.gather(summary)
             evaluation = Evaluation(
-                self._state(), self._reader, self._edges, self._backend, summaries, group, is_final
+                self._state(),
+                self._reader,
+                self._edges,
+                self._backend,
+                summaries,
+                group,
+                is_final=not self._in_forward,
+                result_dtype=result_dtype(self._device),
             )
-            if evaluation.has_logits and is_final:
-                self._warn_of_logits()
+            self._warn_of_steps()
             return read(evaluation)
 
     def _summary(self, options: dict[str, Any]) -> RankSummary:
@@ -325,17 +417,10 @@ class RankingMetric(Metric):
             int(state.seen),
             [dtype_of(marker).name for marker in state.dtypes],
             state.is_weighted,
-            self._task == "multiclass" and state.summary.has_logits(),
+            state.summary.has_logits(),
+            bool(state.faults[UNNORMALIZED]),
+            state.summary.defect_marks(),
         )
-
-    def _warn_of_logits(self) -> None:
-        if self.normalization is None and not self._warned_of_logits:
-            self._warned_of_logits = True
-            warn(
-                "preds has scores outside [0, 1], and each class's are ranked as given. "
-                'torchmetrics ranks their softmax, which differs: pass normalization="softmax" '
-                'for that, or normalization="none" to keep this.'
-            )
 
     def _threshold_count(self) -> int | None:
         """The `thresholds` argument, if it was a count."""
@@ -343,7 +428,7 @@ class RankingMetric(Metric):
         return count if isinstance(count, int) else None
 
     def _nan(self, *shape: int) -> Tensor:
-        return self._state().totals.new_full(shape, math.nan, dtype=torch.float64)
+        return self._state().totals.new_full(shape, math.nan, dtype=result_dtype(self._device))
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         """Plot one or several values, by default that of `compute`."""
@@ -375,6 +460,7 @@ class RankingMetric(Metric):
             # A rank with no new batch must still join the others, so a collective is not cached.
             if self._in_forward or self._is_collective() or not self.compute_with_cache:
                 return compute()
+            self._collect_replays("compute")
             if self._computed is None:
                 self._computed = compute()
             return self._computed
@@ -396,6 +482,14 @@ class RankingMetric(Metric):
     def _set_state(self, state: State) -> None:
         vars(self).update(zip(State._fields, state, strict=True))
 
+    def _collect_replays(self, call: str) -> None:
+        """Bring the state up to date with CUDA graphs, for a call that none can capture."""
+        if is_capturing():
+            raise refusal(call, "it needs the host, which a replay does not run")
+        if not self._in_forward:
+            for tally in self._tallies:
+                tally.collect()
+
     def _flush(self) -> State:
         state = self._state().flushed(self._reader, self.thresholds, self._backend)
         self._set_state(state)
@@ -410,25 +504,29 @@ class RankingMetric(Metric):
         if name == "scores":
             if hasattr(value, "cache"):
                 value.cache.is_shared = True
+                if value.cache.tally is not None:  # A collection updates one member for the rest.
+                    value.cache.tally.serve(self)
             else:
                 value = Pieces(value)
                 value.cache = Cache()
         self.__dict__[name] = value
 
     @property
+    @outside_graphs
     def metric_state(self) -> dict[str, Any]:
         """The states, as plain tensors and lists of them."""
         return {"layout": self.layout, **self._flush().plain()}
 
     # Devices and checkpoints
 
+    @outside_graphs
     @all_or_nothing
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Self:
         """Follow a model to its device, but not to its dtype, which could narrow the scores."""
         # The meta device holds no values, so the state waits on the host while a model is there.
         self._device = fn(torch.zeros(1, device=_with_values(self._device))).device
-        if (totals := self._state().totals).is_meta:
-            self._set_state(State.empty(*totals.shape[:2]))
+        if self._state().totals.is_meta:
+            self._set_state(State.empty(self._reader, self._edges))
         self._move(self._home(_with_values(self._device)))
         self._computed = None
         return self
@@ -442,12 +540,19 @@ class RankingMetric(Metric):
             self._set_state(self._flush().on(device))
         if self._edges is not None:
             self.thresholds = moved(self._edges, device)
+            # It must exist before a capture starts: one made within it is zeroed by every replay.
+            if not can_capture(device):
+                self._tally = None
+            elif self._tally is None or self._tally.device != device:
+                self._tally = Tally(self._reader, self.thresholds)
 
+    @outside_graphs
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         """As plain tensors, and only after ``persistent(True)``."""
         self._flush()
         return super().state_dict(*args, **kwargs)
 
+    @outside_graphs
     @all_or_nothing
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         if prefix + "layout" in state_dict:
@@ -455,17 +560,22 @@ class RankingMetric(Metric):
         names = [name for name in self._defaults if prefix + name in state_dict]
         if names:
             stored = self.metric_state | {name: state_dict.pop(prefix + name) for name in names}
-            self._set_state(State.read(stored, self._state().totals.device))
+            device = self._state().totals.device
+            self._set_state(read_state(stored, self._reader, self._edges, device))
             self._flush()
             self._computed = None
         super()._load_from_state_dict(state_dict, prefix, *args)
 
+    @outside_graphs
     def __getstate__(self) -> dict[str, Any]:
         self._flush()
-        return pickled(super().__getstate__())
+        attributes = super().__getstate__().items()
+        return pickled({name: value for name, value in attributes if name not in _NOT_STORED})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(unpickled(state, self._task, type(self).__name__))
+        vars(self).update(_NOT_STORED)
+        self._move(self._state().totals.device)
 
 
 def _checks_at_once(device: torch.device) -> bool:

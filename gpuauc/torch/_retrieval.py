@@ -27,8 +27,8 @@ Aggregation = Literal["mean", "median", "min", "max"]
 class RetrievalAUROC(RankingMetric):
     """The exact AUROC within each query, user or other group of rows, combined over them.
 
-    A query's rows may come in any batches, and on any ranks. Without `weighting`, one that has
-    positives but lacks a class among the rows that are kept counts as 0, as in torchmetrics.
+    A query's rows may come in any batches, and on any ranks. One that lacks a class has no AUROC,
+    and is left out.
 
     Examples
     --------
@@ -44,7 +44,7 @@ class RetrievalAUROC(RankingMetric):
 
     def __init__(
         self,
-        empty_target_action: EmptyTargetAction = "neg",
+        empty_target_action: EmptyTargetAction | None = None,
         ignore_index: int | None = None,
         top_k: int | None = None,
         max_fpr: float | None = None,
@@ -55,7 +55,8 @@ class RetrievalAUROC(RankingMetric):
         **kwargs: Any,
     ) -> None:
         super().__init__(1, None, ignore_index, validate_args, **kwargs)
-        check_choice(empty_target_action, "empty_target_action", get_args(EmptyTargetAction))
+        if empty_target_action is not None:
+            check_choice(empty_target_action, "empty_target_action", get_args(EmptyTargetAction))
         if not callable(aggregation):
             check_choice(aggregation, "aggregation", get_args(Aggregation))
         if weighting is not None:
@@ -96,13 +97,15 @@ class RetrievalAUROC(RankingMetric):
                 f"The query with index {queries.ids[is_empty][0]} has no positive target, and "
                 "empty_target_action is 'error'."
             )
-        if self.weighting is not None or not is_empty.size:
-            weights = (
-                group_weights(HOST, found, self.weighting or "uniform") if is_empty.size else None
-            )
+        if self.weighting is not None:
+            weights = group_weights(HOST, found, self.weighting) if is_empty.size else None
             return evaluation.tensor(Averager(HOST, metric, True, "query").mean(found, weights))
+        if not is_empty.size or (action is None and not found.defined.any()):
+            return evaluation.tensor(Averager(HOST, metric, True, "query").mean(found))
         each = np.where(found.defined, found.values, is_empty * float(action == "pos"))
-        values = torch.from_numpy(each[~is_empty] if action == "skip" else each)
+        if action in (None, "skip"):
+            each = each[found.defined if action is None else ~is_empty]
+        values = torch.from_numpy(each)
         if not values.numel():
             return evaluation.tensor(0.0)
         if callable(self.aggregation):

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +18,11 @@ from torch import Tensor
 from gpuauc._streaming.exact import stream_dtype
 from gpuauc.torch._batch import CPU, Batch, BatchReader, copy_of, dtype_of, moved, signed
 from gpuauc.torch._checks import TensorSummary, classify
+from gpuauc.torch._logits import counted_scores
 from gpuauc.torch._thresholds import add_to_bins
+
+if TYPE_CHECKING:
+    from gpuauc.torch._graphs import Tally
 
 # Every so many pieces, the latest small ones are joined. A piece is small if a tensor's own
 # overhead matters beside it, or if copying the lists, as each update does, costs a fair part of
@@ -28,6 +32,7 @@ _SMALL_PIECE = 2**13
 _SMALL_PER_ITEM = 8
 
 _NO_WEIGHTS = torch.empty(0, dtype=torch.uint8, device=CPU)
+TOTALS = ("totals", "normalized")
 _ON_HOST = ("seen", "dtypes", "error")
 
 
@@ -38,6 +43,8 @@ class Cache:
     flushed: State | None = None
     made_of: tuple[object, State] | None = None
     """After `forward`, the `identity` of the state before it, and the state of the batch."""
+    tally: Tally | None = None
+    """After an `update` that a CUDA graph captured, where its replays will add their rows."""
 
     @functools.cached_property
     def identity(self) -> object:
@@ -88,6 +95,9 @@ class State(NamedTuple):
     """A `TensorSummary` of the rows that have classes."""
     totals: Tensor
     """``(columns, bins, 2)``: int64 rows, or float64 once any row has had a weight."""
+    normalized: Tensor
+    """The same for the scores' softmax or sigmoid, if the normalization is "auto": a later batch or
+    another rank may yet show that they are logits. Otherwise it has no bins."""
     scores: Pieces
     classes: Pieces
     targets: Pieces
@@ -98,22 +108,18 @@ class State(NamedTuple):
     """No pieces, unless the metric takes them."""
 
     @classmethod
-    def empty(cls, n_columns: int, n_bins: int) -> State:
-        totals = torch.zeros((n_columns, n_bins, 2), dtype=torch.int64, device=CPU)
+    def empty(cls, reader: BatchReader, edges: Tensor | None, device: torch.device = CPU) -> State:
+        n_bins = 0 if edges is None else len(edges) + 1
+        totals = [
+            torch.zeros((reader.n_columns, count, 2), dtype=torch.int64, device=device)
+            for count in (n_bins, n_bins * (reader.normalization == "auto"))
+        ]
         seen = torch.zeros((), dtype=torch.int64, device=CPU)
-        fields = [seen, [], [], *TensorSummary.empty(), totals, *_no_rows().values()]
+        fields = [seen, [], [], *TensorSummary.empty(device), *totals, *_no_rows().values()]
         return cls._make(fields).changed()
 
-    @classmethod
-    def read(cls, stored: Mapping[str, Any], device: torch.device) -> State:
-        """From plain tensors and lists, of either version of the stored form."""
-        fields = {"targets": [], "indexes": [], **stored}
-        if len(fields["faults"]) == 3:
-            fields["faults"] = torch.nn.functional.pad(fields["faults"], (0, 1))
-        return cls(*(fields[name] for name in cls._fields)).on(device)
-
     def plain(self) -> dict[str, Any]:
-        """The inverse of `read`."""
+        """As tensors and lists of them, which `read_state` takes."""
         return {name: f if isinstance(f, Tensor) else list(f) for name, f in self._asdict().items()}
 
     @property
@@ -145,7 +151,8 @@ class State(NamedTuple):
 
     def without_rows(self) -> State:
         """Of a flushed state, only what is known of its input."""
-        return self.changed(totals=torch.zeros_like(self.totals, dtype=torch.int64), **_no_rows())
+        totals = {name: torch.zeros_like(getattr(self, name), dtype=torch.int64) for name in TOTALS}
+        return self.changed(**totals, **_no_rows())
 
     def equals(self, other: State) -> bool:
         """This waits for the device."""
@@ -188,6 +195,7 @@ class State(NamedTuple):
             self.error,
             *summary,
             self.totals,
+            self.normalized,
             scores,
             self.classes if classes is None else _appended(self.classes, classes),
             _appended(self.targets, copy_of(batch.labels)) if classes is None else self.targets,
@@ -200,7 +208,18 @@ class State(NamedTuple):
     def after(self, other: State) -> State:
         """With another state's rows and totals before its own. Both are flushed."""
         lists = {name: Pieces(getattr(other, name) + getattr(self, name)) for name in _no_rows()}
-        return self.changed(totals=self.totals + other.totals, **lists)._with_small_pieces_joined()
+        totals = {name: getattr(self, name) + getattr(other, name) for name in TOTALS}
+        return self.changed(**totals, **lists)._with_small_pieces_joined()
+
+    def merged(self, other: State) -> State:
+        """`after`, and with all that is known of the other's input."""
+        known = self.changed(
+            seen=self.seen + other.seen,
+            dtypes=self.dtypes_with(other.dtypes),
+            error=self.error or other.error,
+            **self.summary.merged(other.summary)._asdict(),
+        )
+        return known.after(other)
 
     def flushed(self, reader: BatchReader, edges: Tensor | None, backend: str | None) -> State:
         """With all the work done that was put off. It does not wait for the device."""
@@ -208,7 +227,7 @@ class State(NamedTuple):
             return self
         if self.cache.flushed is None:
             state = self._classified(reader)
-            self.cache.flushed = state if edges is None else state._binned(edges, backend)
+            self.cache.flushed = state if edges is None else state._binned(reader, edges, backend)
         self.cache.flushed.cache.is_shared = self.cache.is_shared
         return self.cache.flushed
 
@@ -221,17 +240,18 @@ class State(NamedTuple):
             state = state.with_batch(batch, classes, summary, self.seen, self.dtypes)
         return state
 
-    def _binned(self, edges: Tensor, backend: str | None) -> State:
-        totals = self.totals
+    def _binned(self, reader: BatchReader, edges: Tensor, backend: str | None) -> State:
+        totals = {name: getattr(self, name) for name in TOTALS}
         for scores, classes, weights, _ in self._runs(0, self.classes):
-            totals = add_to_bins(totals, edges, (scores, classes, weights), backend)
-        return self.changed(totals=totals, **_no_rows())
+            for name, own in zip(TOTALS, counted_scores(reader, scores), strict=False):
+                totals[name] = add_to_bins(totals[name], edges, (own, classes, weights), backend)
+        return self.changed(**totals, **_no_rows())
 
     def _runs(self, first: int, labels: Pieces) -> Iterator[Batch]:
         """The pieces from `first` on, with neighbours joined where their dtypes allow."""
         indexes: Iterable[Tensor] = self.indexes[first:] or itertools.repeat(_NO_WEIGHTS)
         pieces = zip(self.scores[first:], labels, self.weights[first:], indexes, strict=False)
-        for _, run in itertools.groupby(pieces, lambda p: (p[0].dtype, p[1].dtype, p[2].ndim)):
+        for _, run in itertools.groupby(pieces, lambda p: (p[0].dtype, p[1].dtype, p[2].shape[1:])):
             scores, joined_labels, *optional = map(_joined, zip(*run, strict=True))
             weights, ids = (part if part.numel() else None for part in optional)
             yield Batch(scores, joined_labels, weights, ids)
@@ -241,9 +261,9 @@ class State(NamedTuple):
         if not scores or len(scores) % _JOIN_EVERY or self.totals.numel():
             return self
         start, small = len(scores), max(_SMALL_PIECE, _SMALL_PER_ITEM * len(scores))
-        last = scores[-1].dtype, weights[-1].ndim
+        last = scores[-1].dtype, weights[-1].shape[1:]
         while start and scores[start - 1].numel() < small:
-            if (scores[start - 1].dtype, weights[start - 1].ndim) != last:
+            if (scores[start - 1].dtype, weights[start - 1].shape[1:]) != last:
                 break
             start -= 1
         lists = {name: getattr(self, name) for name in _no_rows()}

@@ -58,15 +58,23 @@ def add_to_bins(
     totals = totals.to(totals.dtype if weights is None else weights.dtype, copy=True)
     if scores.dtype not in (torch.float32, torch.float64):
         scores = scores.double()
-    if scores.is_cpu and backend in (None, "auto", "numba", "numpy"):
+    is_by_row = weights is None or weights.shape[1] == 1
+    if scores.is_cpu and is_by_row and backend in (None, "auto", "numba", "numpy"):
         anchor = read_numbers(scores, "preds")
         count = choose(backend, anchor.size, anchor, work="bins", host_to_gpu=False).bin_counter()
         if count is not None:
             per_row = None if weights is None else weights.numpy()[:, 0]
             count(scores.numpy(), classes.numpy(), per_row, edges.numpy(), totals.numpy())
             return totals
+    add_in_place(totals, edges, (scores, classes, weights))
+    return totals
+
+
+def add_in_place(totals: Tensor, edges: Tensor, rows: tuple[Tensor, Tensor, Tensor | None]) -> None:
+    """With torch's operations alone. The totals are float64 if there are weights."""
+    scores, classes, weights = rows
     n_columns, n_bins, _ = totals.shape
-    cells = torch.bucketize(scores.double(), edges, right=True)
+    cells = torch.bucketize(scores.to(edges.dtype), edges, right=True)
     if n_columns > 1:
         cells += torch.arange(0, n_columns * n_bins, n_bins, device=cells.device)
     cells = 2 * cells + (classes == POSITIVE)
@@ -76,7 +84,6 @@ def add_to_bins(
     else:
         values = weights.expand_as(counted).masked_fill(~counted, 0)
     totals.view(-1).index_add_(0, cells.reshape(-1), values.reshape(-1))
-    return totals
 
 
 def reported_bins(

@@ -17,6 +17,7 @@ from gpuauc.torch import _areas, _at_fixed, _curves
 from gpuauc.torch._batch import TaskName, check_tensor
 from gpuauc.torch._docs import SHARED, with_parameters
 from gpuauc.torch._eager import eager
+from gpuauc.torch._graphs import is_capturing, refusal
 from gpuauc.torch._retrieval import RetrievalAUROC
 from gpuauc.torch._tasks import Average, Thresholds, task_name
 
@@ -51,6 +52,8 @@ def _without(options: dict[str, Any], names: Any) -> dict[str, Any]:
 def _of_one_batch(
     make: Callable[..., Any], batch: tuple[Tensor, ...], *args: Any, **kwargs: Any
 ) -> Any:
+    if is_capturing():
+        raise refusal("A function of one batch", "its value is computed on the host")
     weights = kwargs.pop("sample_weight", None)
     metric = make(*args, **kwargs, distributed_available_fn=lambda: False)
     metric.update(*batch, sample_weight=weights)
@@ -119,7 +122,7 @@ def retrieval_auroc(
     max_fpr: float | None = None,
     **kwargs: Any,
 ) -> Any:
-    """The AUROC of one query's documents, or 0 if those that are kept lack a class.
+    """The AUROC of one query's documents, or NaN if those that are kept lack a class.
 
     Parameters
     ----------

@@ -20,7 +20,7 @@ def test_batches_of_different_sizes(rng, backend):
     first = metric(torch.tensor(maps, requires_grad=True)[:, None], torch.tensor(masks) * 255)
     assert float(first) == pytest.approx(oracles.aupro(masks, maps, 0.2, 4), abs=ROUNDING)
     metric = pickle.loads(pickle.dumps(metric))
-    metric.update(torch.tensor(more_maps).bfloat16(), torch.tensor(more_masks)[:, None].float())
+    metric.update(torch.tensor(more_maps).bfloat16(), torch.tensor(more_masks)[:, None] * 255.0)
     metric.update(torch.zeros(0, 3, 3), torch.zeros(0, 3, 3))
     masks, maps = [*masks, *more_masks], [*maps, *more_maps]
     expected = pytest.approx(oracles.aupro(masks, maps, 0.2, 4), abs=ROUNDING)
@@ -67,3 +67,22 @@ def test_bad_input_is_named_and_changes_nothing():
     assert metric.compute() == 1
     with pytest.raises(ValueError, match="AUPRO takes no ignore_index"):
         AUPRO(ignore_index=255)
+
+
+def test_defects_have_one_value_in_every_batch():
+    eye = torch.eye(3)[None]
+    metric, other = AUPRO(), AUPRO()
+    metric.update(eye, eye)
+    metric.update(eye, eye.bool())
+    metric.update(eye, eye * 0)
+    metric = pickle.loads(pickle.dumps(metric))
+    for call in (metric.update, metric):
+        with pytest.raises(ValueError, match="target has 1 and 255 beside 0"):
+            call(-eye, eye * 255)
+    assert metric.compute() > 0.5
+    other.update(eye, eye * 255)
+    metric.merge_state(other)
+    with pytest.raises(ValueError, match="target has 1 and 255 beside 0"):
+        metric.compute()
+    metric.reset()
+    assert metric(eye, eye * 255) == 1

@@ -14,7 +14,7 @@ def _one_thread():
 
 
 @pytest.fixture(autouse=True)
-def _logits_are_meant():
+def _coarse_bins_are_meant():
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "preds has scores outside")
+        warnings.filterwarnings("ignore", ".*lie between the same two thresholds")
         yield

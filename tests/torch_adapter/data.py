@@ -20,7 +20,12 @@ def make(name, task, n_columns=N_COLUMNS, module=gpuauc.torch, **options):
 
 
 def sample(rng, task, n_rows, n_columns=N_COLUMNS):
-    """Logits with many ties, and their targets."""
+    """Scores with many ties that are ranked as given, and their targets."""
+    preds, target = logits(rng, task, n_rows, n_columns)
+    return preds.sigmoid().round(decimals=2) if task == "multiclass" else preds, target
+
+
+def logits(rng, task, n_rows, n_columns=N_COLUMNS):
     if task == "multiclass":
         target = rng.integers(0, n_columns, n_rows)
         is_pos = target[:, None] == np.arange(n_columns)

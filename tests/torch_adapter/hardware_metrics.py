@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_map
 from torchmetrics import MetricCollection
 
 from gpuauc.torch import BinaryAUROC, RetrievalAUROC, pairwise_auc_loss
-from tests.torch_adapter.data import TASKS, both_states, cut, family, fed, make, sample
+from tests.torch_adapter.data import TASKS, both_states, cut, family, fed, logits, make, sample
 from tests.torch_adapter.streams import busy_side_stream
 
 
@@ -86,6 +86,43 @@ def test_update_is_queued_on_a_side_stream_and_does_not_wait(thresholds):
             preds.fill_(torch.nan)
 
     assert busy_side_stream(lambda: BinaryAUROC(thresholds=thresholds).cuda(), feed) == 1.0
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_captured_update_adds_the_batch_of_each_replay(rng, task):
+    batches = cut(logits(rng, task, 3000), 1000, 2000)
+    static = [column.cuda() for column in batches[0]]
+    metric, graph = make("AUROC", task, thresholds=200).cuda(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        metric.update(*static)
+    expected = fed(make("AUROC", task, thresholds=200), batches).compute()
+    for _ in range(2):
+        for batch in batches:
+            for place, column in zip(static, batch, strict=True):
+                place.copy_(column)
+            graph.replay()
+        _assert_same(metric.compute(), expected)
+        metric.reset()
+
+
+@both_states
+@pytest.mark.parametrize("name", ["AUROC", "AveragePrecision"])
+def test_torch_sees_no_sync_in_a_binary_forward(rng, name, thresholds):
+    batch = sample(rng, "binary", 5000)
+    metric, (there,) = make(name, "binary", thresholds=thresholds).cuda(), _on_gpu([batch])
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        value = metric(*there)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    _assert_same(value, make(name, "binary", thresholds=thresholds)(*batch))
+
+
+def test_the_softmax_of_logits(rng):
+    batch = logits(rng, "multiclass", 50_000)
+    batch = batch[0] + torch.rand(50_000, 4), batch[1]
+    on_gpu, on_host = (make("AUROC", "multiclass")(*each) for each in (*_on_gpu([batch]), batch))
+    _assert_same(on_gpu, on_host)
 
 
 @pytest.fixture(scope="module")

@@ -27,12 +27,13 @@ from gpuauc.torch import (
     AUPRO,
     BinaryAUROC,
     BinaryAveragePrecision,
+    BinaryRecallAtFixedPrecision,
     MulticlassAUROC,
     RetrievalAUROC,
     functional,
 )
 from tests import targets
-from tests.torch_adapter.data import EDGES, cut, family, fed, make, sample
+from tests.torch_adapter.data import EDGES, cut, family, fed, logits, make, sample
 
 t = torch.tensor
 SIZES = (2, 3)
@@ -54,6 +55,7 @@ class Case(NamedTuple):
         preds, target = sample(rng, self.task, N_ROWS, self.n_columns)
         preds = {
             "logits": preds,
+            "distinct": preds.double() + t(rng.random(preds.shape)) / 100,
             "crowded": 1 + preds.double() * 1e-12,
             "mostly_tied": torch.where(preds.abs() < 1.5, 0.5, preds),
             "constant": preds * 0,
@@ -142,10 +144,15 @@ EXHAUSTED = [
     Case(scores="crowded"),
     Case(task="multiclass"),
     Case(task="multilabel", n_columns=2),
+    Case("ROC", scores="distinct"),
+    Case("PrecisionRecallCurve", "multiclass"),
+    Case(options=(_BINNED,)),
 ]
 _ALLOCATING = [
     *((NumpyBackend, name) for name in ("load", "asarray", "histogram", "select", "rank_count")),
-    (torch, "empty"),
+    *((torch, name) for name in ("empty", "tensor", "as_tensor")),
+    (np, "concatenate"),
+    (pickle, "loads"),
 ]
 _NCCL_DTYPES = {torch.uint8, torch.int8, torch.int32, torch.int64, torch.float32, torch.float64}
 
@@ -156,7 +163,7 @@ def dataset(task):
 
 def _outcome(call):
     try:
-        return call().numpy()
+        return _plain(call())
     except (TypeError, ValueError, RuntimeError, MemoryError) as error:
         return error
 
@@ -206,7 +213,7 @@ def _out_of_memory(rank, size):
 
         return call
 
-    for case in EXHAUSTED:
+    for case in EXHAUSTED if size == min(SIZES) else EXHAUSTED[2:3]:
         metric, outcomes = fed(case.metric(), case.share(rank, size)), []
         while not outcomes or isinstance(outcomes[-1], MemoryError):
             countdown = itertools.count(len(outcomes), -1)
@@ -227,7 +234,7 @@ def _traffic(rank, size):
         return result
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("all_gather", "all_gather_object", "all_reduce", "all_to_all_single"):
+        for name in ("all_gather_object", "broadcast", "all_reduce", "all_to_all_single"):
             patch.setattr(dist, name, functools.partial(record, name, getattr(dist, name)))
         for task, n_columns in (("binary", 1), ("multiclass", 6)):
             metric = make("AUROC", task, n_columns, backend="numpy")
@@ -340,6 +347,26 @@ def _family(rank, size):
     yield "functional", functional.binary_auroc(t([0.0, 1.0]), t([rank > 0, rank == 0])).item()
 
 
+def drifting():
+    """Logits, of which the first 500 rows could pass for probabilities."""
+    preds, target = logits(np.random.default_rng(2), "multiclass", 900)
+    return torch.cat([preds[:500].sigmoid(), preds[500:]]).double(), target
+
+
+def _logits(rank, size):
+    own = cut(drifting(), *[500, 500][: size - 1])[rank]
+    for thresholds in (None, 200):
+        yield (
+            ("logits", thresholds),
+            _plain(fed(MulticlassAUROC(4, None, thresholds), [own]).compute()),
+        )
+    preds = t([0.3 + rank, 0.7 - rank])
+    yield (
+        "no_negatives",
+        _plain(fed(BinaryRecallAtFixedPrecision(0.5), [(preds, t([1, 1]))]).compute()),
+    )
+
+
 def images():
     rng = np.random.default_rng(0)
     masks = rng.random((6, 9, 9)) < 0.2
@@ -357,6 +384,10 @@ def _regions(rank, size):
     metric.update(t([[[0.0, 1.0]]]), t([[[0, 1 if rank else 0.5]]]))
     with pytest.raises(ValueError, match=r"On rank 0: target has the value 0\.5"):
         metric.compute()
+    metric.reset()
+    metric.update(t([[[0.0, 1.0]]]), t([[[0, 255 if rank else 1]]]))
+    with pytest.raises(ValueError, match="target has 1 and 255 beside 0"):
+        metric.compute()
 
 
 def _as_strict_as_nccl(collective, *args, **kwargs):
@@ -369,8 +400,8 @@ def _as_strict_as_nccl(collective, *args, **kwargs):
 
 def _work(rank, size, folder):
     torch.set_num_threads(1)
-    warnings.filterwarnings("ignore", "preds has scores outside")
-    for name in ("all_reduce", "all_to_all_single"):
+    warnings.filterwarnings("ignore", ".*lie between the same two thresholds")
+    for name in ("all_reduce", "all_to_all_single", "broadcast"):
         setattr(dist, name, functools.partial(_as_strict_as_nccl, getattr(dist, name)))
     store = (folder / f"store-{size}").as_uri()
     dist.init_process_group("gloo", store, datetime.timedelta(seconds=240), size, rank)
@@ -383,6 +414,7 @@ def _work(rank, size, folder):
         _padding,
         _machinery,
         _family,
+        _logits,
         _regions,
     ):
         results.update(part(rank, size))

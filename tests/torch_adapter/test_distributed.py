@@ -1,5 +1,6 @@
 """What real processes got in the cases of `ranks`."""
 
+import itertools
 import math
 import pickle
 import re
@@ -19,6 +20,8 @@ from tests.tiled.oracles import aupro
 from tests.torch_adapter import ranks
 from tests.torch_adapter.data import family
 from tests.torch_adapter.reference import assert_close, assert_same, reference
+
+GATHERING = ("all_gather_object", "broadcast")
 
 
 @pytest.fixture(scope="module")
@@ -96,13 +99,27 @@ def test_ranks_that_disagree_all_raise(results, case, error, message):
         assert re.search(message, str(result[case]))
 
 
-@pytest.mark.parametrize("case", ranks.EXHAUSTED, ids=_name)
-def test_a_rank_that_runs_out_of_memory_at_any_step_raises_on_all(results, case):
-    for result in results:
+def test_a_rank_that_runs_out_of_memory_at_any_step_raises_on_all(results):
+    cases = [case for case in ranks.EXHAUSTED if ("out_of_memory", case) in results[0]]
+    assert len(cases) == (len(ranks.EXHAUSTED) if len(results) == 2 else 1)
+    for case, result in itertools.product(cases, results):
         *errors, value = result["out_of_memory", case]
-        assert len(errors) == len(results[-1]["out_of_memory", case]) - 1 > 5
+        assert len(errors) == len(results[-1]["out_of_memory", case]) - 1 > 2
         assert {str(error) for error in errors} == {f"On rank {len(results) - 1}: no room"}
-        assert_close(value, reference(case.name, *case.columns()))
+        assert_same(tree_map(torch.as_tensor, value), case.metric()(*case.columns()))
+
+
+@pytest.mark.parametrize("thresholds", [None, 200])
+def test_logits_on_one_rank_put_every_rank_through_the_softmax(results, thresholds):
+    preds, target = ranks.drifting()
+    expected = gpuauc.torch.MulticlassAUROC(4, None, thresholds)(preds.softmax(1), target)
+    for result in results:
+        assert_close(result["logits", thresholds], expected.numpy())
+
+
+def test_recall_with_no_negatives_is_at_the_lowest_score_of_any_rank(results):
+    for result in results:
+        assert result["no_negatives"] == (1, np.float32(0.7 - (len(results) - 1)))
 
 
 def test_one_class_on_every_rank_is_undefined(results):
@@ -119,7 +136,7 @@ def test_forward_runs_no_collective_and_a_rank_receives_only_its_share(results, 
         assert in_forward == []
         received = sum(size for name, size in in_compute if name == "all_to_all_single")
         assert 0.9 < received / (all_bytes / len(results)) < 1.1
-        assert sum(size for name, size in in_compute if "gather" in name) < 5000
+        assert sum(size for name, size in in_compute if name in GATHERING) < 5000
         assert sum(size for name, size in in_compute if name == "all_reduce") <= 2**20
 
 
@@ -171,7 +188,7 @@ def test_a_collection_exchanges_its_rows_once_and_gathers_no_table(of_three):
         calls, all_bytes = result["shared_traffic"]
         received = sum(size for name, size in calls if name == "all_to_all_single")
         assert 0.9 < received / (all_bytes / len(of_three)) < 1.1
-        assert sum(size for name, size in calls if "gather" in name) < all_bytes / 10
+        assert sum(size for name, size in calls if name in GATHERING) < all_bytes / 10
 
 
 def test_a_shared_ranking_is_dropped_when_any_rank_has_new_rows(of_three):

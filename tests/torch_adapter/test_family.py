@@ -19,10 +19,8 @@ import gpuauc
 import gpuauc.torch as gt
 from gpuauc._metrics import running
 from gpuauc.torch import functional
-from tests.torch_adapter.data import LIMITED, TASKS, cut, family, fed, make, sample
+from tests.torch_adapter.data import LIMITED, TASKS, cut, family, fed, logits, make, sample
 from tests.torch_adapter.reference import assert_close, assert_same
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
 
 t = torch.tensor
 CLASSES = [name for name in gt.__all__ if name[0].isupper() and name != "AUPRO"]
@@ -51,8 +49,8 @@ def snake_case(name):
 
 
 def probabilities(rng, task, n_rows=240):
-    logits, target = sample(rng, task, n_rows, 3)
-    return logits.softmax(1) if task == "multiclass" else logits.sigmoid(), target
+    preds, target = logits(rng, task, n_rows, 3)
+    return preds.softmax(1) if task == "multiclass" else preds.sigmoid(), target
 
 
 def from_torchmetrics(name, task, batch, **options):
@@ -219,10 +217,29 @@ def test_a_count_of_thresholds_gives_as_many_true_points_for_logits(rng):
 @pytest.mark.parametrize("target", [[0, 0], [1, 1], [7, 7]])
 def test_one_class_or_none_never_looks_like_a_result(target, thresholds):
     for name, metric in family("binary", thresholds=thresholds, ignore_index=7).items():
-        if name not in ("AveragePrecision", "PRC"):
+        if name not in ("AveragePrecision", "PRC") and not ("Precision" in name and target[0] == 1):
             with pytest.warns(gpuauc.UndefinedMetricWarning):
                 result = metric(t([0.25, 0.5]), t(target))
             assert (result[0] + result[1] if isinstance(result, tuple) else result).isnan().all()
+
+
+@pytest.mark.parametrize("name", ["RecallAtFixedPrecision", "PrecisionAtFixedRecall"])
+def test_precision_and_recall_need_no_negatives(backend, rng, name):
+    preds, ones = t(rng.normal(size=(5000, 2))), torch.ones(5000, 2)
+    weights = (preds[:, 0] > preds[:, 0].min()).double()
+    function = getattr(functional, "binary_" + snake_case(name))
+    for options, lowest in [
+        ({}, preds[:, 0].min()),
+        ({"sample_weight": weights}, preds[:, 0].sort().values[1]),
+        ({"thresholds": [-9.0, -8.0, 0.0]}, -8),
+    ]:
+        assert function(preds[:, 0], ones[:, 0], 0.9, backend=backend, **options) == (1, lowest)
+    with gpuauc.config_context(memory_limit=2**17):
+        assert function(preds[:, 0], ones[:, 0], 0.9) == (1, preds[:, 0].min())
+    ones[::2, 1] = 0
+    values, cuts = getattr(gt, "Multilabel" + name)(2, 0.9, backend=backend)(preds, ones)
+    assert (values[0], cuts[0]) == (1, preds[:, 0].min())
+    assert values[1] < 1
 
 
 @pytest.mark.parametrize("thresholds", [None, 9])
@@ -255,9 +272,9 @@ def test_plots_show_the_results(rng, task):
 
 
 def arguments(function):
-    """Those that may be given by position. Ours have a default task, and any may normalize."""
+    """Those that may be given by position. Two have defaults of our own, and any may normalize."""
     return [
-        (name, name == "task" or parameter.default)
+        (name, name in ("task", "empty_target_action") or parameter.default)
         for name, parameter in inspect.signature(function).parameters.items()
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
         and name not in ("self", "cls", "normalization")

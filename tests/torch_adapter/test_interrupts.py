@@ -17,7 +17,6 @@ CHANGES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.* of the pairs lie between")
 @pytest.mark.parametrize(
     ("change", "thresholds"), [*((name, None) for name in CHANGES), ("update", 50)]
 )

@@ -253,7 +253,7 @@ def test_a_version_1_checkpoint_still_loads(thresholds):
         ValueError, match="has ignore_index=None, but this metric has ignore_index=2"
     ):
         BinaryAUROC(thresholds=thresholds, ignore_index=2).load_state_dict(state)
-    state["layout"] = t(list(b'{"version": 3}'), dtype=torch.uint8)
+    state["layout"] = t(list(b'{"version": 4}'), dtype=torch.uint8)
     with pytest.raises(ValueError, match="from a newer gpuauc"):
         metric.load_state_dict(state)
 

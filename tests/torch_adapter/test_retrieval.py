@@ -61,6 +61,18 @@ def test_weighting_gives_the_grouped_auc(backend, queries, rng, weighting, weigh
     assert_close(metric.compute(), np.average(aucs, weights=shares))
 
 
+@pytest.mark.parametrize("aggregation", ["mean", "min"])
+def test_a_query_with_one_class_is_left_out(queries, aggregation):
+    preds, target, indexes = queries
+    own = [indexes == index for index in indexes.unique() if index not in (3, 9)]
+    expected = getattr(np, aggregation)([roc_auc_score(target[k], preds[k]) for k in own])
+    assert_close(RetrievalAUROC(aggregation=aggregation)(*queries), expected)
+    batch = preds[indexes == 9], target[indexes == 9]
+    with pytest.warns(gpuauc.UndefinedMetricWarning):
+        assert functional.retrieval_auroc(*batch).isnan()
+    assert functional.retrieval_auroc(*batch, empty_target_action="neg") == 0
+
+
 def test_top_k_keeps_ties_and_counts_rows_not_weights(backend):
     preds, target = t([5.0, 4.0, 3.0, 3.0, 1.0]), t([0, 1, 0, 1, 1])
     assert functional.retrieval_auroc(preds, target, 3, backend=backend) == 1.5 / 4
@@ -85,7 +97,7 @@ def test_a_checkpoint_holds_the_indexes(queries):
         BinaryAUROC().load_state_dict(metric.state_dict())
 
 
-@pytest.mark.parametrize("options", [{"weighting": "size"}, {"ignore_index": 0}])
+@pytest.mark.parametrize("options", [{}, {"weighting": "size"}, {"ignore_index": 0}])
 def test_with_no_query_to_measure_it_is_undefined(options):
     with pytest.warns(gpuauc.UndefinedMetricWarning, match="no query has both"):
         assert RetrievalAUROC(**options)(t([0.1, 0.2]), t([0, 0]), t([1, 2])).isnan()

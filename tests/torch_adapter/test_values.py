@@ -11,8 +11,8 @@ import gpuauc
 import gpuauc.torch
 from gpuauc.torch import AUROC, BinaryAUROC, MulticlassAUROC, MultilabelAUROC
 from tests.oracles import exact_auc
-from tests.torch_adapter.data import EDGES, TASKS, cut, fed, make, sample
-from tests.torch_adapter.reference import PEERS, assert_close, reference
+from tests.torch_adapter.data import TASKS, both_states, cut, fed, logits, make, sample
+from tests.torch_adapter.reference import PEERS, assert_close, assert_same, reference
 
 t = torch.tensor
 SHAPES = [("binary", "macro")] + [
@@ -63,13 +63,12 @@ def test_max_fpr(backend, rng):
     assert_close(metric.compute(), reference("AUROC", *columns, max_fpr=0.2))
 
 
-@pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
 @pytest.mark.parametrize("thresholds", [None, 50, [0.0, 0.3, 0.7, 1.0], torch.linspace(0, 1, 11)])
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("name", PEERS)
 def test_probabilities_give_what_torchmetrics_gives(rng, name, task, thresholds):
-    logits, target = sample(rng, task, 400)
-    preds = logits.softmax(1) if task == "multiclass" else logits.sigmoid()
+    preds, target = logits(rng, task, 400)
+    preds = preds.softmax(1) if task == "multiclass" else preds.sigmoid()
     preds.view(-1)[:20] = 0.7  # On a threshold.
     ours, theirs = (
         fed(make(name, task, module=module, thresholds=thresholds), cut((preds, target), 99, 200))
@@ -98,7 +97,7 @@ def test_a_count_of_thresholds_serves_logits_too(rng):
     with warnings.catch_warnings(action="error"):
         value = fed(BinaryAUROC(thresholds=200), [(preds, target)]).compute()
     assert value.item() == pytest.approx(exact_auc(target, preds), abs=1e-3)
-    with pytest.warns(UserWarning, match="100.0% of the pairs lie between the same two thresholds"):
+    with pytest.warns(UserWarning, match="AUC is in doubt by 1.000"):
         assert fed(BinaryAUROC(thresholds=200), [(preds + 100, target)]).compute() == 0.5
 
 
@@ -131,7 +130,7 @@ def test_batches_may_differ_in_dtype_and_in_having_weights(rng):
 @pytest.mark.parametrize("thresholds", [None, t([0.5, 1.5, 2.5])])
 def test_undefined_classes(thresholds):
     batch = t([[1.0, 0, 0], [0, 1, 0], [2, 2, 0], [3, 3, 0]]), t([0, 1, 0, 1])
-    options = {"num_classes": 3, "thresholds": thresholds}
+    options = {"num_classes": 3, "thresholds": thresholds, "normalization": "none"}
     with pytest.warns(gpuauc.UndefinedMetricWarning, match="class 2 has no positives"):
         assert MulticlassAUROC(**options)(*batch).isnan()
     assert MulticlassAUROC(**options, skip_undefined=True)(*batch) == (0.5 + 0.75) / 2
@@ -157,44 +156,65 @@ def test_labels_and_the_librarys_own_options():
     assert BinaryAUROC(decimals=-1)(preds, t([0, 0, 1, 1])) == 0.5
 
 
-def test_a_nan_omits_its_row_in_every_column(rng):
-    preds, target = sample(rng, "multilabel", 100)
+def test_a_nan_omits_the_whole_of_a_multiclass_row(rng):
+    preds, target = sample(rng, "multiclass", 100)
     preds[:30, 1] = torch.nan
-    metric = MultilabelAUROC(4, None, nan_policy="omit")
+    metric = MulticlassAUROC(4, None, nan_policy="omit")
     assert_close(metric(preds, target), reference("AUROC", preds[30:], target[30:], average=None))
 
 
-@pytest.mark.parametrize("thresholds", [None, 200, [0.2, 0.5]])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
-def test_softmax_is_taken_of_every_batch(rng, thresholds, dtype):
-    logits, target = sample(rng, "multiclass", 300)
-    logits = logits.to(dtype)
-    logits[:100] = logits[:100].sigmoid()  # These could pass for probabilities.
-    ours = MulticlassAUROC(4, None, thresholds, normalization="softmax")
-    expected = MulticlassAUROC(4, None, thresholds)(logits.float().softmax(1), target)
-    assert torch.equal(fed(ours, cut((logits, target), 100)).compute(), expected)
-    if thresholds is None:
-        assert_close(expected, reference("AUROC", logits.float().softmax(1), target, average=None))
+@both_states
+def test_a_label_is_omitted_or_weighed_by_itself(backend, rng, thresholds):
+    preds, target = sample(rng, "multilabel", 200)
+    target, weights = target.double(), t(rng.random((200, 4)))
+    for column in (preds, target):
+        column[t(rng.random((200, 4)) < 0.2)] = torch.nan
+    weights[:50], weights[50:100] = 1, weights[50:100, :1]
+    first, second, third = cut((preds, target, weights), 50, 100)
+    metric = MultilabelAUROC(4, None, thresholds, nan_policy="omit", backend=backend)
+    fed(metric, [first[:2], (*second[:2], second[2][:, 0]), third])
+    known = ~(preds + target).isnan()
+    expected = [
+        reference("AUROC", *(c[known[:, j], j] for c in (preds, target, weights))) for j in range(4)
+    ]
+    assert_close(metric.compute(), expected)
 
 
-@pytest.mark.parametrize("thresholds", [None, EDGES])
-def test_multiclass_logits_warn_once_unless_normalization_is_given(rng, thresholds):
-    logits, target = sample(rng, "multiclass", 300)
-    expected = reference("AUROC", logits, target)
-    metric = MulticlassAUROC(4, thresholds=thresholds)
-    with warnings.catch_warnings(action="error"):
-        assert_close(metric(logits, target), expected)
-    with pytest.warns(UserWarning, match='pass normalization="softmax"') as caught:
-        assert_close(metric.compute(), expected)
-    assert [warning.filename for warning in caught] == [__file__]
-    metric.reset()
-    as_given = MulticlassAUROC(4, thresholds=thresholds, normalization="none")
-    with warnings.catch_warnings(action="error"):
-        for quiet in (metric, as_given):
-            assert_close(fed(quiet, [(logits, target)]).compute(), expected)
-        fed(MulticlassAUROC(4), [(logits.softmax(1), target)]).compute()
-        fed(MultilabelAUROC(4), [sample(rng, "multilabel", 50)]).compute()
+@both_states
+@pytest.mark.parametrize("task", TASKS[1:])
+def test_average_precision_leaves_out_what_has_no_positives(rng, task, thresholds):
+    preds, target = sample(rng, task, 200)
+    target = target % 3 if task == "multiclass" else target * t([1, 1, 1, 0])
+    kept = preds[:, :3], target if task == "multiclass" else target[:, :3]
+    expected, batch = reference("AveragePrecision", *kept), (preds, target)
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="leaves out each .* no positives: 3"):
+        assert_close(make("AveragePrecision", task, thresholds=thresholds)(*batch), expected)
+    counting = make("AveragePrecision", task, thresholds=thresholds, skip_undefined=False)
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="3 has no positives"):
+        assert_close(counting(*batch), expected * 3 / 4)
+    if task == "multiclass":
+        curve = make("PrecisionRecallCurve", task, thresholds=thresholds, average="macro")
+        with pytest.warns(gpuauc.UndefinedMetricWarning, match="no positives: 3"):
+            precision, recall, _ = curve(*batch)
+        assert_close(-(recall.diff() * precision[:-1]).sum(), expected)
+
+
+@both_states
+def test_an_ignored_class_is_in_no_average_and_no_warning(rng, thresholds):
+    preds, target = sample(rng, "multiclass", 200)
+    rest = preds[target > 0, 1:], target[target > 0] - 1
+    averages = dict.fromkeys(
+        ["AUROC", "AveragePrecision", "LogAUC"], ("macro", "weighted", "micro")
+    )
+    averages |= dict.fromkeys(["ROC", "PrecisionRecallCurve", "EER"], ("macro", "micro"))
+    for name, choices in averages.items():
+        for average in choices:
+            options = {"average": average, "thresholds": thresholds}
+            ignoring = make(name, "multiclass", ignore_index=0, **options)
+            assert_same(ignoring(preds, target), make(name, "multiclass", 3, **options)(*rest))
+    each = MulticlassAUROC(4, None, thresholds, ignore_index=0)(preds, target)
+    assert each[0].isnan()
+    assert_close(each[1:], reference("AUROC", *rest, average=None))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16])
@@ -208,7 +228,8 @@ def test_rows_reach_the_bin_that_a_search_finds(backend, rng, edges, dtype):
     special = [*edges, *np.nextafter(edges, -np.inf), -np.inf, np.inf, 0.0, -0.0]
     preds = t([*special, *rng.normal(0, 3, 200), *np.exp(rng.normal(0, 20, 200))]).to(dtype)
     target = t(rng.integers(0, 2, len(preds)))
-    table = fed(BinaryAUROC(thresholds=t(edges), backend=backend), [(preds, target)]).table()
+    metric = BinaryAUROC(thresholds=t(edges), normalization="none", backend=backend)
+    table = fed(metric, [(preds, target)]).table()
     lows = np.append(-np.inf, edges)[edges.searchsorted(preds.double().numpy(), "right")]
     assert table.scores.tolist() == sorted(set(lows), reverse=True)
     for side, label in ((table.pos, 1), (table.neg, 0)):

@@ -7,13 +7,14 @@ import pickle
 import pytest
 import torch
 import torchmetrics
+from torch.utils._pytree import tree_leaves
 from torchmetrics import wrappers
 from torchmetrics.utilities.enums import ClassificationTask
 
 import gpuauc.torch as gt
 from gpuauc.torch import BinaryAUROC, MulticlassAUROC
 from tests.oracles import exact_auc
-from tests.torch_adapter.data import TASKS, both_states, cut, family, fed, make, sample
+from tests.torch_adapter.data import EDGES, TASKS, both_states, cut, family, fed, make, sample
 from tests.torch_adapter.reference import assert_close, assert_same, reference
 
 t = torch.tensor
@@ -59,14 +60,26 @@ def test_running_beside_a_metric_that_took_the_same_batch(columns):
     assert metric.compute() == _auc(*columns)
 
 
-def test_bootstrapper_takes_float64_quantiles(columns):
+@pytest.mark.parametrize("own", [torch.float32, torch.float64])
+def test_bootstrapper_takes_quantiles_of_either_dtype(columns, own):
     results = []
-    for module, dtype in ((gt, torch.float64), (torchmetrics.classification, torch.float32)):
+    for module, dtype in ((gt, own), (torchmetrics.classification, torch.float32)):
         torch.manual_seed(0)
         quantile = t([0.05, 0.95], dtype=dtype)
         wrapper = wrappers.BootStrapper(module.BinaryAUROC(), 5, quantile=quantile, raw=True)
         results.append(fed(wrapper, cut((columns[0].sigmoid(), columns[1]), 200)).compute())
     torch.testing.assert_close(*results, check_dtype=False, atol=1e-6, rtol=0)
+
+
+def test_results_are_float32_where_the_model_is_on_mps(columns):
+    """No tensor can be put there without the device, so the metric is only told that it is."""
+    members = family("binary") | {"binned": gt.BinaryROC(EDGES)}
+    for name, metric in members.items():
+        expected = metric.clone()(*columns)
+        metric._device = torch.device("mps")
+        for result in (metric(*columns), metric.compute()):
+            assert {leaf.dtype for leaf in tree_leaves(result)} == {torch.float32}, name
+            torch.testing.assert_close(result, expected, check_dtype=False, equal_nan=True)
 
 
 def test_wrappers_of_several_values(rng):
