@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import pickle
+import zlib
 from typing import Any, TypeVar
 
 Compiled = TypeVar("Compiled", bound=Any)
@@ -36,7 +38,8 @@ class _Files:
     """One function's index, and a file of code for each key in it.
 
     Numba numbers those files, and writes the index first. After a failed write, or two at once, the
-    index may so point to another key's code. Each file therefore holds its key too.
+    index may so point to another key's code. Each file therefore holds its key too. It also holds
+    a checksum, since damaged machine code would load, and crash every later process.
     """
 
     def __init__(self, files: Any) -> None:
@@ -51,16 +54,19 @@ class _Files:
 
     def load(self, key: Any) -> Any:
         try:
-            stored_key, code = self._files.load(key)
+            stored_key, checksum, code = self._files.load(key)
+            is_sound = stored_key == key and checksum == zlib.crc32(code)
+            return pickle.loads(code) if is_sound else None
         except Exception:  # It is absent or damaged.
             return None
-        return code if stored_key == key else None
 
     def save(self, key: Any, code: Any) -> None:
+        pickled = self._files._dump(code)
+        stored = key, zlib.crc32(pickled), pickled
         try:
-            self._files.save(key, (key, code))
+            self._files.save(key, stored)
         except OSError:
             raise
         except Exception:  # The index is damaged.
             self.flush()
-            self._files.save(key, (key, code))
+            self._files.save(key, stored)

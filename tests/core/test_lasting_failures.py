@@ -33,6 +33,12 @@ for pattern in ("*.nbi", "*.nbc"):
             path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
         assert [hits(), hits()] == [0, 3], (pattern, share)
 
+for path in files("*.nbc"):  # One bit of the machine code, which would still load.
+    code = bytearray(path.read_bytes())
+    code[code.index(b"ELF" if sys.platform == "linux" else b"double") + 200] ^= 1
+    path.write_bytes(code)
+assert [hits(), hits()] == [0, 3]
+
 first, second = files("*double_[0-9a-f]???????-*.nbc")
 contents = first.read_bytes(), second.read_bytes()
 second.write_bytes(contents[0]), first.write_bytes(contents[1])  # As two writers may leave them.
