@@ -1,12 +1,12 @@
-"""Writing a file whole or not at all."""
+"""Writing files whole or not at all."""
 
 from __future__ import annotations
 
 import glob
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,6 +49,34 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if os.path.lexists(temporary):
             temporary.unlink()
+
+
+def write_together(files: Mapping[Path, bytes | None]) -> None:
+    """Write each file, or remove it for None. After an error, all are as they were."""
+    earlier = {path: _contents(path) for path in files}
+    try:
+        _write_all(files)
+    except BaseException:
+        _write_all({path: old for path, old in earlier.items() if _contents(path) != old})
+        raise
+
+
+def _contents(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def _write_all(files: Mapping[Path, bytes | None]) -> None:
+    """None takes its place until all are on the disk, which is where room may run out."""
+    with ExitStack() as replacing:
+        for path, content in files.items():
+            if content is not None:
+                file = replacing.enter_context(atomic_write(path))
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+    for path, content in files.items():
+        if content is None:
+            path.unlink(missing_ok=True)
 
 
 def _unnamed_file(folder: Path) -> BinaryIO | None:

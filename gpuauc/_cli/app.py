@@ -4,13 +4,14 @@
 
 import inspect
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from gpuauc._cli.options import Options
 from gpuauc._report.formats import printable
@@ -25,6 +26,16 @@ class _Subcommands(TyperGroup):
             return super().invoke(ctx)
         except typer.TyperException as error:
             _refuse(" ".join(error.format_message().split()))
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would keep the last value of a repeated option, and drop the others."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                _refuse(f"{option.opts[0]} is given {count} times; it takes one value.")
+        return super().parse_args(ctx, args)
 
 
 app = typer.Typer(
@@ -81,7 +92,7 @@ def _with_options(command: Callable[..., str | None]) -> Callable[..., None]:
     return run
 
 
-@app.command()
+@app.command(cls=_Command)
 @_with_options
 def score(options: Options, *, max_fpr: Annotated[float | None, MAX_FPR] = None) -> str | None:
     """Print each model's AUC, interval and paired test."""
@@ -90,7 +101,7 @@ def score(options: Options, *, max_fpr: Annotated[float | None, MAX_FPR] = None)
     return jobs.score(options, max_fpr)
 
 
-@app.command()
+@app.command(cls=_Command)
 @_with_options
 def report(
     options: Options,

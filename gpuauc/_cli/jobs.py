@@ -17,7 +17,6 @@ from gpuauc._cli.readers.source import FileOptions
 from gpuauc._cli.readers.store import releasing_pages
 from gpuauc._compute.budget import TooLargeError
 from gpuauc._config import check_backend_name, config_context
-from gpuauc._files import atomic_write
 from gpuauc._inputs.host import from_numpy
 from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._report import strict_json
@@ -26,11 +25,12 @@ from gpuauc._report.extra import require
 from gpuauc._report.formats import printable
 from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
+from gpuauc._report.output import INDEX, checksum, replace_report
 from gpuauc._report.summary import Settings, summarize
 from gpuauc._validation.options import check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy
 
-_RECORDED = ("label", "positive", "weight", "group", "by", "join", "on")
+_RECORDED = ("label", "positive", "weight", "group", "by", "join", "on", "normalization")
 
 
 def score(options: Options, max_fpr: float | None) -> str | None:
@@ -46,28 +46,17 @@ def report(options: Options, out: Path, max_fpr: float) -> str | None:
     """As `score`. The report is written whether or not the gates pass."""
     require("gpuauc report", "jinja2", "matplotlib")
     from gpuauc._report.page import render_page
-    from gpuauc._report.plots import PLOTS, plots_of, render
+    from gpuauc._report.plots import plots_of, render
 
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out {out} is a file; name a directory.")
     settings = _settings(options, max_fpr)
     with _loaded(options) as (study, source):
         contents = Contents.of(study, settings, source)
-    # Everything is made before anything is written, so a failure leaves an older report whole.
     files = {f"{plot.name}.png": render(plot, contents, "png") for plot in plots_of(contents)}
-    files["report.json"] = contents.json().encode()
     files["report.html"] = render_page(contents).encode()
-    inputs = {Path(path).resolve() for path in source["files"]}
-    if clashes := [name for name in files if (out / name).resolve() in inputs]:
-        raise ValueError(f"{out / clashes[0]} is one of the inputs; choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    if (out / "report.json").exists():
-        # An older report's plot would pass for this one's.
-        for name in {f"{plot.name}.png" for plot in PLOTS} - set(files):
-            (out / name).unlink(missing_ok=True)
-    for name, content in files.items():
-        with atomic_write(out / name) as file:
-            file.write(content)
+    contents.summary["source"]["outputs"] = {name: checksum(each) for name, each in files.items()}
+    replace_report(out, files | {INDEX: contents.json().encode()})
     _show(contents.summary, options.as_json)
     if not options.as_json:
         print(printable(f"Wrote {out / 'report.html'}, with report.json and the plots beside it."))
@@ -171,6 +160,7 @@ def _request(options: Options, columns: dict[str, str], memory: int | None) -> R
         options.on or (),
         classes=list(columns) if options.classes else (),
         texts=options.by or (),
+        normalization=options.normalization,
         memory=memory,
     )
 

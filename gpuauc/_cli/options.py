@@ -39,7 +39,14 @@ class Options:
             "--class",
             metavar="VALUE=COL",
             help="In place of --score, for several classes: one label, and the column of its "
-            "probability. Repeat it for every class.",
+            "probability or logit. Repeat it for every class.",
+        ),
+    ] = None
+    normalization: Annotated[
+        Literal["softmax", "none"] | None,
+        Option(
+            help="For --class or an item of a list: take the softmax of logits, or rank the scores "
+            "as they are. Probabilities need neither."
         ),
     ] = None
     positive: Annotated[

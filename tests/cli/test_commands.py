@@ -114,10 +114,9 @@ def test_names_stay_text(command, suffix):
     assert "\x1b" not in table + command.refusal(file, "--label", "z", "--score", name)
 
 
-def test_report_writes_its_files_and_replaces_an_older_report(command, frame):
+def test_report_writes_its_files(command, frame):
     Path("out").mkdir()
-    for name in ("report.json", "calibration.png", "mine.png"):
-        save("old", f"out/{name}")
+    save("old", "out/mine.png")
     printed = json.loads(command.text("report", "p.csv", *MODELS, "--out", "out", "--json"))
     plots = ["precision_recall.png", "roc.png", "roc_log.png", "scores.png"]
     assert sorted(os.listdir("out")) == sorted([*plots, "mine.png", "report.html", "report.json"])
@@ -140,7 +139,7 @@ def test_a_refused_report_changes_nothing(command):
     assert "not a number" in refusal(csv_of([0, 1], [1, "x"]), "out")
     assert "--out p.csv is a file" in refusal("p.csv", "p.csv")
     record = '{"label": 1, "score": 1}\n'
-    assert "is one of the inputs" in refusal(save(record, "report.json"), ".")
+    assert "did not write" in refusal(save(record, "report.json"), ".")
     assert sorted(os.listdir()) == ["p.csv", "report.json"]
     assert Path("report.json").read_text() == record
 

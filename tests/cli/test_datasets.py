@@ -153,8 +153,8 @@ def test_items_of_lists_and_structs(command, suffix):
 )
 def test_the_item_that_a_refusal_shows_is_the_score(command, suffix, column):
     refusal = command.refusal(nested(suffix), "--label", "label", "--score", column)
-    assert auc_of(command, f"p.{suffix}", re.search(r"as in '(.+?)'", refusal)[1]) == AUC
-    assert ("logits" in refusal) == (column in ("probs", "vector"))
+    item = re.search(r"as in '(.+?)'", refusal)[1]
+    assert auc_of(command, f"p.{suffix}", item, "--normalization=none") == AUC
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_sparse_vectors_of_spark(command):
 
 
 def test_items_of_arrays(command):
-    probs = np.column_stack([np.negative(SCORES), SCORES])
+    probs = np.column_stack([np.subtract(1, SCORES), np.add(1, SCORES)]) / 2
     np.savez("p.npz", label=LABELS, probs=probs)
     assert "as in 'probs[1]'" in command.refusal("p.npz", "--label=label", "--score=probs")
     assert auc_of(command, "p.npz", "probs[1]") == AUC

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from gpuauc._cli.readers import delimited
+from gpuauc._cli.readers import delimited, lines
 from tests.cli.samples import AUC, CLEAN, COLUMNS, LABELS, SCORES, USERS, assert_clean, save
 
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -249,7 +249,7 @@ def test_decimal_commas_are_not_taken_for_row_names(command):
 
 
 def test_a_file_of_many_pieces(command, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 5)
-    monkeypatch.setattr(delimited, "_PIECE_BLOCKS", 1)
+    monkeypatch.setattr(lines, "_BLOCK_CHARACTERS", 5)
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", 1)
     assert_clean(command.score(save(CLEAN.replace("bo", '"one\ntwo, three\nfour"')), *COLUMNS))
     assert "line 10, '1,0.5'" in command.refusal(save(with_line("1,0.5", after=8)), *COLUMNS)

@@ -77,13 +77,12 @@ def test_classes(command, frame, weight):
 
 def test_a_report_of_classes_with_one_absent(command, frame):
     flags = ("--class", "none=a", "--by", "city", "--threshold", 0.5, "--min-auc", 0.5)
-    done = command.run("report", *CLASSES, *flags, "--out", "out")
+    done = command.run("report", *CLASSES, *flags, "--normalization=none", "--out", "out")
     assert (done.exit_code, done.stderr) == (
         1,
         "failed: The class 'none' fails --min-auc 0.5: its AUC is undefined.\n",
     )
     assert "[red]it's\\x1b" in done.stdout
-    assert "save their softmax" in done.stdout
     found = json.loads(Path("out/report.json").read_text())
     assert found["averages"]["macro"]["auc"] is None
     page = Page(Path("out/report.html").read_text())

@@ -229,7 +229,7 @@ def test_missing_marks_apply_to_every_column_and_format(command, suffix):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_classes_and_categories(command, suffix):
-    columns = {"y": ["cat", "Dog", "CAT", "eel", None], "p": range(5), "day": [30, 4, 30, 4, 4]}
+    columns = {"y": ["cat", "Dog", "CAT", "eel", None], "p": [0.5] * 5, "day": [30, 4, 30, 4, 4]}
     frame = pd.DataFrame(columns | {"site": ["b", None, "a", "b", "a"]})
     getattr(frame, f"to_{suffix}")(f"p.{suffix}")
     request = Request([f"p.{suffix}"], "y", ["p"], nan_policy="omit", texts=["site", "day"])

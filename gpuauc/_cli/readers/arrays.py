@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuauc._cli.readers.files import File
-from gpuauc._cli.readers.items import Item, advice_for_list, split_item
-from gpuauc._cli.readers.source import FileOptions, absent_rows, find_column
+from gpuauc._cli.readers.items import Item, advice_for_label_matrix, advice_for_list, split_item
+from gpuauc._cli.readers.source import FileOptions, TooManyValues, absent_rows, find_column
 from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
 
@@ -28,12 +28,20 @@ class Arrays:
         self,
         archive: File | None,
         names: Sequence[str],
+        label: str,
         options: FileOptions,
         make_store: Callable[[int], Store],
     ) -> None:
         self.names, self._archive, self._options = names, archive, options
         loaded = _map_each(names) if archive is None else _unpack(archive, names)
-        self._arrays = {name: _column(name, array) for name, array in loaded.items()}
+        self._arrays = {
+            name: _column(name, _item(*found), name == label) for name, found in loaded.items()
+        }
+        self._lists = {
+            name: _item(array, item._replace(steps=item.steps[:-1]))
+            for name, (array, item) in loaded.items()
+            if item.steps and isinstance(item.steps[-1], int)
+        }
         self._size = len(self._arrays[names[0]])
         for name, array in self._arrays.items():
             if len(array) != self._size:
@@ -52,18 +60,28 @@ class Arrays:
         missing = self._options.missing_numbers()
         if array.dtype.kind == "f":
             with np.errstate(over="ignore"):
-                absent = np.array(list(map(float, missing)), array.dtype).tolist()
+                # A long double may have been parsed as one, or widened from a float64.
+                forms = [array.dtype.type(form(x)) for x in missing for form in (float, str)]
+                absent = np.array(forms, array.dtype).tolist()
         else:
             absent = [int(number) for number in missing if number == number.to_integral_value()]
         if not absent:
             return array
         return self.store.map(lambda rows: np.ma.masked_where(np.isin(rows, absent), rows), array)
 
-    def keys(self, name: str) -> HostArray:
+    def list_length(self, name: str) -> int:
+        return int(self._lists[name].shape[1]) if name in self._lists else 0
+
+    def lists(self, name: str, length: int) -> HostArray:
+        return self._lists[name].reshape(-1, length)
+
+    def keys(self, name: str, most: int | None = None) -> HostArray:
         array = self._arrays[name]
         if array.dtype.kind in "biuf":
             return self.numbers(name)
         distinct, keys = np.unique(array, return_inverse=True)
+        if most and len(distinct) > most:
+            raise TooManyValues(len(distinct))
         absent = np.array([_text(item) in self._options.missing for item in distinct])
         return np.ma.masked_array(keys, absent[keys]) if absent.any() else keys
 
@@ -98,8 +116,8 @@ def _text(item: object) -> str:
     return item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item)
 
 
-def _map_each(names: Sequence[str]) -> dict[str, HostArray]:
-    arrays: dict[str, HostArray] = {}
+def _map_each(names: Sequence[str]) -> dict[str, tuple[HostArray, Item]]:
+    arrays: dict[str, tuple[HostArray, Item]] = {}
     for name in names:
         path = re.match(r".*\.npy", name, re.IGNORECASE | re.DOTALL)
         if not path or not (item := split_item(name, [path[0]])):
@@ -108,11 +126,11 @@ def _map_each(names: Sequence[str]) -> dict[str, HostArray]:
             )
         with _reading(item.column):
             array = np.lib.format.open_memmap(item.column, mode="r")
-        arrays[name] = _item(array, item)
+        arrays[name] = array, item
     return arrays
 
 
-def _unpack(archive: File, names: Sequence[str]) -> dict[str, HostArray]:
+def _unpack(archive: File, names: Sequence[str]) -> dict[str, tuple[HostArray, Item]]:
     loaded = {}
     with _opened(archive) as arrays:
         for name in names:
@@ -120,7 +138,7 @@ def _unpack(archive: File, names: Sequence[str]) -> dict[str, HostArray]:
             key = arrays.files[find_column(item.column, arrays.files, archive.name)]
             with _reading(archive.name):
                 array = np.asarray(arrays[key])
-            loaded[name] = _item(array, item)
+            loaded[name] = array, item
     return loaded
 
 
@@ -156,10 +174,12 @@ def _item(array: HostArray, item: Item) -> HostArray:
     return array
 
 
-def _column(name: str, array: HostArray) -> HostArray:
+def _column(name: str, array: HostArray, is_label: bool) -> HostArray:
     if array.shape[1:] not in ((), (1,)) or not array.ndim:
         remedy = "save one value for each row"
         if array.ndim == 2 and array.shape[0] > array.shape[1]:
-            remedy = advice_for_list(name, array.shape[1])
+            remedy = (
+                advice_for_label_matrix(name) if is_label else advice_for_list(name, array.shape[1])
+            )
         raise ValueError(f"{name!r} has shape {array.shape}; {remedy}.")
     return array.reshape(-1)

@@ -13,6 +13,7 @@ from gpuauc._inputs.dtypes import HostArray
 from gpuauc._progress import Progress
 
 TEXT = "VARCHAR"
+NUMBERS = "DOUBLE[]"
 
 
 class Selection(NamedTuple):
@@ -20,6 +21,8 @@ class Selection(NamedTuple):
 
     expression: str
     type: str = TEXT
+    whole: Selection | None = None
+    """The list that it is an item of: as `NUMBERS`, or as text that prints it."""
 
 
 class Table(Protocol):
@@ -73,9 +76,11 @@ class Cells(NamedTuple):
 
 def text_item(text: str, item: Item) -> Selection:
     """An item of a list that was printed into a cell, as ``[0.2, 0.8]`` or ``[0.2 0.8]``."""
+    whole = None
     for step in item.steps:
+        whole = Selection(text)
         problem = literal(f"column {item.column!r} is no list, or lacks the item [{step}], in ")
-        items = rf"regexp_extract_all({text}, '[^][(),\s]+')"
+        items = printed_items(text)
         text = (
             rf"CASE WHEN regexp_full_match({text}, '\s*[[(][^][()]*[])]\s*') "
             f"AND NOT contains({text}, '...') AND len({items}) > {int(step)} "
@@ -83,4 +88,8 @@ def text_item(text: str, item: Item) -> Selection:
             f"WHEN regexp_matches({text}, '[0-9]') THEN error({problem} || {text}[:80]) "
             f"ELSE {text} END"
         )
-    return Selection(text)
+    return Selection(text, whole=whole)
+
+
+def printed_items(text: str) -> str:
+    return rf"regexp_extract_all({text}, '[^][(),\s]+')"

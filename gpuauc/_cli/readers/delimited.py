@@ -1,7 +1,7 @@
 """CSV and its relatives.
 
 Python unpacks and decodes the file, and DuckDB splits its rows. In between, the rows are copied a
-piece at a time into the one form that DuckDB is asked to read: UTF-8, LF, and doubled quotes.
+piece at a time into the form of `lines`.
 """
 
 from __future__ import annotations
@@ -9,9 +9,7 @@ from __future__ import annotations
 import csv
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
-from typing import IO
 
 import numpy as np
 
@@ -24,22 +22,16 @@ from gpuauc._cli.readers.files import (
     open_text,
     temporary_copy,
 )
-from gpuauc._cli.readers.header import (
-    COMMENT,
-    DIALECTS,
-    HEAD_LINES,
-    Dialect,
-    Layout,
-    find_layout,
-    looks_like_data,
-)
+from gpuauc._cli.readers.header import DIALECTS, Dialect, find_layout, looks_like_data
 from gpuauc._cli.readers.items import Item, split_item
-from gpuauc._cli.readers.source import FileOptions, find_column, quoted
-from gpuauc._cli.readers.sql import Database, file_literal, literal
+from gpuauc._cli.readers.lines import STRAY_QUOTE, Block, read_lines, read_rows
+from gpuauc._cli.readers.source import MAX_ROW_BYTES, TOO_LONG, FileOptions, find_column, quoted
+from gpuauc._cli.readers.sql import Database, file_literal, literal, one_row
 from gpuauc._progress import Progress
 
-_BLOCK_CHARACTERS = 2**20
-_PIECE_BLOCKS = 256
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
+_PIECE_BYTES = 2**28  # Enough to keep DuckDB's threads busy.
+_USUAL_ROW_BYTES = 2_000_000  # The longest line that DuckDB reads unless it is told.
 _MAX_REJECTS = 100_000
 
 
@@ -55,7 +47,7 @@ class Delimited:
     ) -> None:
         self.file, self._options = file, options
         with open_text(file, options.encoding) as text:
-            self._head = list(itertools.islice(_lines(text), HEAD_LINES + (options.skip or 0)))
+            self._head = _head(read_lines(text), options.skip or 0, file.name)
         try:
             self._layout = find_layout(self._head, file.name, names, options, dialects)
         except csv.Error as error:
@@ -86,15 +78,21 @@ class Delimited:
             open_text(self.file, self._options.encoding) as text,
             Progress("reading text", os.path.getsize(self.file.path)) as progress,
         ):
-            blocks = _blocks(text, layout, progress)
-            lines_before = layout.n_lines
-            for first in blocks:
-                line_counts: list[int] = []
-                with temporary_copy(_piece(first, blocks, line_counts)) as path:
-                    rows = f"read_csv({file_literal(path)}, {arguments})"
-                    database.execute(f"INSERT INTO {table} SELECT {expressions} FROM {rows}")
-                    self._check_rejects(database, lines_before)
-                lines_before += sum(line_counts)
+
+            def blocks() -> Iterator[tuple[Block, Sequence[int]]]:
+                done = 0
+                for block in read_rows(text, layout, self.file.name):
+                    yield block
+                    position = os.lseek(text.fileno(), 0, os.SEEK_CUR)  # In the packed file.
+                    progress.advance(position - done)
+                    done = position
+
+            for first in (rest := blocks()):
+                piece = _Piece(itertools.chain([first], rest))
+                with temporary_copy(piece) as path:
+                    rows = f"read_csv({file_literal(path)}, {arguments}{piece.arguments()})"
+                    query = f"INSERT INTO {table} SELECT {expressions} FROM {rows}"
+                    self._check(database, piece, *one_row(database, query))
 
     def _check_is_text(self) -> None:
         if UNDECODED.search("".join(self._head)):
@@ -114,8 +112,8 @@ class Delimited:
             return " If those are data, pass --no-header, and give columns by number, from 1."
         return " If the header is further down, pass --skip N." * (len(self.header) < 2)
 
-    def _check_rejects(self, database: Database, lines_before: int) -> None:
-        """Raise for the first line that DuckDB set aside."""
+    def _check(self, database: Database, piece: _Piece, n_rows: int) -> None:
+        """Raise for the first line that DuckDB set aside, or unless each line gave one row."""
         query = "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line LIMIT 1"
         for line, kind, text in database.execute(query).fetchall():
             width, separator = len(self.header), self._layout.dialect.separator
@@ -125,52 +123,54 @@ class Delimited:
                 "TOO MANY COLUMNS": (
                     f"has more cells than {others}; quote any cell that holds a {separator!r}"
                 ),
-                "UNQUOTED VALUE": 'has a stray quote; close it, or write "" for one within a cell',
+                "UNQUOTED VALUE": STRAY_QUOTE,
                 "INVALID ENCODING": not_encoded(self._options.encoding),
             }.get(kind, f"cannot be read ({kind.lower()})")
-            place = f"{self.file.name}: line {lines_before + line:,}"
+            number = next(itertools.islice(itertools.chain(*piece.numbers), line - 1, None))
+            place = f"{self.file.name}: line {number:,}"
             raise ValueError(f"{place}, {quoted(text.strip())}, {problem}.")
+        # Where there is only one column, a blank line is an empty cell.
+        expected = sum(map(len, piece.numbers)) - piece.n_blank * (len(self.header) > 1)
+        if n_rows != expected:
+            raise ValueError(
+                f"{self.file.name}: {expected:,} lines gave {n_rows:,} rows, so one of them "
+                f"{STRAY_QUOTE}."
+            )
 
 
-def _lines(text: IO[str]) -> Iterator[str]:
-    """The lines, without a byte-order mark."""
-    yield text.readline().lstrip("\ufeff")
-    yield from iter(text.readline, "")
+class _Piece:
+    """The bytes of the next blocks, and what has been seen of their lines."""
+
+    def __init__(self, blocks: Iterator[tuple[Block, Sequence[int]]]) -> None:
+        self._blocks, self._longest = blocks, 0
+        self.numbers: list[Sequence[int]] = []
+        self.n_blank = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        n_bytes = 0
+        for block, numbers in self._blocks:
+            self.numbers.append(numbers)
+            self.n_blank += int(np.count_nonzero(block.lengths == 0))
+            self._longest = max(self._longest, int(block.lengths.max()))
+            yield block.text
+            if (n_bytes := n_bytes + len(block.text)) >= _PIECE_BYTES:
+                return
+
+    def arguments(self) -> str:
+        """What `read_csv` needs for a long line. Each thread would need such buffers."""
+        if (size := self._longest + 16) < _USUAL_ROW_BYTES:
+            return ""
+        return f", parallel = false, max_line_size = {size}, buffer_size = {size + 16}"
 
 
-def _blocks(text: IO[str], layout: Layout, progress: Progress) -> Iterator[bytes]:
-    """The rows in the standard form. A line that is no row is emptied, and so still counts."""
-    fillers = f" \t\x1a,;|{layout.dialect.separator}"
-    no_row = rf'(?:" *"|[{re.escape(fillers)}])+'
-    no_rows = re.compile(rf"\n(?:{no_row}{f'|{COMMENT}.*' * layout.has_comments})(?=\n)")
-    block = next(itertools.islice(_lines(text), layout.n_lines, None), "")
-    backslashes, done = False, 0
-    while block := block + text.read(_BLOCK_CHARACTERS) + text.readline():
-        backslashes = backslashes or layout.dialect.has_backslash_escapes(block)
-        block = layout.dialect.standard(block, backslashes).removesuffix("\n")
-        lines = f"{block}\n".encode(errors="surrogateescape")
-        # The pattern is slow, and most files have no line that even starts like one of those.
-        if _has_line_starting(lines, f'"{fillers}{COMMENT}'):
-            lines = no_rows.sub("\n", f"\n{block}\n")[1:].encode(errors="surrogateescape")
-        yield lines
-        position = os.lseek(text.fileno(), 0, os.SEEK_CUR)  # In the file as it is packed.
-        progress.advance(position - done)
-        block, done = "", position
-
-
-def _has_line_starting(lines: bytes, characters: str) -> bool:
-    codes = np.frombuffer(b"\n" + lines, np.uint8)
-    firsts = codes[1:][np.flatnonzero(codes[:-1] == ord("\n"))].tobytes()
-    return any(code in firsts for code in characters.encode())
-
-
-def _piece(first: bytes, rest: Iterator[bytes], line_counts: list[int]) -> Iterator[bytes]:
-    """Enough blocks to keep DuckDB's threads busy, up to an end that is not within quotes."""
-    n_quotes = 0
-    for block in itertools.chain([first], rest):
-        yield block
-        characters = np.frombuffer(block, np.uint8)
-        line_counts.append(int(np.count_nonzero(characters == ord("\n"))))
-        n_quotes += int(np.count_nonzero(characters == ord('"')))
-        if len(line_counts) >= _PIECE_BLOCKS and n_quotes % 2 == 0:
-            return
+def _head(lines: Iterator[str], skip: int, name: str) -> list[str]:
+    """The lines among which to look for the header. They are split in many ways, which is slow."""
+    head, size = list(itertools.islice(lines, skip + 1)), 0
+    for line in itertools.islice(lines, _HEAD_LINES - 1):
+        if (size := size + len(line)) > _HEAD_CHARACTERS and len(head) > skip + 3:
+            break
+        head.append(line)
+    for number, line in enumerate(head, 1):
+        if len(line) > MAX_ROW_BYTES:
+            raise ValueError(f"{name}: line {number:,} {TOO_LONG}.")
+    return head

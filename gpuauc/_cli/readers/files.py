@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import PurePath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 from gpuauc._cli.readers.source import FileOptions
@@ -88,8 +88,15 @@ def find_files(patterns: Sequence[str], options: FileOptions, cleanup: ExitStack
             if file.format not in ("csv", "json") and compression(file):
                 with open_bytes(file) as packed:
                     file = file._replace(path=cleanup.enter_context(temporary_copy(_read(packed))))
+            elif not _is_plain(os.path.join(os.getcwd(), file.path)):
+                file = file._replace(path=cleanup.enter_context(_temporary_link(file.path)))
             files[identity] = file
     return list(files.values())
+
+
+def _is_plain(path: str) -> bool:
+    """DuckDB takes a backslash for a slash on every system, and needs a name that is Unicode."""
+    return os.sep == "\\" or not ("\\" in path or UNDECODED.search(path))
 
 
 def _expand(pattern: str) -> Iterator[str]:
@@ -246,5 +253,13 @@ def temporary_copy(blocks: Iterable[bytes]) -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _read(stream: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: stream.read(2**20), b"")
+@contextmanager
+def _temporary_link(path: str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="gpuauc-") as folder:
+        os.symlink(os.path.realpath(path), link := os.path.join(folder, "link"))
+        yield link
+
+
+def _read(stream: Any) -> Iterator[bytes]:
+    """Waiting for a pipe to fill a whole block would keep a signal waiting too."""
+    return iter(lambda: stream.read1(2**20), b"")

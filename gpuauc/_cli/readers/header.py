@@ -9,13 +9,15 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpuauc._cli.readers.items import split_item
-from gpuauc._cli.readers.source import FileOptions, matches
+from gpuauc._cli.readers.source import MAX_ROW_BYTES, FileOptions, matches
 
-HEAD_LINES = 200
+if TYPE_CHECKING:
+    from _csv import Reader
+
 COMMENT = "# "
 """How numpy.savetxt starts the lines of its header and footer."""
 
@@ -33,6 +35,15 @@ class Dialect(NamedTuple):
     @property
     def quote(self) -> str:
         return "" if self.separator == _HIVE else '"'
+
+    def reader(self, lines: Iterable[str]) -> Reader:
+        csv.field_size_limit(MAX_ROW_BYTES)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=self.separator != " ",
+        )
 
     def has_backslash_escapes(self, text: str) -> bool:
         """Whether a quoted cell holds ``\\"`` where that cannot be a backslash and its end."""
@@ -117,12 +128,7 @@ def looks_like_data(cells: Sequence[str]) -> bool:
 def _records(lines: list[str], dialect: Dialect, skip: int) -> list[_Record]:
     """Those that have any text, after the first `skip`."""
     backslashes = dialect.has_backslash_escapes("".join(lines))
-    reader = csv.reader(
-        (dialect.standard(line, backslashes) for line in lines),
-        delimiter=dialect.separator,
-        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-        skipinitialspace=dialect.separator != " ",
-    )
+    reader = dialect.reader(dialect.standard(line, backslashes) for line in lines)
     records, start = [], 0
     for number, cells in enumerate(reader):
         if number >= skip and "".join(cells).strip(_BLANK):

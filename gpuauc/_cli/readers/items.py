@@ -33,6 +33,11 @@ def split_item(name: str, header: Sequence[str], *, fields: bool = True) -> Item
     return Item(name, steps)
 
 
+def last_index(name: str) -> int:
+    """The 1 of ``logits[1]``."""
+    return int(name.rpartition("[")[2].removesuffix("]"))
+
+
 def advice_for_cell(name: str, cell: str) -> str | None:
     """How to name one number of a cell that prints as a list or a struct."""
     fields = _FIELD.findall(cell) if cell.lstrip().startswith("{") else []
@@ -48,8 +53,11 @@ def advice_for_cell(name: str, cell: str) -> str | None:
 def advice_for_list(name: str, length: int) -> str:
     if length < 2:
         return f"name its one item, as in {name + '[0]'!r}"
+    return f"name the positive class's item by its place from 0, as in {name + '[1]'!r}"
+
+
+def advice_for_label_matrix(name: str) -> str:
     return (
-        f"name the positive class's probability by its place from 0, as in {name + '[1]'!r}. "
-        "One class's logit does not rank the rows as its probability does, so if these are "
-        "logits, save their softmax"
+        f"each row has several labels, so score one at a time, as in --label {name + '[0]'!r} with "
+        "that label's --score, or give each row's class in one column"
     )

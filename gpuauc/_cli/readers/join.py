@@ -70,8 +70,14 @@ class Joined:
     def numbers(self, name: str) -> HostArray:
         return self._ordered(name, self._owner(name).numbers(name))
 
-    def keys(self, name: str) -> HostArray:
-        return self._ordered(name, self._owner(name).keys(name))
+    def list_length(self, name: str) -> int:
+        return self._owner(name).list_length(name)
+
+    def lists(self, name: str, length: int) -> HostArray:
+        return self._ordered(name, self._owner(name).lists(name, length))
+
+    def keys(self, name: str, most: int | None = None) -> HostArray:
+        return self._ordered(name, self._owner(name).keys(name, most))
 
     def texts(self, name: str) -> list[str]:
         return self._owner(name).texts(name)

@@ -12,16 +12,17 @@ from gpuauc._cli.readers.files import (
     File,
     compression,
     not_text,
+    open_bytes,
     open_text,
     temporary_copy,
 )
 from gpuauc._cli.readers.items import Item, Step, split_item
-from gpuauc._cli.readers.source import FileOptions, find_column
+from gpuauc._cli.readers.source import MAX_ROW_BYTES, FileOptions, find_column
 from gpuauc._cli.readers.sql import Database, file_literal, identifier, literal, one_row
 
 _KEY_RECORDS = 1000
 _SAMPLED_CHARACTERS = 2**16
-_OBJECT_BYTES = 2**24  # DuckDB's default for the largest object.
+_USUAL_OBJECT_BYTES = 2**24  # DuckDB's default for the largest object.
 
 
 class JsonRows:
@@ -37,17 +38,14 @@ class JsonRows:
             start = text.read(_SAMPLED_CHARACTERS)
             if UNDECODED.search(start):
                 raise not_text(file, options.encoding)
-            # Whole columns are one object, on one long line.
-            is_one_line = "\n" not in start and not start.startswith("[")
-            line = len((start + text.readline()).encode()) if is_one_line else 0
-        path, packing = file.path, compression(file)
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8" and start[:1] != "\ufeff"
-        if not is_utf8 or packing not in (None, "gzip", "zstd"):  # What DuckDB reads itself.
-            path = cleanup.enter_context(temporary_copy(_utf8(file, options.encoding)))
-            packing = None
+        if not is_utf8 or compression(file) in ("bzip2", "xz"):  # Which DuckDB does not read.
+            copy = temporary_copy(_utf8(file, options.encoding))
+            file = file._replace(path=cleanup.enter_context(copy))
+        room = _room_for_an_object(file, start.lstrip("\ufeff \t\n"))
         self._arguments = (
-            f"{file_literal(path)}, compression = '{packing or 'uncompressed'}', format = 'auto', "
-            f"maximum_object_size = {max(line + 1, _OBJECT_BYTES)}, hive_partitioning = false"
+            f"{file_literal(file.path)}, compression = '{compression(file) or 'uncompressed'}', "
+            f"format = 'auto', maximum_object_size = {room}, hive_partitioning = false"
         )
         records = database.execute(
             "SELECT json_keys(json), json_type(json, '$.*') "
@@ -69,11 +67,18 @@ class JsonRows:
         hint = " Save an object for each row, as pandas' to_json(orient='records') does."
         is_nested = not {"ARRAY", "OBJECT"}.isdisjoint(self._lone.values())
         key = self.header[find_column(item.column, self.header, self.file.name, hint * is_nested)]
+        if twins := [
+            other for other in self._used if other != key and other.lower() == key.lower()
+        ]:
+            raise ValueError(
+                f"{self.file.name} has the keys {twins[0]!r} and {key!r}, which differ only in "
+                "case, and so cannot both be read from JSON; rename one."
+            )
         self._used[key] = None
-        value = identifier(key)
+        value, whole = identifier(key), None
         for step in item.steps:
-            value = _step(value, step)
-        return Selection(f"({value} ->> '$')" if item.steps else value)
+            value, whole = _step(value, step)
+        return Selection(f"({value} ->> '$')" if item.steps else value, whole=whole)
 
     def insert(self, database: Database, table: str, expressions: str) -> None:
         types = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in self._used)
@@ -97,13 +102,30 @@ class JsonRows:
         return f"(SELECT {values} FROM {lone})"
 
 
-def _step(value: str, step: Step) -> str:
+def _room_for_an_object(file: File, start: str) -> int:
+    """Read the file through, since DuckDB checks neither a checksum nor that the end is there."""
+    is_lines = start.startswith("{") and not start[1:].lstrip(" \t").startswith("\n")
+    longest, last = 0, b""
+    with open_bytes(file) as stream:
+        while block := stream.read(2**20) + (stream.readline() if is_lines else b""):
+            longest = max(longest, len(block)) if is_lines else longest + len(block)
+            last = block.rstrip()[-1:] or last
+    if start.startswith("[") and last != b"]":
+        raise ValueError(f"{file.name} is cut off: its array has no end.")
+    # A line may hold whole columns, and so has no limit.
+    return max(longest if is_lines else min(longest, MAX_ROW_BYTES), _USUAL_OBJECT_BYTES) + 1
+
+
+def _step(value: str, step: Step) -> tuple[str, Selection | None]:
+    """One item of an object or an array, and the array."""
     pointer = "/" + str(step).replace("~", "~0").replace("/", "~1")
     item = f"json_extract({value}, {literal(pointer)})"
     if isinstance(step, str):
-        return item
+        return item, None
     is_dense_vector = f"({value} ->> 'type') = '1'"  # As Spark ML writes one.
-    return f"if({is_dense_vector}, json_extract({value}, '/values/{step}'), {item})"
+    array = f"if({is_dense_vector}, {value} ->> 'values', {value}::VARCHAR)"
+    item = f"if({is_dense_vector}, json_extract({value}, '/values/{step}'), {item})"
+    return item, Selection(f"""replace({array}, '"', '')""")
 
 
 def _utf8(file: File, encoding: str) -> Iterator[bytes]:

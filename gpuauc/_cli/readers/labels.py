@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
@@ -9,12 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._cli.readers.source import MISSING, Source, absent_rows, caseless, listed, quoted
+from gpuauc._cli.readers.items import advice_for_label_matrix
+from gpuauc._cli.readers.source import (
+    MISSING,
+    Source,
+    TooManyValues,
+    absent_rows,
+    caseless,
+    listed,
+    quoted,
+)
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.formats import rows as count_of_rows
 
 _STANDARD = ((0, 1), (-1, 1), ("false", "true"), ("no", "yes"))
 _MAX_LISTED = 6
+_MAX_SPELLINGS = 10_000
+_LIST_OF_LABELS = re.compile(r"\s*\[\s*(?:(?:[01][.0]*+|true|false)[,\s]*+){2,}\]\s*", re.I)
 _TWO_CLASSES = "--label must name a column of two classes, unless each has a --class VALUE=COL"
 
 
@@ -29,8 +41,17 @@ class _Class:
 
 def read_labels(source: Source, name: str, positive: str | None, decimal: str) -> HostArray:
     """Whether each row is positive. A row with no label is masked."""
-    keys = source.keys(name)
+    try:
+        keys = source.keys(name, _MAX_SPELLINGS)
+    except TooManyValues as error:
+        _check_is_one_label(name, source.cell(name, 0))
+        raise ValueError(
+            f"Column {name!r} has more than two labels: {error.count:,}; {_TWO_CLASSES}."
+        ) from None
     classes, absent = _census(source, name, keys, decimal)
+    if len(classes) > 2 or positive is None:
+        for label in classes.values():
+            _check_is_one_label(name, label.spelling)
     if len(classes) > 2:
         raise _too_many_labels(source, name, list(classes.values()))
     found = ", ".join(quoted(label.spelling) for label in classes.values())
@@ -57,12 +78,18 @@ def read_classes(source: Source, name: str, classes: Sequence[str], decimal: str
     places = {_meaning(label.strip(), decimal): place for place, label in enumerate(classes)}
     if len(places) < len(classes):
         raise ValueError(f"The classes {listed(classes)} name one label twice.")
-    codes, texts = read_texts(source, name)
+    try:
+        codes, texts = read_texts(source, name, len(classes) + _MAX_SPELLINGS)
+    except TooManyValues as error:
+        raise ValueError(
+            f"Column {name!r} has {error.count:,} labels, but there are {len(classes):,} classes."
+        ) from None
     table = np.full(len(texts) + 1, -1, np.min_scalar_type(-len(classes)))
     for code, text in enumerate(texts):
         if (meaning := _meaning(text, decimal)) in places:
             table[code] = places[meaning]
         elif meaning not in MISSING:
+            _check_is_one_label(name, text)
             row = int(np.ma.filled(codes == code, False).argmax())
             raise ValueError(
                 f"Column {name!r} has the label {quoted(text)} in {source.place(name, row)}, "
@@ -73,11 +100,14 @@ def read_classes(source: Source, name: str, classes: Sequence[str], decimal: str
     )
 
 
-def read_texts(source: Source, name: str) -> tuple[HostArray, list[str]]:
+def read_texts(source: Source, name: str, most: int) -> tuple[HostArray, list[str]]:
     """The column's distinct cells in order, and each row's place among them, or a mask."""
-    keys, texts = source.keys(name), source.texts(name)
+    keys = source.keys(name, most)
     blocks = (keys[rows] for rows in source.store.blocks(len(keys)))
     distinct = np.unique(np.concat([np.unique(np.ma.getdata(b)[~absent_rows(b)]) for b in blocks]))
+    if len(distinct) > most:
+        raise TooManyValues(len(distinct))
+    texts = source.texts(name)
 
     def places(block: HostArray) -> HostArray:
         found = np.searchsorted(distinct, np.ma.getdata(block))
@@ -102,6 +132,7 @@ def _census(
             index = int(unseen.argmax())
             if (key := block[index]) not in known:
                 if len(classes) == _MAX_LISTED:
+                    _check_is_one_label(name, source.cell(name, rows.start + index))
                     raise ValueError(
                         f"Column {name!r} has more than two labels: "
                         f"{listed([label.spelling for label in classes.values()])} and others; "
@@ -119,6 +150,11 @@ def _census(
             unseen ^= same
             known[key].n_rows += int(np.count_nonzero(same))
     return classes, absent.keys
+
+
+def _check_is_one_label(name: str, cell: str) -> None:
+    if _LIST_OF_LABELS.fullmatch(cell):
+        raise ValueError(f"Column {name!r} has {quoted(cell)}; {advice_for_label_matrix(name)}.")
 
 
 def _among(block: HostArray, keys: list[Any]) -> HostArray:
@@ -149,4 +185,4 @@ def _meaning(spelling: str, decimal: str) -> object:
         number = Decimal(spelling.replace("\N{MINUS SIGN}", "-").replace(decimal, "."))
     except InvalidOperation:
         return caseless(spelling)
-    return number if number.is_finite() else caseless(spelling)
+    return number if number.is_finite() and "_" not in spelling else caseless(spelling)

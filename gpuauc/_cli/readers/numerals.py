@@ -12,7 +12,7 @@ import numpy as np
 from gpuauc._cli.readers.cells import Cells
 from gpuauc._cli.readers.items import advice_for_cell
 from gpuauc._cli.readers.source import MISSING, THOUSANDS, FileOptions, Source, quoted
-from gpuauc._cli.readers.sql import literal, literals
+from gpuauc._cli.readers.sql import literal, literals, number_of
 from gpuauc._inputs.dtypes import HostArray
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -27,14 +27,14 @@ def parse_numbers(
     Missing cells are NaN or masked. `source` and `name` describe a cell that is refused.
     """
     text = _plain(column, options)
-    number = f"TRY_CAST({text} AS DOUBLE)"
+    number = number_of(text)
     values = cells.fetch(number, name)
     if np.ma.is_masked(values):  # The full rule takes four times as long, and few files need it.
         text = _tidied(column, options)
         if cells.aggregate(f"bool_or(contains({column}, '%'))")[0]:
             text = _without_percent(cells, column, text, source, name)
         absent = f"{column} IS NULL OR lower(trim({column})) IN ({literals(MISSING)})"
-        number = f"CASE WHEN {absent} THEN 'nan'::DOUBLE ELSE TRY_CAST({text} AS DOUBLE) END"
+        number = f"CASE WHEN {absent} THEN 'nan'::DOUBLE ELSE {number_of(text)} END"
         values = cells.fetch(number, name)
     if np.ma.is_masked(values):
         _, row = cells.store.find(np.ma.getmaskarray, values)
@@ -98,8 +98,7 @@ def _remedy(cells: Cells, column: str, cell: str, options: FileOptions) -> str:
             continue
         reading = options._replace(decimal=decimal, thousands=thousands)
         this, each = (
-            f"TRY_CAST(rtrim({_tidied(text, reading)}, '%') AS DOUBLE)"
-            for text in (literal(cell), column)
+            number_of(f"rtrim({_tidied(text, reading)}, '%')") for text in (literal(cell), column)
         )
         has_digits = f"regexp_matches({column}, '[0-9]')"
         value, suits = cells.aggregate(f"{this}, bool_and({each} IS NOT NULL OR NOT {has_digits})")

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Opener:
-    """Opens the files that have the columns `names`, and reads them within `memory` bytes."""
+    """Opens the files that have the columns `names`, of which the first is the label.
+
+    It reads them within `memory` bytes.
+    """
 
     def __init__(
         self, names: Sequence[str], options: FileOptions, memory: int, cleanup: ExitStack
@@ -111,7 +114,7 @@ class Opener:
             return Store.of(n_rows, len(self._names), self._memory)
 
         if not tables:
-            return Arrays(next(iter(files), None), names, self._options, make_store)
+            return Arrays(next(iter(files), None), names, self._names[0], self._options, make_store)
         from gpuauc._cli.readers.tables import Tables
 
         return Tables(self._database, tables, names, self._options, make_store)

@@ -11,10 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuauc._cli.readers.labels import read_classes, read_labels, read_texts
+from gpuauc._cli.readers.logits import read_scores
 from gpuauc._cli.readers.opening import Opener
-from gpuauc._cli.readers.source import FileOptions, Source, absent_rows
+from gpuauc._cli.readers.source import FileOptions, Source, TooManyValues, absent_rows
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._memory import available_host_memory
+from gpuauc._metrics.softmax import Normalization
+from gpuauc._report.models import MAX_SLICES
 from gpuauc._validation.policy import NanPolicy
 
 
@@ -35,6 +38,7 @@ class Request(NamedTuple):
     """The labels, if each row is to be given its place among them, and not its being positive."""
     texts: Sequence[str] = ()
     """Further columns, to be read as categories."""
+    normalization: Normalization | None = None
     memory: int | None = None
     """The bytes that reading may take. By default, half of what is free."""
 
@@ -76,10 +80,13 @@ def read_predictions(request: Request) -> Predictions:
             on = list(dict.fromkeys(request.on))
             source = joined = opener.joined(request.files, request.join, on, label, scores)
             of_labels = joined.preferring_second()
-        return _read(source, of_labels, request, [file.name for file in opener.files] or names)
+        paths = [file.name for file in opener.files] or names
+        return _read(source, of_labels, request, paths, memory)
 
 
-def _read(source: Source, of_labels: Source, request: Request, paths: list[str]) -> Predictions:
+def _read(
+    source: Source, of_labels: Source, request: Request, paths: list[str], memory: int
+) -> Predictions:
     label, group, decimal = request.label, request.group, request.options.decimal
     if not len(source):
         raise ValueError(f"{paths[0]} has no rows.")
@@ -87,7 +94,10 @@ def _read(source: Source, of_labels: Source, request: Request, paths: list[str])
         labels = read_classes(of_labels, label, request.classes, decimal)
     else:
         labels = read_labels(of_labels, label, request.positive, decimal)
-    models = {name: source.numbers(name) for name in request.scores}
+    texts = {name: _read_slices(source, name) for name in request.texts}
+    models = read_scores(
+        source, request.scores, bool(request.classes), request.normalization, memory
+    )
     weights = None if request.weight is None else _read_weights(source, request.weight)
     needed = [(of_labels, label, labels), *((source, *model) for model in models.items())]
     groups, doubts = None, source.doubts()
@@ -96,7 +106,6 @@ def _read(source: Source, of_labels: Source, request: Request, paths: list[str])
         needed.append((source, group, groups))
     for name in dict.fromkeys(name for name in (group, *request.texts) if name is not None):
         doubts += source.doubts(name)
-    texts = {name: Categories(*read_texts(source, name)) for name in request.texts}
     complete = _complete_rows(needed, request.nan_policy)
 
     def kept(column: HostArray) -> HostArray:
@@ -113,6 +122,16 @@ def _read(source: Source, of_labels: Source, request: Request, paths: list[str])
         len(source) - len(labels),
         doubts,
     )
+
+
+def _read_slices(source: Source, name: str) -> Categories:
+    try:
+        return Categories(*read_texts(source, name, MAX_SLICES))
+    except TooManyValues as error:
+        raise ValueError(
+            f"--by {name!r} has {error.count:,} distinct values, and at most {MAX_SLICES:,} can be "
+            "slices; put them into bands first."
+        ) from None
 
 
 def _read_groups(source: Source, name: str) -> HostArray:

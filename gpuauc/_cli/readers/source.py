@@ -25,6 +25,9 @@ THOUSANDS = {
 }
 """Each value of ``--thousands``, with the characters that programs write for it."""
 
+MAX_ROW_BYTES = 2**26
+TOO_LONG = f"is longer than the {MAX_ROW_BYTES // 2**20} MiB that a row may have"
+
 _LISTED = 40
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _SPACING = re.compile(r"^#|[\s_\u200b\ufeff]+")  # numpy.savetxt starts its header with #.
@@ -69,6 +72,11 @@ class FileOptions(NamedTuple):
         return [Decimal(text) for text in texts if _PLAIN_NUMBER.fullmatch(text)]
 
 
+class TooManyValues(Exception):
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+
 class Source(Protocol):
     """Columns of one length, by the names that the user gave. Empty cells are masked."""
 
@@ -82,8 +90,17 @@ class Source(Protocol):
     def numbers(self, name: str) -> HostArray:
         """The column's numbers, in a dtype that keeps their order and their ties."""
 
-    def keys(self, name: str) -> HostArray:
-        """Numbers that are equal where the cells are."""
+    def list_length(self, name: str) -> int:
+        """Of the longest list that the column is an item of; 0 if it is no such item."""
+
+    def lists(self, name: str, length: int) -> HostArray:
+        """Those lists, which must all be of this length, as rows. A missing number is NaN."""
+
+    def keys(self, name: str, most: int | None = None) -> HostArray:
+        """Numbers that are equal where the cells are.
+
+        Numbering text is slow, so more than `most` distinct texts raise `TooManyValues` first.
+        """
 
     def texts(self, name: str) -> list[str]:
         """The text of each distinct key that is not missing, in the keys' rising order."""

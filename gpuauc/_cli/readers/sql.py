@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import duckdb
 
+from gpuauc._cli.readers.source import TOO_LONG
 from gpuauc._config import thread_count
 from gpuauc._inputs.dtypes import HostArray
 
@@ -39,6 +40,8 @@ def connect(memory: int) -> Iterator[Database]:
         with duckdb.connect(config=config) as database:
             database.execute("SET enable_progress_bar = false")  # It writes to standard output.
             database.execute("SET parquet_metadata_cache = true")
+            # Time stamps become the names of slices and the keys of joins, on any computer.
+            database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
             yield database
 
 
@@ -47,6 +50,10 @@ def reading(path: str) -> Iterator[None]:
     """Turn DuckDB's page of advice about a file into its first line."""
     try:
         yield
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps it.
+            raise error.__cause__ from None
+        raise
     except duckdb.OutOfMemoryException as error:
         raise MemoryError(
             f"{path} cannot be read in the memory and temporary disk space that there is; "
@@ -55,6 +62,8 @@ def reading(path: str) -> Iterator[None]:
     except duckdb.Error as error:
         cause = str(error).splitlines()[0].partition("Error: ")[2].strip(" .")
         cause = re.sub(r' in file ".*?",?', "", cause)  # It may be a temporary copy.
+        if "maximum_object_size" in cause:
+            cause = f"an object {TOO_LONG}"
         raise ValueError(f"{path} cannot be read: {cause}.") from error
 
 
@@ -84,7 +93,13 @@ def identifier(name: str) -> str:
 
 def file_literal(path: str) -> str:
     """A path in which DuckDB finds no pattern, URL or home directory."""
-    return literal(glob.escape(os.path.abspath(path)))
+    return literal(glob.escape(os.path.join(os.getcwd(), path)))
+
+
+def number_of(text: str) -> str:
+    """The text as a float64, or null. DuckDB's cast alone takes 0_9 for 9, and +-1 for -1."""
+    is_sound = f"NOT (contains({text}, '_') OR contains({text}, '+-'))"
+    return f"CASE WHEN {is_sound} THEN TRY_CAST({text} AS DOUBLE) END"
 
 
 def id_text(column: str) -> str:

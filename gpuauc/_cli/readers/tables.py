@@ -10,14 +10,25 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
-from gpuauc._cli.readers.cells import TEXT, Cells, Selection, Table
+import numpy as np
+
+from gpuauc._cli.readers.cells import NUMBERS, TEXT, Cells, Selection, Table, printed_items
 from gpuauc._cli.readers.delimited import Delimited
 from gpuauc._cli.readers.files import File
 from gpuauc._cli.readers.json_rows import JsonRows
 from gpuauc._cli.readers.numerals import parse_numbers
 from gpuauc._cli.readers.parquet import Parquet, read_parquet
-from gpuauc._cli.readers.source import MISSING, FileOptions, listed, matches
-from gpuauc._cli.readers.sql import Database, id_text, literal, literals, one_row, reading
+from gpuauc._cli.readers.source import MISSING, FileOptions, TooManyValues, listed, matches
+from gpuauc._cli.readers.sql import (
+    Database,
+    fetch_array,
+    id_text,
+    literal,
+    literals,
+    number_of,
+    one_row,
+    reading,
+)
 from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._progress import Progress
@@ -63,6 +74,7 @@ class Tables:
         self._relation = next(_relations)
         self._columns = {name: f"c{index}" for index, name in enumerate(names)}
         self._numeric: dict[str, str] = {}  # The SQL type of each column that is not text.
+        self._lists: dict[str, str] = {}  # The SQL of the list that a column is an item of.
         self._ends: list[int] = []  # The rows up to the end of each file.
         self._selections = [{name: _select(table, name) for name in names} for table in tables]
         alike = all(selections == self._selections[0] for selections in self._selections)
@@ -84,7 +96,26 @@ class Tables:
             return self._cells.fetch(self._columns[name], name)
         return parse_numbers(self._cells, self._columns[name], self._options, self, name)
 
-    def keys(self, name: str) -> HostArray:
+    def list_length(self, name: str) -> int:
+        if name not in self._lists:
+            return 0
+        return self._cells.aggregate(f"max(len({self._lists[name]}))")[0] or 0
+
+    def lists(self, name: str, length: int) -> HostArray:
+        items, has_item = self._lists[name], f"isfinite(TRY_CAST({self._columns[name]} AS DOUBLE))"
+        is_short = self._cells.fetch(
+            f"coalesce({has_item} AND len({items}) < {length}, false)", name
+        )
+        if is_short.any():
+            raise ValueError(
+                f"The list of {name!r} in {self.place(name, int(is_short.argmax()))} has fewer "
+                f"items than the {length} of others; a softmax needs one for every class."
+            )
+        padded = f"unnest(list_resize(coalesce({items}, []), {length}))"
+        values = fetch_array(self._database, padded, self._relation)
+        return np.ma.filled(values, np.nan).reshape(-1, length)
+
+    def keys(self, name: str, most: int | None = None) -> HostArray:
         column = self._columns[name]
         if self._numeric.get(name) in ("INTEGER", "BIGINT"):
             # Labels are often stored in eight bytes, and copying them is most of the reading.
@@ -93,16 +124,25 @@ class Tables:
                 column += "::TINYINT"
         if name in self._numeric:
             return self._cells.fetch(column, name)
-        self._database.execute(f"CREATE OR REPLACE TYPE keys AS ENUM ({self._distinct(name)})")
+        distinct = self._distinct(name)
+        if (
+            most
+            and (count := one_row(self._database, f"SELECT count(*) FROM {distinct}")[0]) > most
+        ):
+            raise TooManyValues(count)
+        self._database.execute(
+            f"CREATE OR REPLACE TYPE keys AS ENUM (FROM {distinct} ORDER BY key)"
+        )
         return self._cells.fetch(f"enum_code(TRY_CAST({id_text(column)} AS keys))", name)
 
     def texts(self, name: str) -> list[str]:
-        query = self._distinct(name)
         if name in self._numeric:
             values = f"SELECT DISTINCT {self._columns[name]} AS x FROM {self._relation}"
             if self._numeric[name] in _FLOATS:
                 values += " WHERE NOT isnan(x)"
             query = f"SELECT x::VARCHAR FROM ({values}) WHERE x IS NOT NULL ORDER BY x"
+        else:
+            query = f"FROM {self._distinct(name)} ORDER BY key"
         return [text for (text,) in self._database.execute(query).fetchall()]
 
     def ids(self, names: Sequence[str], database: Database) -> str:
@@ -114,14 +154,14 @@ class Tables:
             return [doubt for table in self._tables for doubt in table.doubts][:1]
         if name in self._numeric:
             return []
-        ids = f"({self._distinct(name)})"
+        ids = self._distinct(name)
         alike = self._database.execute(
             f"SELECT min(key), max(key) FROM {ids} "
             r"GROUP BY lower(rtrim(regexp_replace(key, '[\s\pC]', '', 'g'), '.,;')) "
             "HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         ).fetchall()
         absent = self._database.execute(
-            f"FROM {ids} WHERE lower(key) IN ({literals(MISSING)}) LIMIT 1"
+            f"FROM {ids} WHERE lower(key) IN ({literals(MISSING)}) ORDER BY key LIMIT 1"
         ).fetchall()
         return [
             f"Column {name!r} has ids that look alike, such as {listed(pair)}; "
@@ -144,17 +184,22 @@ class Tables:
         return self._ends[index - 1] if index else 0
 
     def _distinct(self, name: str) -> str:
+        """A table of the column's distinct ids, each as its `key`."""
         column = self._columns[name]
-        return (
-            f"SELECT DISTINCT {id_text(column)} AS key "
-            f"FROM (SELECT DISTINCT {column} FROM {self._relation}) WHERE key <> '' ORDER BY key"
+        table = f"{self._relation}_{column}"
+        self._database.execute(
+            f"CREATE TABLE IF NOT EXISTS {table} AS SELECT DISTINCT {id_text(column)} AS key "
+            f"FROM (SELECT DISTINCT {column} FROM {self._relation}) WHERE key <> ''"
         )
+        return table
 
     def _view_parquet(self, tables: Sequence[Parquet]) -> None:
         """Files that agree on their types are read in place, a column at a time."""
         for name, selection in self._selections[0].items():
             if selection and selection.type in _NUMPY_TYPES:
                 self._numeric[name] = selection.type
+            if selection and selection.whole:
+                self._lists[name] = _numbers_of(f"{self._columns[name]}_list", selection.whole.type)
         self._ends = list(itertools.accumulate(table.n_rows for table in tables))
         self._database.execute(f"CREATE VIEW {self._relation} AS {self._parquet_rows(tables)}")
 
@@ -166,6 +211,8 @@ class Tables:
                 selection = Selection(f"list_extract([{values}], file_index::BIGINT + 1)")
             value = self._number(selection) if name in self._numeric else self._text(selection)
             selected.append(f"{value} AS {self._columns[name]}")
+            if selection.whole:
+                selected.append(f"{selection.whole.expression} AS {self._columns[name]}_list")
         return f"SELECT {', '.join(selected)} FROM {read_parquet([t.file for t in tables])}"
 
     def _parquet_between(self, start: int, stop: int) -> Iterator[str]:
@@ -179,14 +226,17 @@ class Tables:
     def _copy_as_text(self) -> None:
         """Text holds any mixture exactly, where DuckDB would cast to the first file's types."""
         database, relation = self._database, self._relation
-        columns = ", ".join(f"{column} VARCHAR" for column in self._columns.values())
+        items = [*{n: None for each in self._selections for n, s in each.items() if s and s.whole}]
+        lists = [f"{self._columns[name]}_list" for name in items]
+        self._lists = {n: _numbers_of(column, TEXT) for n, column in zip(items, lists, strict=True)}
+        columns = ", ".join(f"{column} VARCHAR" for column in [*self._columns.values(), *lists])
         database.execute(f"CREATE TABLE {relation} ({columns})")
         with Progress("reading files", len(self._tables)) as progress:
             for table, selections in zip(self._tables, self._selections, strict=True):
                 expressions = ", ".join(
                     self._text(selection or Selection(_partition(table, name)))
                     for name, selection in selections.items()
-                )
+                ) + "".join(f", {_printed_list(selections[name])}" for name in items)
                 with reading(table.file.name):
                     table.insert(database, relation, expressions)
                 self._ends.append(one_row(database, f"SELECT count(*) FROM {relation}")[0])
@@ -197,7 +247,7 @@ class Tables:
 
     def _number(self, selection: Selection) -> str:
         """The value, or null for one of ``--missing``."""
-        value, kind = selection
+        value, kind, _ = selection
         numbers = self._options.missing_numbers()
         if kind not in _FLOATS:  # A cast would round a fraction.
             numbers = [number for number in numbers if number == number.to_integral_value()]
@@ -208,7 +258,7 @@ class Tables:
     def _text(self, selection: Selection) -> str:
         """The value as the text that `parse_numbers` expects, or null for one of ``--missing``."""
         options = self._options
-        value, kind = selection
+        value, kind, _ = selection
         # The shortest text of a float32 would be read back as another float64.
         text = f"({value}){'::DOUBLE' * (kind == 'FLOAT')}{'::VARCHAR' * (kind != TEXT)}"
         if options.decimal != "." and kind.startswith((*_FLOATS, "DECIMAL")):
@@ -218,7 +268,7 @@ class Tables:
         absent = f"trim({text}) IN ({literals(cell.strip() for cell in options.missing)})"
         for number in options.missing_numbers():
             pointed = f"replace({text}, {literal(options.decimal)}, '.')"
-            absent += f" OR TRY_CAST({pointed} AS DOUBLE) = '{number}'::DOUBLE"
+            absent += f" OR {number_of(pointed)} = '{number}'::DOUBLE"
         return f"CASE WHEN {absent} THEN NULL ELSE {text} END"
 
 
@@ -227,6 +277,18 @@ def _select(table: Table, name: str) -> Selection | None:
     if not table.has(name) and matches(name, list(table.file.partitions)):
         return None
     return table.select(name)
+
+
+def _printed_list(selection: Selection | None) -> str:
+    whole = selection.whole if selection else None
+    return f"({whole.expression})::VARCHAR" if whole else "NULL"
+
+
+def _numbers_of(column: str, kind: str) -> str:
+    """A column of lists, which may be printed, as `NUMBERS`."""
+    if kind == NUMBERS:
+        return column
+    return f"list_transform({printed_items(column)}, lambda item: {number_of('item')})"
 
 
 def _partition(table: Table, name: str) -> str:
