@@ -105,8 +105,7 @@ bins : int, optional
     How many equal bins divide `range`, which it needs: by default 65,536. A bin takes 16 bytes.
 range : (float, float), optional
     Scores below ``low``, and scores from ``high`` on, go to two more bins. With no range, bins
-    follow the bits of the score as a float32: 1,024 for each power of two, in 8 MiB. That suits
-    logits and small probabilities, but not scores crowded near 1.
+    are 1,024 for each power of two of the score, and of its distance below 1, in 9 MiB.
 dask.y_true, y_score : dask.array.Array or dask.dataframe.Series
     One column each, matched by position. Chunks may be NumPy, CuPy or pandas, and their sizes
     unknown or unequal. They are computed at least twice, so persist those that are costly.

@@ -16,7 +16,7 @@ from gpuauc._streaming.stores import Arrays
 from gpuauc._validation.policy import InputSummary
 
 FORMAT = "gpuauc accumulator"
-VERSION = 1
+VERSION = 2
 
 
 class Snapshot(NamedTuple):
@@ -25,11 +25,12 @@ class Snapshot(NamedTuple):
     kind: str
     """The name of the class."""
     options: dict[str, Any]
-    """The arguments of its constructor, but for `backend`."""
+    """The arguments of its constructor, except `backend`."""
     rows: int
     """How many rows it has been given, counted or not."""
     found: InputSummary
     parts: dict[str, Arrays]
+    version: int = VERSION
 
     def pack(self) -> Arrays:
         arrays = {
@@ -39,7 +40,7 @@ class Snapshot(NamedTuple):
         }
         header = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": self.version,
             "kind": self.kind,
             "options": self.options,
             "rows": self.rows,
@@ -59,10 +60,10 @@ class Snapshot(NamedTuple):
             is_ours = False
         if not is_ours:
             raise ValueError(f"{source} is not a saved gpuauc accumulator.")
-        if header.get("version") != VERSION:
+        if header.get("version") not in range(1, VERSION + 1):
             raise ValueError(
                 f"{source} has format version {header.get('version')!r}, and this gpuauc reads "
-                f"version {VERSION}; upgrade gpuauc to read it."
+                f"up to version {VERSION}; upgrade gpuauc to read it."
             )
         parts: dict[str, Arrays] = {}
         with blaming(source):
@@ -70,8 +71,8 @@ class Snapshot(NamedTuple):
                 part, name = key.split(".")
                 parts.setdefault(part, {})[name] = packed[key]
             found = header["found"] | {"negatives": tuple(header["found"]["negatives"])}
-            rows = int(header["rows"])
-            return cls(header["kind"], header["options"], rows, InputSummary(**found), parts)
+            kind, options, rows = header["kind"], header["options"], int(header["rows"])
+            return cls(kind, options, rows, InputSummary(**found), parts, header["version"])
 
 
 @contextmanager

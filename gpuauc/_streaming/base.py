@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,11 +19,13 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
-from gpuauc._streaming import archive
+from gpuauc._streaming import archive, version_1
 from gpuauc._streaming.archive import Snapshot
 from gpuauc._streaming.checker import BatchChecker
 from gpuauc._streaming.stores import Arrays
 from gpuauc._undo import Undo, all_or_nothing
+from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
@@ -39,10 +42,12 @@ class Stream(ABC):
     _kind: ClassVar[str]
     _checker: BatchChecker
     _rows: int
+    _anchor = _ON_HOST
 
     def __init__(
         self,
         *,
+        average: Pooling = None,
         pos_label: Label | None = None,
         nan_policy: NanPolicy = "raise",
         decimals: int | None = None,
@@ -50,6 +55,8 @@ class Stream(ABC):
         backend: str | None = None,
     ) -> None:
         self._policy = stream_policy(pos_label, nan_policy, decimals, ignore_index)
+        check_choice(average, "average", ("micro", None))
+        self._average = average
         if backend is not None:
             check_backend_name(backend, "backend")
         self._requested, self._checker = backend, BatchChecker()
@@ -81,6 +88,7 @@ class Stream(ABC):
         return sample
 
     def _options(self) -> dict[str, Any]:
+        """Those that decide what is stored, and so must be equal in a merge."""
         names = ("pos_label", "nan_policy", "decimals", "ignore_index")
         return {name: getattr(self._policy, name) for name in names}
 
@@ -95,14 +103,17 @@ class Stream(ABC):
         Parameters
         ----------
         y_true, y_score : array_like
-            Labels and real scores of one shape, perhaps empty. Several dimensions are pooled.
+            Labels and real scores of one shape, perhaps empty. Maps of three or more dimensions
+            are pooled, and a matrix if the accumulator has ``average="micro"``.
         sample_weight : array_like, optional
             A finite weight of at least 0 for each row. Rows given without one weigh 1.
         """
+        self._refuse_capture("update", y_score)
         labels, scores, weights = read_columns(y_true, y_score, sample_weight)
+        check_pooling(labels, self._average)
         size = scores.size
         backend = self._choose("batch", size, anchor_of(labels, scores, weights))
-        sample = Sample.of(labels, scores, weights, self._policy, backend)
+        sample = Sample.of(labels, scores, weights, self._policy, backend, pooled=False)
         if not size:
             return
         if self._policy.decimals is None:
@@ -122,6 +133,7 @@ class Stream(ABC):
 
     def reset(self) -> None:
         """Forget every row, and any bad input that a GPU has counted."""
+        self._refuse_capture("reset")
         with self._change():
             self._backend = choose("numpy", 0)
             self._anchor, self._library = _ON_HOST, type(_ON_HOST.values)
@@ -166,12 +178,15 @@ class Stream(ABC):
                 f"{source} was saved by {snapshot.kind}, so {self._kind} cannot load it."
             )
         with archive.blaming(source):
+            if snapshot.version == 1:
+                snapshot = version_1.upgraded(snapshot)
             type(self).__init__(self, **snapshot.options, backend=backend)
             self._include(snapshot, Origin())
 
     def _merge(self, other: Stream) -> None:
         if not isinstance(other, Stream) or other._kind != self._kind:
             raise TypeError(f"other must be another {self._kind}, got {type(other).__name__}.")
+        self._refuse_capture("merge")
         theirs = other._options()
         for name, mine in self._options().items():
             if mine != theirs[name]:
@@ -185,9 +200,11 @@ class Stream(ABC):
         self._include(snapshot, other._origin)
 
     def _snapshot(self) -> Snapshot:
+        self._refuse_capture("Copying or saving")
+        options = self._options() | {"average": self._average}
         with self._scope():
             found = self._checker.summary(self._backend)
-            return Snapshot(self._kind, self._options(), self._rows, found, self._export())
+            return Snapshot(self._kind, options, self._rows, found, self._export())
 
     def _include(self, snapshot: Snapshot, origin: Origin) -> None:
         with self._scope(), self._change() as undo:
@@ -206,6 +223,7 @@ class Stream(ABC):
     @contextmanager
     def _checked(self, n_rows: int = 0) -> Iterator[None]:
         """The scope in which to rank this many rows. It raises if one was bad, or none counts."""
+        self._refuse_capture("A result")
         self._move(self._choose("rank", n_rows, _ON_HOST))
         with self._scope():
             found = self._checker.summary(self._backend)
@@ -214,6 +232,14 @@ class Stream(ABC):
                 dropped = f": all {self._rows:,} were ignored or omitted" * (self._rows > 0)
                 raise ValueError(f"This {self._kind} has no rows{dropped}; call update first.")
             yield
+
+    def _refuse_capture(self, call: str, batch: object = None) -> None:
+        """A CUDA graph's replay runs no Python, and so would leave the row counts behind."""
+        if any(map(_is_capturing, (batch, self._anchor.values))):
+            raise RuntimeError(
+                f"{call} of this {self._kind} cannot be captured in a CUDA graph. Call it outside "
+                "the graph, or use a gpuauc.torch metric with thresholds."
+            )
 
     def _choose(self, work: str, n_rows: int, anchor: Column) -> Backend:
         # Host batches are never sent to a GPU, where bad input could not be raised at once.
@@ -249,6 +275,18 @@ def stream_policy(
     if policy.ignore_index == policy.positive:
         raise ValueError(f"ignore_index={ignore_index!r} is the positive label.")
     return policy._replace(allow_empty=True)
+
+
+def _is_capturing(array: object) -> bool:
+    """Whether this is a GPU array whose library's current stream is recording a graph."""
+    if array is None or isinstance(array, np.ndarray):
+        return False
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return bool(array.is_cuda and torch.cuda.is_current_stream_capturing())
+    cupy = sys.modules.get("cupy")
+    if cupy and isinstance(array, cupy.ndarray):
+        return bool(cupy.cuda.get_current_stream().is_capturing())
+    return False
 
 
 def _marker(backend: Backend, anchor: Column) -> Column:

@@ -14,10 +14,11 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, Rows, Table
 from gpuauc._compute.histograms import occupied_bins
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, INT32, DType, HostArray
+from gpuauc._inputs.dtypes import FLOAT64, INT32, HostArray
 from gpuauc._metrics.area import AUC, table_pairs, undefined
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.running import class_totals
+from gpuauc._streaming import float_bins
 from gpuauc._validation.options import real_pair, whole_number
 
 DEFAULT_BINS = 2**16
@@ -25,19 +26,18 @@ MAX_BINS = 2**26  # 1 GiB of totals.
 WIDE_BOUNDS = 0.01
 """Bounds further apart than this deserve a warning."""
 
-# The sign, the exponent and 10 bits of a float32's significand: 8 MiB of totals.
-_FLOAT_BINS = Bins(low=0, shift=13, n_bins=2**19)
-_ZERO_BIN = 2**18
 _SUBNORMAL_BINS = 2**10  # On either side of zero.
 # Weighted bounds move outward by this much, which is well over the rounding of their sums.
 _ROUNDING = 1e-12
 
 
 class Binning(NamedTuple):
-    """`n_bins` equal bins over `range` and two end bins; or, with neither, a float32's top bits."""
+    """`n_bins` equal bins over `range` and two end bins; or, with neither, `float_bins`."""
 
     n_bins: int | None
     range: tuple[float, float] | None
+    is_coarse: bool = False
+    """Whether some rows are known only by their coarse bin, so that all are read by theirs."""
 
     @classmethod
     def of(cls, bins: Any, span: Any) -> Binning:
@@ -53,29 +53,22 @@ class Binning(NamedTuple):
         return cls(count, (low, high))
 
     @property
-    def dtype(self) -> DType:
-        """That of the scores which `coded` gives."""
-        return FLOAT32 if self.n_bins is None else INT32
-
-    @property
     def bins(self) -> Bins:
-        """The bins of those scores."""
-        return _FLOAT_BINS if self.n_bins is None else Bins(INT32.top - 1, 0, self.n_bins + 2)
+        """The bins of the scores that `coded` gives."""
+        return float_bins.BINS if self.n_bins is None else Bins(INT32.top - 1, 0, self.n_bins + 2)
 
     def coded(self, backend: Backend, rows: Rows) -> Rows:
-        """The rows with float32 scores, or with their bins from -1 to `n_bins` as scores."""
-        if self.range is None and rows.scores.dtype == FLOAT32:
-            return rows
-        xp = backend.xp
-        values = backend.asarray(backend.to_float64(rows.scores))
-        # An overflow gives an infinity, which is in order. A NaN's row is already skipped.
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            if self.range is not None and self.n_bins is not None:
-                low, high = self.range
+        """The rows with int32 codes for scores: with a range, their bins from -1 to `n_bins`."""
+        if self.range is None or self.n_bins is None:
+            codes = float_bins.codes_of(backend, rows.scores)
+        else:
+            xp, (low, high) = backend.xp, self.range
+            values = backend.asarray(backend.to_float64(rows.scores))
+            # An overflow gives an infinity, which is in order. A NaN's row is already skipped.
+            with np.errstate(over="ignore", invalid="ignore", under="ignore"):
                 values = xp.floor((values - low) * (self.n_bins / (high - low)))
-                values = xp.clip(values, -1.0, float(self.n_bins))
-            codes = xp.astype(values, getattr(xp, self.dtype.name))
-        return rows._replace(scores=Column(codes, self.dtype, on_gpu=backend.on_gpu))
+                codes = xp.astype(xp.clip(values, -1.0, float(self.n_bins)), xp.int32)
+        return rows._replace(scores=Column(codes, INT32, on_gpu=backend.on_gpu))
 
     def bounds(self, totals: HostArray) -> tuple[float, float]:
         """The AUC if every pair within a bin is lost, and if every one is won."""
@@ -97,13 +90,29 @@ class Binning(NamedTuple):
         neg, pos = np.ascontiguousarray(totals.T)
         if self.range is not None:
             return Table(self._lowest_scores(bins - 1), pos, neg)
-        return Table(FLOAT32.values(bins.astype(np.uint32) << _FLOAT_BINS.shift), pos, neg)
+        lowest = float_bins.lowest_of_coarse if self.is_coarse else float_bins.lowest_scores
+        return Table(lowest(bins), pos, neg)
+
+    def start_of(self, score: float) -> float:
+        """The lowest score in this score's bin."""
+        scores = Column(np.array([score], np.float64), FLOAT64)
+        codes = self.coded(HOST, Rows.classified(np.zeros(1, np.uint8), scores)).scores.values
+        if self.range is not None:
+            return float(self._lowest_scores(codes)[0])
+        with np.errstate(over="ignore"):
+            coarse = float_bins.lowest_of_coarse(float_bins.coarse_bins(scores.values))
+        fine = float_bins.lowest_scores(codes + float_bins.ZERO_BIN)
+        return float((coarse if self.is_coarse else fine)[0])
 
     def _occupied(self, totals: HostArray) -> tuple[HostArray, HostArray]:
         """The bins that have rows, falling, and their totals."""
         bins = occupied_bins(totals)[::-1]
         totals = totals[bins]
-        tiny = np.flatnonzero(np.abs(bins - _ZERO_BIN + 0.5) < _SUBNORMAL_BINS)
+        if self.is_coarse and bins.size:
+            coarse = float_bins.coarse_bins(float_bins.lowest_scores(bins)).astype(np.int64)
+            firsts = np.flatnonzero(np.diff(coarse, prepend=-1))
+            bins, totals = coarse[firsts], np.add.reduceat(totals, firsts)
+        tiny = np.flatnonzero(np.abs(bins - float_bins.ZERO_BIN + 0.5) < _SUBNORMAL_BINS)
         if self.range is not None or not tiny.size:
             return bins, totals
         # A GPU rounds float64 to zero where a CPU rounds it to a subnormal float32.
@@ -123,8 +132,10 @@ class Binning(NamedTuple):
         return FLOAT64.values(low)
 
     def remedy(self) -> str:
+        if self.is_coarse:
+            return "Start a new accumulator, since this one was saved with coarser bins near 1"
         if self.range is None:
-            return "Pass logits instead of probabilities, or a range around the scores"
+            return "Pass a range around the scores"
         return "Pass more bins, or a range that fits the scores"
 
 

@@ -40,7 +40,7 @@ class Accumulator(Stream):
 
     Parameters
     ----------
-    {pos_label, nan_policy, decimals, ignore_index, backend}
+    {pooled.average, pos_label, nan_policy, decimals, ignore_index, backend}
 
     Examples
     --------

@@ -6,6 +6,7 @@ backends that share their arrays. Only those that return host arrays wait for th
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.records import SKIPPED, Bins, Rows
 from gpuauc._compute.histograms import new_counters, occupied_bins
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, UINT8, Array, DType, HostArray
+from gpuauc._inputs.dtypes import DTYPES, FLOAT32, FLOAT64, INT64, UINT8, Array, DType, HostArray
 from gpuauc._undo import Undo
 
 Arrays: TypeAlias = dict[str, HostArray]
@@ -155,8 +156,10 @@ class BinStore:
         undo.attributes(self)
         xp = backend.xp
         bins, totals = arrays["bins"], arrays["totals"]
-        _require(bins, INT64, (bins.size,), self._bins.n_bins - 1)
-        _require(totals, FLOAT64 if totals.dtype.kind == "f" else INT64, (bins.size, 2), np.inf)
+        require_array(bins, INT64, (bins.size,), self._bins.n_bins - 1)
+        require_array(
+            totals, FLOAT64 if totals.dtype.kind == "f" else INT64, (bins.size, 2), np.inf
+        )
         if totals.dtype.kind == "f":
             self._totals = xp.astype(self._totals, xp.float64, copy=False)
         dtype = FLOAT64 if self._totals.dtype == xp.float64 else INT64
@@ -192,14 +195,17 @@ class BinStore:
 
 
 class BufferedBinStore(BinStore):
-    """A `BinStore` of 32-bit scores, in which small batches wait to be counted together.
+    """A `BinStore` in which small batches wait, to be `coded` and counted together.
 
     A count has a fixed cost, and must first save the bins that it changes. A copy has neither.
     A GPU counts each batch at once, so that only the first update stops to check the kernel.
     """
 
-    def __init__(self, backend: Backend, bins: Bins) -> None:
+    def __init__(
+        self, backend: Backend, bins: Bins, coded: Callable[[Backend, Rows], Rows]
+    ) -> None:
         super().__init__(backend, bins)
+        self._coded = coded
         self._buffer: Block | None = None
         self._n_waiting = 0
 
@@ -211,8 +217,12 @@ class BufferedBinStore(BinStore):
         if not waits or self._n_waiting + rows.size > _BUFFER_ROWS:
             self._flush(backend, undo)
         if not waits:
-            super().add(backend, rows, undo)
+            super().add(backend, self._coded(backend, rows), undo)
             return
+        if rows.scores.dtype != FLOAT32:
+            rows = rows._replace(scores=backend.to_float64(rows.scores))
+        if self._buffer is not None and self._buffer.dtype != rows.scores.dtype:
+            self._flush(backend, undo)
         if self._buffer is None:
             self._buffer = Block(backend, rows.scores.dtype, False, _BUFFER_ROWS)
         self._buffer.write(backend, self._n_waiting, rows, 0, rows.size)
@@ -231,7 +241,8 @@ class BufferedBinStore(BinStore):
         """The buffer is dropped and not reused, since `undo` may bring it back."""
         if self._buffer is not None:
             undo.attributes(self)
-            super().add(backend, self._buffer.rows(backend, 0, self._n_waiting), undo)
+            waiting = self._buffer.rows(backend, 0, self._n_waiting)
+            super().add(backend, self._coded(backend, waiting), undo)
             self._buffer, self._n_waiting = None, 0
 
 
@@ -245,7 +256,7 @@ def import_rows(backend: Backend, arrays: Arrays, dtype: DType, weighted: bool) 
     shape = (arrays["classes"].size,)
 
     def load(name: str, dtype: DType, highest: float | None = None) -> Column:
-        _require(arrays[name], dtype, shape, highest)
+        require_array(arrays[name], dtype, shape, highest)
         column = backend.load(Column(arrays[name], dtype))
         return column._replace(values=backend.asarray(column))
 
@@ -254,7 +265,9 @@ def import_rows(backend: Backend, arrays: Arrays, dtype: DType, weighted: bool) 
     return Rows.classified(classes, load("scores", dtype), weights)
 
 
-def _require(array: HostArray, dtype: DType, shape: tuple[int, ...], highest: float | None) -> None:
+def require_array(
+    array: HostArray, dtype: DType, shape: tuple[int, ...], highest: float | None
+) -> None:
     """Kernels index by these arrays unchecked, and the arrays may come from a file."""
     if array.dtype.name != dtype.storage.name or array.shape != shape:
         raise ValueError(f"an array is {array.dtype}{array.shape}, not {dtype.storage}{shape}")

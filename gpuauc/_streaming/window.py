@@ -10,13 +10,14 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import BOOL, FLOAT64, HostArray
+from gpuauc._inputs.dtypes import BOOL, FLOAT64, INT32, HostArray
 from gpuauc._memory import format_bytes
 from gpuauc._pickling import public
 from gpuauc._streaming.binned import BoundedStream
 from gpuauc._streaming.bins import Binning
 from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
 from gpuauc._undo import Undo
+from gpuauc._validation.classes import Pooling
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import Label, NanPolicy
 from gpuauc._validation.sample import Sample
@@ -37,7 +38,7 @@ class WindowAccumulator(BoundedStream):
     window : int
         How many of the latest rows count, at most 2**35. An ignored or omitted row still takes its
         place.
-    {bins, range}
+    {bins, range, pooled.average}
     {pos_label, nan_policy, decimals, ignore_index, backend}
 
     Examples
@@ -58,6 +59,7 @@ class WindowAccumulator(BoundedStream):
         bins: int | None = None,
         range: tuple[float, float] | None = None,
         *,
+        average: Pooling = None,
         pos_label: Label | None = None,
         nan_policy: NanPolicy = "raise",
         decimals: int | None = None,
@@ -68,6 +70,7 @@ class WindowAccumulator(BoundedStream):
         super().__init__(
             bins,
             range,
+            average=average,
             pos_label=pos_label,
             nan_policy=nan_policy,
             decimals=decimals,
@@ -90,7 +93,11 @@ class WindowAccumulator(BoundedStream):
         marked = Column(values, FLOAT64, scores.name, backend.on_gpu)
         return sample._replace(labels=labels, scores=marked, weights=weights)
 
+    def _is_coarse(self) -> bool:
+        return self._coarse_rows > max(self._rows - self._window, 0)
+
     def _clear(self) -> None:
+        super()._clear()
         self._made: _Ring | None = None
 
     @property
@@ -106,12 +113,15 @@ class WindowAccumulator(BoundedStream):
         return self._ring.totals(self._backend)
 
     def _export(self) -> dict[str, Arrays]:
-        return {} if self._made is None else {"window": self._made.export(self._backend)}
+        if self._made is None:
+            return {}
+        return {"window": self._made.export(self._backend)} | super()._export()
 
     def _absorb(self, parts: dict[str, Arrays], undo: Undo) -> None:
+        super()._absorb(parts, undo)
         if parts:
             arrays = parts["window"]
-            rows = import_rows(self._backend, arrays, self._binning.dtype, "weights" in arrays)
+            rows = import_rows(self._backend, arrays, INT32, "weights" in arrays)
             self._ring.add(self._backend, rows, undo)
 
 
@@ -121,7 +131,7 @@ class _Ring:
     def __init__(self, backend: Backend, binning: Binning, size: int) -> None:
         self._bins = binning.bins
         try:
-            self._block = Block(backend, binning.dtype, False, size)
+            self._block = Block(backend, INT32, False, size)
         except MemoryError as error:
             raise MemoryError(
                 f"A window of {size:,} rows takes {format_bytes(5 * size)}, and there is no room "

@@ -94,19 +94,19 @@ def test_memory_is_constant_and_under_16_mib(rng):
         kept, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert kept < 8.1 * 2**20
+    assert kept < 9.3 * 2**20
     assert peak < 16 * 2**20
 
 
-def test_scores_crowded_near_one_warn_and_the_remedy_works(rng):
-    labels, logits = rng.integers(0, 2, 5000), rng.standard_normal(5000) + 9
-    crowded, ranged = BinnedAccumulator(), BinnedAccumulator(range=(0.99, 1))
+def test_crowded_scores_warn_and_the_remedy_works(rng):
+    labels, scores = rng.integers(0, 2, 5000), 1000 + rng.standard_normal(5000)
+    crowded, ranged = BinnedAccumulator(), BinnedAccumulator(range=(990, 1010))
     for accumulator in (crowded, ranged):
-        accumulator.update(labels, _sigmoid(logits))
-    with pytest.warns(UserWarning, match="Pass logits instead of probabilities, or a range"):
+        accumulator.update(labels, scores)
+    with pytest.warns(UserWarning, match="Pass a range around the scores"):
         crowded.compute()
     with warnings.catch_warnings(action="error"):
-        assert ranged.compute() == pytest.approx(exact_auc(labels, logits), abs=1e-3)
+        assert ranged.compute() == pytest.approx(exact_auc(labels, scores), abs=1e-3)
 
 
 def test_weights_may_start_and_stop(target, rng):
@@ -161,7 +161,7 @@ def test_bad_bins_are_refused(bins, span, error, message):
         BinnedAccumulator(bins, span)
 
 
-@pytest.mark.filterwarnings("ignore:So many scores share a bin")
+@pytest.mark.filterwarnings("ignore:So many scores share a bin", "ignore:AUC is in doubt")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("window", [None, 300])
 @pytest.mark.parametrize("options", [{}, {"bins": 30, "range": (-1.1, 2.2)}], ids=["bits", "range"])

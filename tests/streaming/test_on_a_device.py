@@ -1,5 +1,7 @@
 """The accumulators on the mock device, which counts host syncs and device memory."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -89,3 +91,18 @@ def test_a_batch_that_does_not_fit_changes_nothing(mocked, mock_gpu, rng, dtype)
     with mock_gpu.memory_cap(50_000), pytest.raises(MemoryError):
         accumulator.update(*batch)
     assert accumulator.compute() == exact_auc(labels[:100], scores[:100])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_graph_that_is_being_captured_is_refused(mocked, monkeypatch, kind):
+    import cupy
+
+    accumulator = fed(KINDS[kind](backend="cupy"), mocked, [([0, 1], [0.2, 0.7])])
+    batch = mocked.place(np.array([0, 1])), mocked.place(np.array([0.9, 0.1]))
+    with monkeypatch.context() as patch:
+        capturing = SimpleNamespace(is_capturing=lambda: True)
+        patch.setattr(cupy.cuda, "get_current_stream", lambda: capturing)
+        for call in (lambda: accumulator.update(*batch), accumulator.reset, accumulator.compute):
+            with pytest.raises(RuntimeError, match="cannot be captured in a CUDA graph"):
+                call()
+    assert accumulator.compute() == 1

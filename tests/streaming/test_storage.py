@@ -96,7 +96,7 @@ def _rewritten(tmp_path, kind, change):
 @pytest.mark.parametrize(
     ("kind", "change", "message"),
     [
-        ("Accumulator", lambda h, a: h.update(version=2), "format version 2, .* upgrade gpuauc"),
+        ("Accumulator", lambda h, a: h.update(version=3), "format version 3, .* upgrade gpuauc"),
         ("Accumulator", lambda h, a: h.update(format="other"), "is not a saved gpuauc"),
         ("Accumulator", lambda h, a: h.pop("found"), "is damaged: it lacks 'found'"),
         ("Accumulator", lambda h, a: a.pop("float32.scores"), "is damaged: it lacks 'float32"),
@@ -203,3 +203,43 @@ def test_saving_through_a_link_keeps_the_link_and_the_permissions(tmp_path):
     assert (tmp_path / "link").is_symlink()
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
     assert gpuauc.Accumulator.load(tmp_path / "real").compute() == pytest.approx(11 / 12)
+
+
+# Both have the default bins, and the window is of 8 rows. Each was given this batch:
+#     labels 0 1 0 1 0 1    float64 scores -3 .25 .9996 .9999 1-1e-9 7
+@pytest.mark.parametrize("kind", ["BinnedAccumulator", "WindowAccumulator"])
+def test_version_1_keeps_the_bins_that_its_rows_were_counted_in(kind, target, tmp_path):
+    old = getattr(gpuauc, kind).load(FIXTURES / f"{kind}-near-one.npz", backend=target.name)
+    assert old.bounds() == (5 / 9, 6 / 9)
+    assert old.table().scores.tolist() == [7, 1, 1 - 2**-11, 0.25, -3]
+    # A matrix is still pooled. Each new positive shares a bin with an old negative.
+    fed(old, target, [([[1, 1]], [[1 - 1e-10, 0.99955]])])
+    assert _through_a_file(old, tmp_path, target.name).bounds() == (8 / 15, 11 / 15)
+    with pytest.warns(UserWarning, match="saved with coarser bins"):
+        old.compute()
+    if kind == "BinnedAccumulator":
+        old.reset()
+    old.update([0, 1] * 3, [0.9996, 0.9999] * 3)
+    assert old.bounds()[0] == old.bounds()[1]
+
+
+def test_version_1_merges_with_a_new_accumulator_either_way():
+    for order in (1, -1):
+        new = gpuauc.BinnedAccumulator()
+        new.update([1, 1], [1 - 1e-10, 0.99955])
+        first, second = [new, type(new).load(FIXTURES / "BinnedAccumulator-near-one.npz")][::order]
+        assert first.merge(second).bounds() == (8 / 15, 11 / 15)
+
+
+def test_a_matrix_is_pooled_only_when_asked_and_that_is_stored(make, rng, tmp_path):
+    labels, scores = sample(rng, 600)
+    flat, pooled = make(), make(average="micro")
+    flat.update(labels.reshape(2, 30, 10), scores.reshape(2, 30, 10))
+    flat, pooled = (_through_a_file(each, tmp_path, None) for each in (flat, pooled))
+    for shape in [(200, 3), (1, 600)]:
+        with pytest.raises(ValueError, match='average="micro"'):
+            flat.update(labels.reshape(shape), scores.reshape(shape))
+    pooled.update(labels.reshape(200, 3), scores.reshape(200, 3))
+    assert pooled.compute() == flat.compute()
+    with pytest.raises(ValueError, match="average must be one of 'micro', None"):
+        make(average="macro")

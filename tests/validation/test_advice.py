@@ -35,11 +35,11 @@ POOLING = {
     "compare_auc": lambda y, s: gpuauc.compare_auc(y, s, 0 * s).difference + 0.5,
     "pair_counts": lambda *rows: gpuauc.pair_counts(*rows).auc,
     "tie_table": lambda *rows: gpuauc.tie_table(*rows).auc(),
-    "Accumulator": streamed,
     "torch": lambda y, s: float(gpuauc.torch.BinaryAUROC()(torch.tensor(s), torch.tensor(y))),
 }
 AUCS = POOLING | {
     "roc_auc_score": gpuauc.roc_auc_score,
+    "Accumulator": streamed,
     "partial_auc": lambda *rows: gpuauc.partial_auc(*rows, fpr=(0, 1)),
     "evaluate": lambda *rows: gpuauc.evaluate(*rows).to_dict()["models"]["score"]["auc"],
     "roc_curve": lambda *rows: gpuauc.auc(*gpuauc.roc_curve(*rows)[:2]),
