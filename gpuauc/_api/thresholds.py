@@ -12,7 +12,7 @@ from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._validation.classes import Pooling, check_pooling
 from gpuauc._validation.options import check_choice
-from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, too_many_digits_error
 from gpuauc._validation.sample import Sample, check_same_rows, is_vector, read_columns
 
 
@@ -114,6 +114,8 @@ def operating_point(
     work = metric.primitive(sample_weight is not None)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
     check_pooling(truth, average)
+    if scores.inexact == "moved apart" and decimals is None:
+        raise too_many_digits_error(scores.name, "no float can be a threshold between some scores")
     sample = Sample.of(truth, scores, weights, policy, backend, work, pooled=average is None)
     with sample.scope():
         return compute(metric, sample)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 
@@ -29,6 +29,9 @@ class Column(NamedTuple):
     """For text, or ids such as dates, the distinct values in order. `values` then indexes them."""
     names: tuple[Any, ...] | None = None
     """For a data frame of several columns, their names."""
+    inexact: Literal["rounded", "moved apart"] | None = None
+    """How long doubles or decimals became float64, if that lost digits. Either way they keep their
+    order among themselves, but not with those of another column or batch."""
 
     @property
     def shape(self) -> tuple[int, ...]:

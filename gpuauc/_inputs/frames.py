@@ -117,7 +117,9 @@ def _stack(columns: list[Column], names: list[Any], name: str) -> Column:
             raise ValueError(f"{name} has columns that no one dtype of 64 bits represents exactly.")
     none = np.zeros(len(matrix), bool)
     masks = [none if column.missing is None else column.missing for column in columns]
-    return from_numpy(matrix, name, np.stack(masks, axis=1))._replace(names=tuple(names))
+    whole = from_numpy(matrix, name, np.stack(masks, axis=1))
+    inexact = min((column.inexact for column in columns if column.inexact), default=None)
+    return whole._replace(names=tuple(names), inexact=inexact)
 
 
 def columns_of(data: Any) -> list[Any] | None:

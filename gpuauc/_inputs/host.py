@@ -15,6 +15,7 @@ import numpy as np
 
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, INT32, DType, HostArray
+from gpuauc._inputs.wide import from_long_doubles
 
 # A lookup by dtype is some twenty times faster than asking a dtype for its name.
 _NATIVE = {dtype.storage: dtype for dtype in DTYPES.values() if dtype.name != "bfloat16"}
@@ -48,6 +49,8 @@ def from_numpy(array: HostArray, name: str, missing: HostArray | None = None) ->
     if array.dtype.kind in "mM":
         no_time = np.isnat(array) | (False if missing is None else missing)
         return _encoded(array, name, no_time if no_time.any() else None)
+    if array.dtype.type is np.longdouble:
+        return from_long_doubles(array, name, missing)
     dtype = named_dtype(array.dtype.name, name)
     if dtype.name == "bfloat16":
         array = array.view(dtype.storage)
@@ -151,10 +154,18 @@ def _from_objects(array: HostArray, name: str, masked: HostArray | None) -> Colu
         return _from_names(items, array.shape, name)
     missing = np.fromiter(map(is_null, items), bool, len(items))
     present = itertools.compress(items, (~missing).tolist())
-    exact = _exact_numbers([x.item() if isinstance(x, np.generic) else x for x in present], name)
+    given = [x.item() if isinstance(x, np.generic) else x for x in present]
+    exact = _exact_numbers(given, name)
     values = np.zeros(missing.size, exact.dtype)
     values[~missing] = exact
-    return from_numpy(values.reshape(array.shape), name, missing.reshape(array.shape))
+    column = from_numpy(values.reshape(array.shape), name, missing.reshape(array.shape))
+    is_rounded = exact.dtype.kind == "f" and any(map(_loses_digits, given))
+    return column._replace(inexact="rounded") if is_rounded else column
+
+
+def _loses_digits(item: object) -> bool:
+    """Whether this is a decimal that its float64 neither equals nor is written as."""
+    return isinstance(item, Decimal) and item not in (Decimal(repr(float(item))), float(item))
 
 
 def _from_names(items: list[Any], shape: tuple[int, ...], name: str) -> Column:

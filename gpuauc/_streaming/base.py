@@ -26,7 +26,7 @@ from gpuauc._streaming.stores import Arrays
 from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.classes import Pooling, check_pooling
 from gpuauc._validation.options import check_choice
-from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, too_many_digits_error
 from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
 _ON_HOST = Column(np.empty(0, np.uint8), UINT8)
@@ -40,6 +40,7 @@ class Stream(ABC):
     """
 
     _kind: ClassVar[str]
+    _is_exact: ClassVar[bool] = False
     _checker: BatchChecker
     _rows: int
     _anchor = _ON_HOST
@@ -118,6 +119,8 @@ class Stream(ABC):
             return
         if self._policy.decimals is None:
             self._admit(scores.dtype)
+            if scores.inexact and (self._is_exact or scores.inexact == "moved apart"):
+                raise too_many_digits_error(scores.name, "its batches cannot be ranked together")
         self._move(backend, sample.anchor)
         with self._scope(), self._change() as undo:
             if sample.size < size:

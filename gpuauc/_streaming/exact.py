@@ -52,6 +52,7 @@ class Accumulator(Stream):
     """
 
     _kind = "Accumulator"
+    _is_exact = True
 
     def compute(self) -> float:
         """The AUC of all rows so far; NaN, with a warning, if they are of one class."""

@@ -193,6 +193,13 @@ def bad_weights_error(count: int) -> ValueError:
     )
 
 
+def too_many_digits_error(name: str, consequence: str) -> ValueError:
+    return ValueError(
+        f"{name} has more digits than float64 holds, so {consequence}. Convert it to float64 to "
+        "accept any ties that this makes, or pass its ranks."
+    )
+
+
 def soft_label_error(name: str, label: float) -> ValueError:
     return ValueError(
         f"{name} has the soft label {label!r}; pass classes, such as 0 and 1. If these are the "

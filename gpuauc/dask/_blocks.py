@@ -5,17 +5,18 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-import operator
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dask.array as da
+from dask.base import collections_to_expr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import TaskRef
 
 from gpuauc._validation.classes import one_column_advice
 from gpuauc.dask._graph import Graph, Key
+from gpuauc.dask._order import check_same_order
 from gpuauc.dask._tasks import length
 
 
@@ -30,7 +31,7 @@ class Blocks:
         self._names = list(arguments)
         columns = [_one_column(data, name) for name, data in arguments.items()]
         self._sizes = [_known_sizes(column) for column in columns]
-        self.graph, self._keys = _blocks(columns)
+        self.graph, self._keys = _blocks(dict(zip(arguments, columns, strict=True)))
         known = {sizes for sizes in self._sizes if sizes is not None}
         if len(known) > 1 or len({len(keys) for keys in self._keys}) > 1:
             self.align()
@@ -66,7 +67,7 @@ def _one_column(data: Any, name: str) -> Any:
     """A Dask array of one dimension, or a Dask series."""
     if isinstance(data, da.Array):
         if data.ndim == 0 or data.shape[1:] not in ((), (1,)):
-            advice = f"pass one class's, or for maps and masks {name}.ravel() to pool its items"
+            advice = f"pass one class's probabilities, or {name}.ravel() to pool a map's pixels"
             if name == "y_score" and data.shape[1:] == (2,):
                 advice = one_column_advice(name)
             raise ValueError(
@@ -95,37 +96,27 @@ def _known_sizes(column: Any) -> tuple[int, ...] | None:
     return tuple(column.chunks[0])
 
 
-def _blocks(columns: Sequence[Any]) -> tuple[Graph, list[list[Key]]]:
+def _blocks(columns: Mapping[str, Any]) -> tuple[Graph, list[list[Key]]]:
     """The columns' graph, and the keys of each one's blocks.
 
-    Columns are optimised together. Apart, each would repeat the steps that they share, and a
-    shuffle among those would give the labels one order and the scores another.
+    Arrays are optimised together, and so are series. Apart, each would repeat the steps that they
+    share, and a shuffle among those would give the labels one order and the scores another.
     """
-    graph = Graph(columns[0])
-    keys: dict[int, list[Key]] = {}
-    series: dict[int, list[int]] = {}
-    for i, column in enumerate(columns):
-        if isinstance(column, da.Array):
-            keys[i] = column.__dask_keys__()
-        else:
-            series.setdefault(column.npartitions, []).append(i)
-    if keys:
-        merged = HighLevelGraph.merge(*(columns[i].__dask_graph__() for i in keys))
-        graph.include(columns[min(keys)].__dask_optimize__(merged, list(keys.values())))
-    for group in series.values():
-        first, *others = (columns[i] for i in group)
-        together = first.map_partitions(
-            _together, *others, meta=(None, object), enforce_metadata=False, clear_divisions=True
-        ).optimize()
+    graph = Graph(next(iter(columns.values())))
+    arrays = {name: column for name, column in columns.items() if isinstance(column, da.Array)}
+    series = {name: column for name, column in columns.items() if name not in arrays}
+    keys = {name: array.__dask_keys__() for name, array in arrays.items()}
+    plans = {}
+    if arrays:
+        merged = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays.values()))
+        graph.include(next(iter(arrays.values())).__dask_optimize__(merged, list(keys.values())))
+    if series:
+        together = collections_to_expr(list(series.values())).optimize()
         graph.include(together.__dask_graph__())
-        for place, i in enumerate(group):
-            items = ((TaskRef(key), place) for key in together.__dask_keys__())
-            keys[i] = graph.add("column", operator.getitem, items)
-    return graph, [keys[i] for i in range(len(columns))]
-
-
-def _together(*partitions: Any) -> tuple[Any, ...]:
-    return partitions
+        keys |= zip(series, together.__dask_keys__(), strict=True)
+        plans = dict(zip(series, together.operands, strict=True))
+    check_same_order(columns, plans)
+    return graph, [keys[name] for name in columns]
 
 
 def _within(keys: list[Key], edges: list[int], start: int, stop: int) -> tuple[Any, slice]:

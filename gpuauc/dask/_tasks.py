@@ -19,7 +19,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.metric import Metric, Part
-from gpuauc._validation.policy import InputPolicy, InputSummary
+from gpuauc._validation.policy import InputPolicy, InputSummary, too_many_digits_error
 from gpuauc._validation.sample import Sample, anchor_of, read_columns
 
 Piece: TypeAlias = tuple[Array, ...]
@@ -88,6 +88,8 @@ def survey(job: Job, *block: Any) -> Survey:
     if len(set(map(length, block))) > 1:
         return Survey(aligned=False)
     columns = _read(*block)
+    if columns[1].inexact and job.policy.decimals is None:
+        raise too_many_digits_error("y_score", "its chunks cannot be ranked together")
     n_labels, n_scores, n_weights = (
         0 if column is None or column.missing is None else int(column.missing.sum())
         for column in columns

@@ -61,6 +61,10 @@ def test_a_shuffled_dataframe_with_weights(client, data, rng):
     found = average_precision_score(rows.y, rows.s, sample_weight=rows.w)
     expected = cases.reference("average_precision_score", *data, frame.w)
     assert found == pytest.approx(expected, abs=1e-12)
+    with pytest.raises(ValueError, match="different orders"):
+        roc_auc_score(rows.y.values, rows.s.values)
+    kept = rows.persist()
+    assert roc_auc_score(kept.y, kept.s.values) == cases.exact_auc(*data)
 
 
 def test_a_task_that_fails_raises_in_the_caller(client):

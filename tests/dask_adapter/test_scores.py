@@ -216,3 +216,53 @@ def test_without_dask_the_import_gives_the_install_command():
     assert (
         'ImportError: gpuauc.dask needs Dask: pip install ".[dask]" in the checkout' in run.stderr
     )
+
+
+def reordered(frame, step):
+    rows = dd.from_pandas(frame.assign(id=np.arange(N), user=np.arange(N) % 7), 4)
+    if step == "shuffle":
+        return rows.shuffle("user")
+    if step == "sort with ties":
+        return rows.sort_values("user")
+    scores = dd.from_pandas(pd.DataFrame({"id": np.arange(N)[::-1], "s": frame.s.values[::-1]}), 3)
+    return rows.drop(columns="s").merge(scores, on="id", broadcast=step == "broadcast")
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+@pytest.mark.parametrize("step", ["merge", "broadcast", "shuffle", "sort with ties"])
+def test_rows_after_a_shuffle_are_paired_rightly_or_refused(frame, step, method):
+    expected = cases.exact_auc(frame.y, frame.s)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        rows = reordered(frame, step)
+        for y, s in [(rows.y, rows.s.values), (rows.y.values, rows.s.to_dask_array())]:
+            with pytest.raises(ValueError, match=r"different orders.*persist"):
+                roc_auc_score(y, s)
+        assert roc_auc_score(rows.y == 1, rows.s.repartition(npartitions=2)) == expected
+        matrix, kept = rows[["y", "s"]].astype(float).values, rows.persist()
+        assert roc_auc_score(matrix[:, 0], matrix[:, 1]) == expected
+        assert roc_auc_score(kept.y, kept.s.values) == expected
+
+
+def test_columns_of_two_frames_must_be_sorted_and_not_merely_merged(frame, rng):
+    frame["id"] = rng.permutation(N)
+    labels, scores = dd.from_pandas(frame, 3), dd.from_dict(frame[::-1].to_dict("list"), 4)
+    found = roc_auc_score(labels.sort_values("id").y, scores.set_index("id").s)
+    assert found == cases.exact_auc(frame.y, frame.s)
+    with pytest.raises(ValueError, match="y_score comes from a merge or a shuffle that y_true"):
+        roc_auc_score(labels.y, labels[["id"]].merge(scores, on="id").s)
+
+
+def test_arrays_may_be_put_in_a_given_order(frame, rng):
+    order = rng.permutation(N)
+    y, s = da.from_array(frame.y.values, 2000)[order], da.from_array(frame.s.values[order], 2000)
+    assert roc_auc_score(y, s) == cases.exact_auc(frame.y, frame.s)
+
+
+def test_columns_of_two_parquet_datasets(frame, tmp_path):
+    """Dask joins the partitions of a dataset of which it reads only a small share."""
+    dd.from_pandas(frame[["y", "w"]].assign(note="x" * 50), 6).to_parquet(tmp_path / "labels")
+    dd.from_pandas(frame[["s"]], 6).to_parquet(tmp_path / "scores")
+    labels, scores = (dd.read_parquet(tmp_path / name) for name in ("labels", "scores"))
+    found = average_precision_score(labels.y, scores.s, sample_weight=labels.w)
+    expected = cases.reference("average_precision_score", frame.y, frame.s, frame.w)
+    assert found == pytest.approx(expected, abs=1e-12)
