@@ -72,7 +72,7 @@ class Averager(NamedTuple):
         if causes:
             value, advice = self.metric.if_undefined, _SKIP_ADVICE
             if self.kind in ("column", "row"):
-                advice += ". But for one mask or map, pass average='micro' to pool its items"
+                advice += ". For one mask or map, pass average='micro' to pool its items"
             warn(
                 f"{self.metric.name} is {'undefined' if math.isnan(value) else f'{value:g}'} where "
                 f"{', and '.join(causes)}; {advice}.",

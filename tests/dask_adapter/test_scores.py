@@ -195,9 +195,12 @@ def test_the_other_metrics_take_the_arguments_of_their_namesakes(name, options, 
     found = getattr(gpuauc.dask, name)(da.from_array(y, 2500), da.from_array(s, 2500), **options)
     expected = getattr(gpuauc, name)(y, s, **options)
     assert type(found) is type(expected)
-    assert getattr(found, "__dict__", found) == pytest.approx(
-        getattr(expected, "__dict__", expected), rel=1e-12
-    )
+    if name == "operating_point":
+        assert vars(found) == vars(expected)
+    else:
+        assert getattr(found, "__dict__", found) == pytest.approx(
+            getattr(expected, "__dict__", expected), rel=1e-12
+        )
 
 
 def test_progress(frame, monkeypatch, capsys):
