@@ -17,13 +17,14 @@ def upgraded(old: Snapshot) -> Snapshot:
     parts = {name: dict(arrays) for name, arrays in old.parts.items()}
     if parts and "range" in old.options and old.options["range"] is None:
         if old.kind == "WindowAccumulator":
-            arrays, name, offset = parts["window"], "scores", np.int32(0)
+            arrays, name = parts["window"], "scores"
             scores = arrays[name]
             require_array(scores, FLOAT32, (scores.size,), None)
         else:
-            arrays, name, offset = parts["histogram"], "bins", np.int64(float_bins.ZERO_BIN)
+            arrays, name = parts["histogram"], "bins"
             require_array(arrays[name], INT64, (arrays[name].size,), float_bins.N_COARSE - 1)
             scores = float_bins.lowest_of_coarse(arrays[name])
-        arrays[name] = float_bins.codes_of(HOST, Column(scores, FLOAT32)) + offset
+        codes = float_bins.codes_of(HOST, Column(scores, FLOAT32))
+        arrays[name] = codes if name == "scores" else codes.astype(np.int64) + float_bins.ZERO_BIN
         parts["coarse"] = {"rows": np.array([old.rows], np.int64)}
     return old._replace(options=old.options | {"average": "micro"}, parts=parts)
