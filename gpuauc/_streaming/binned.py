@@ -9,12 +9,13 @@ import numpy as np
 
 from gpuauc._api.table import TieTable
 from gpuauc._backends.records import Rows
+from gpuauc._compute.doubt import TOLERATED
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import DTYPES, INT64, HostArray
 from gpuauc._metrics.metric import HOST
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
-from gpuauc._streaming.bins import WIDE_BOUNDS, Binning
+from gpuauc._streaming.bins import Binning
 from gpuauc._streaming.stores import Arrays, BufferedBinStore, require_array
 from gpuauc._streaming.table import BinnedTable
 from gpuauc._undo import Undo
@@ -88,7 +89,7 @@ class BoundedStream(Stream):
     def compute(self) -> float:
         """The midpoint of `bounds`, with a warning if they are over 0.01 apart."""
         low, high = self.bounds()
-        if high - low > WIDE_BOUNDS:
+        if high - low > TOLERATED:
             warn(
                 f"So many scores share a bin that the AUC is only known to lie in [{low:.3f}, "
                 f"{high:.3f}]. {self._remedy()}."

@@ -23,8 +23,6 @@ from gpuauc._validation.options import real_pair, whole_number
 
 DEFAULT_BINS = 2**16
 MAX_BINS = 2**26  # 1 GiB of totals.
-WIDE_BOUNDS = 0.01
-"""Bounds further apart than this deserve a warning."""
 
 _SUBNORMAL_BINS = 2**10  # On either side of zero.
 # Weighted bounds move outward by this much, which is well over the rounding of their sums.

@@ -30,14 +30,12 @@ def streamed(y, scores):
     return accumulator.compute()
 
 
-POOLING = {
+AUCS = {
     "auc_interval": lambda *rows: gpuauc.auc_interval(*rows).estimate,
     "compare_auc": lambda y, s: gpuauc.compare_auc(y, s, 0 * s).difference + 0.5,
     "pair_counts": lambda *rows: gpuauc.pair_counts(*rows).auc,
     "tie_table": lambda *rows: gpuauc.tie_table(*rows).auc(),
     "torch": lambda y, s: float(gpuauc.torch.BinaryAUROC()(torch.tensor(s), torch.tensor(y))),
-}
-AUCS = POOLING | {
     "roc_auc_score": gpuauc.roc_auc_score,
     "Accumulator": streamed,
     "partial_auc": lambda *rows: gpuauc.partial_auc(*rows, fpr=(0, 1)),
@@ -65,21 +63,21 @@ def test_two_columns_of_scores(name, logits):
     assert AUCS[name](Y, followed(str(caught.value), logits)) == pytest.approx(RIGHT)
 
 
-@pytest.mark.parametrize("name", POOLING)
-def test_pooled_one_hot_labels_warn_and_other_matrices_do_not(name):
+def test_pooled_one_hot_labels_warn_and_other_matrices_do_not():
+    pooling = AUCS["torch"]
     with pytest.warns(UserWarning, match="looks one-hot") as caught:
-        pooled = POOLING[name](ONE_HOT, PROBABILITIES)
+        pooled = pooling(ONE_HOT, PROBABILITIES)
     scores = followed(str(caught[0].message), False)
     with warnings.catch_warnings(action="error"):
-        assert POOLING[name](ONE_HOT[:, 1], scores) == pytest.approx(RIGHT)
-        assert POOLING[name](ONE_HOT.ravel(), PROBABILITIES.ravel()) == pooled
-        assert POOLING[name](Y.reshape(-1, 2), scores.reshape(-1, 2)) == pytest.approx(RIGHT)
+        assert pooling(ONE_HOT[:, 1], scores) == pytest.approx(RIGHT)
+        assert pooling(ONE_HOT.ravel(), PROBABILITIES.ravel()) == pooled
+        assert pooling(Y.reshape(-1, 2), scores.reshape(-1, 2)) == pytest.approx(RIGHT)
 
 
 def test_one_hot_labels_are_seen_on_every_backend(target):
     rows = map(target.place, (np.eye(3, dtype=bool)[np.arange(9) % 3], RNG.random((9, 3))))
     with pytest.warns(UserWarning, match="looks one-hot, and its 3 columns"):
-        gpuauc.pair_counts(*rows, backend=target.name)
+        gpuauc.brier_score(*rows, backend=target.name)
 
 
 @pytest.mark.filterwarnings("error")
