@@ -6,7 +6,7 @@ look too good. So each end is found apart: a fraction of a row is added at the w
 that end, and the end is a quantile of a skewed distribution with the resulting moments. Both
 corrections vanish as the errors that were seen add up.
 
-The constants are the smallest that held the level over the designs of ``bench/coverage.py``.
+The constants were tuned by simulation. Check any change with ``python -m bench.coverage``.
 """
 
 from __future__ import annotations
@@ -35,6 +35,12 @@ class Spread(NamedTuple):
     """Student's degrees of freedom, if the variance rests on clusters."""
     support: float = 0.0
     """How many units carry the variance: ``(sum of influence**2)**2 / sum of influence**4``."""
+    shortfall: float = 1.0
+    """The factor by which uneven weights or clusters tend to make the variance too small."""
+
+    def unbiased(self) -> Spread:
+        variance, rows = self.variance * self.shortfall, max(self.rows / self.shortfall, 1.0)
+        return Spread(variance, rows, self.freedom, self.support)
 
 
 class LowEnd(NamedTuple):
@@ -62,6 +68,7 @@ class LowEnd(NamedTuple):
 
 def auc_end(auc: float, spread: Spread) -> LowEnd:
     """For the low end. That of ``1 - auc`` mirrors the high end."""
+    spread = spread.unbiased()
     mean, added = _with_worst_row(auc, spread, _added_row(auc, spread, _ENOUGH_ERRORS))
     variance = spread.variance + added
     return _end(mean, variance, _third_moment(mean, variance))
@@ -71,6 +78,7 @@ def difference_end(first: float, second: float, spread: Spread) -> LowEnd:
     """For the low end of the first AUC minus the second. Swapping them mirrors the high end."""
     if first < 1 - second:  # A row that the second model gets right would then cost more.
         first, second = 1 - second, 1 - first
+    spread = spread.unbiased()
     weight = _added_row(first, spread, _ENOUGH_DISAGREEMENT)
     weight /= 1 + min(spread.support / _ENOUGH_SUPPORT, spread.rows / _ENOUGH_ROWS) ** 4
     mean, added = _with_worst_row(first, spread, weight)

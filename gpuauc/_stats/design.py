@@ -108,6 +108,7 @@ class Design:
                 self.cells[block] += 2 * xp.astype(self.segments[block], xp.int64)
         self.rows = self.sums(lambda block: xp.ones_like(self.cells[block]))
         self.totals = self.units = self._effective_rows = self.rows
+        self._shortfall = np.ones(self.n_slices)
         self.shares: Array | None = None
         """Each row's share of its cell's weight, if there are weights."""
         if sample.weights is not None:
@@ -146,7 +147,7 @@ class Design:
         variances = np.where(variances < _ROUNDING**2, 0.0, variances)
         variances = np.where(self.by_slice(self.units).min(axis=(1, 2)) >= 2, variances, np.nan)
         columns = variances.tolist(), rows.tolist(), self.freedom, np.nan_to_num(support).tolist()
-        return list(map(Spread, *columns))
+        return list(map(Spread, *columns, self._shortfall.tolist()))
 
     def contrast(self, model: Influences, other: Influences) -> tuple[HostArray, list[Spread]]:
         """The other model's `means`, and the spreads of the differences from them."""
@@ -208,7 +209,10 @@ class Design:
             self._frequencies = xp.clip(weights, min=1.0)
         else:
             self.units = self.sums(lambda block: xp.astype(weights[block] > 0, xp.int64))
-            self._effective_rows = _inverse(self.sums(lambda block: xp.square(shares[block])))
+            squares = self.sums(lambda block: xp.square(shares[block]))
+            cubes = self.sums(lambda block: xp.square(shares[block]) * shares[block])
+            self._effective_rows = _inverse(squares)
+            self._shortfall = self.by_slice(_shortfall(squares, cubes, self.units)).max(axis=(1, 2))
 
     def _cluster(self, clusters: Numbered) -> None:
         """A piece is a cluster's rows within one slice, and that slice is its owner."""
@@ -232,10 +236,12 @@ class Design:
         self.n_clusters = self._by_owner(xp.max(present, axis=(1, 2)))
         # A few large clusters leave little to estimate the variance from, however many small ones
         # there are. Kish's number is that of the clusters if they are equal, and otherwise less.
-        squares = xp.square(xp.mean(shares, axis=1)) / self._repeats[:, None]
-        self.effective = _inverse(self._by_owner(squares)).min(axis=1)
-        if self._structure.unit == "cluster" or self.n_columns == 1:
-            self.freedom = [max(count - 1, 1.0) for count in self.effective.tolist()]
+        shares, repeats = xp.mean(shares, axis=1), self._repeats[:, None]
+        squares, cubes = (self._by_owner((shares / repeats) ** n * repeats) for n in (2, 3))
+        self.effective = _inverse(squares).min(axis=1)
+        self.freedom = [max(count - 1, 1.0) for count in self.effective.tolist()]
+        counts = self._by_owner(xp.max(present, axis=1))
+        self._shortfall = _shortfall(squares, cubes, counts).max(axis=1)
 
     def _of_rows(self, influences: Term, with_support: bool) -> tuple[HostArray, HostArray]:
         """The variance if every row were independent, and its support."""
@@ -301,6 +307,17 @@ class Design:
 
 def or_one(divisors: HostArray) -> HostArray:
     return np.where(divisors > 0, divisors, 1.0)
+
+
+def _shortfall(squares: HostArray, cubes: HostArray, counts: HostArray) -> HostArray:
+    """See `Spread.shortfall`. These are the sums of the units' shares to each power.
+
+    A heavy unit pulls the estimate toward itself, and so understates its own influence. The usual
+    factor of ``n / (n - 1)`` makes up for that only if all units are equal.
+    """
+    kept = (1 - 2 * cubes / or_one(squares) + squares) * counts / or_one(counts - 1)
+    found: HostArray = 1 / kept.clip(1e-9, 1)
+    return found
 
 
 def _inverse(values: HostArray) -> HostArray:

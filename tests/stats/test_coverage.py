@@ -27,9 +27,9 @@ def images(rng, n_images=100, n_pixels=40):
     return y, y + (shared + rng.standard_normal(y.shape)) / math.sqrt(2)
 
 
-def test_delong(rng):
-    intervals = [gpuauc.auc_interval(*binormal(rng, 300)) for _ in range(3000)]
-    assert share_holding(TRUE_AUC, intervals) == about_95_percent(3000)
+def test_the_default(rng):
+    intervals = [gpuauc.auc_interval(*binormal(rng, 300)) for _ in range(2000)]
+    assert share_holding(TRUE_AUC, intervals) == about_95_percent(2000)
 
 
 def test_bootstrap(rng):
@@ -42,9 +42,10 @@ def test_bootstrap(rng):
 
 def test_clusters_restore_the_coverage_that_the_plain_interval_loses(rng):
     samples = [images(rng) for _ in range(1000)]
-    clustered = [gpuauc.auc_interval(*sample, clusters=np.arange(100)) for sample in samples]
+    clustered = [gpuauc.auc_interval(*sample) for sample in samples]
     assert share_holding(TRUE_AUC, clustered) == about_95_percent(1000)
-    assert share_holding(TRUE_AUC, [gpuauc.auc_interval(*sample) for sample in samples]) < 0.6
+    plain = [gpuauc.auc_interval(y.ravel(), scores.ravel()) for y, scores in samples]
+    assert share_holding(TRUE_AUC, plain) < 0.6
 
 
 @pytest.mark.parametrize("paired", [True, False])

@@ -53,8 +53,8 @@ def test_the_macro_average_keeps_the_columns_correlation(place, cells):
 def test_copies_of_a_column_add_nothing(cells):
     y, a, b = (each[:, 1] for each in cells)
     copies = [np.tile(each[:, None], 3) for each in (y, a, b)]
-    same(auc_interval(*copies[:2]), auc_interval(y, a))
-    same(compare_auc(*copies), compare_auc(y, a, b))
+    same(auc_interval(*copies[:2]), auc_interval(y, a, clusters=np.arange(150)))
+    same(compare_auc(*copies), compare_auc(y, a, b, clusters=np.arange(150)))
     same(auc_interval(y[:, None], a[:, None]), auc_interval(y, a))
 
 
