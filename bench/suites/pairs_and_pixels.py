@@ -57,6 +57,16 @@ def run(bench: Bench) -> None:
     slow = bench.time(lambda: ours(*poor)) / products
     bench.figure("for a model with an EER of 13%, not 1%", f"times {PRODUCTS}", slow)
 
+    x, ids = embeddings(300 if bench.quick else 3000, POOR, 32)
+
+    def with_two_ids(limit: int | None) -> float:
+        with gpuauc.config_context(memory_limit=limit):
+            return gpuauc.verification(x, ids % 2, backend="numba").auc()
+
+    limited, free = (bench.time(lambda n=limit: with_two_ids(n)) for limit in (2**24, None))
+    work = f"AUC of {len(x):,} embeddings of two identities, in 16 MiB"
+    bench.figure(work, "times the time with no limit", limited / free, at_most=10)
+
     masks, maps = anomaly_maps(4 if bench.quick else 200, 256)
     bench.race(
         f"aupro, {len(maps)} maps of 256 by 256",

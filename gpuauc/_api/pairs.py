@@ -9,9 +9,10 @@ from gpuauc._compute.engine import check_pairs, compute
 from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.area import METHODS, Method, PairCount, auc_of_counts, undefined
 from gpuauc._pickling import public_result
+from gpuauc._validation.classes import Pooling, check_pooling
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
-from gpuauc._validation.sample import Sample
+from gpuauc._validation.sample import Sample, read_columns
 
 
 @public_result
@@ -62,6 +63,7 @@ def pair_counts(
     y_score: Any,
     *,
     method: Method = "auto",
+    average: Pooling = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
     decimals: int | None = None,
@@ -75,6 +77,7 @@ def pair_counts(
     method : {"auto", "rank", "pairwise", "trapezoid"}
         ``"rank"``, which ``"auto"`` means here, orders the scores. ``"pairwise"`` compares every
         pair, in tiles. ``"trapezoid"`` builds the tie table. All give the same integers.
+    {pooled.average}
     {pos_label, nan_policy, decimals, backend}
 
     Examples
@@ -88,7 +91,10 @@ def pair_counts(
     check_choice(method, "method", METHODS)
     metric = PairCount(method)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    sample = Sample.read(y_true, y_score, None, policy, backend, metric.primitive(False))
+    truth, scores, _ = read_columns(y_true, y_score, None)
+    check_pooling(truth, average)
+    work = metric.primitive(False)
+    sample = Sample.of(truth, scores, None, policy, backend, work, pooled=average is None)
     with sample.scope():
         if method == "pairwise":
             check_pairs(sample)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -163,6 +164,12 @@ class Verification:
         if isinstance(metric, EqualError):
             point = metric.of_table(HOST, self._around_equal_error())
         elif isinstance(metric, AtThreshold):
+            pairs = self._ranking.pairs
+            if pairs and pairs.similarity == "euclidean" and 0 < metric.threshold < math.inf:
+                raise ValueError(
+                    "Scores are negated distances, so none reaches a positive threshold. To accept "
+                    f"up to that distance, pass threshold={-metric.threshold!r}."
+                )
             with self._scope():
                 point = metric.of_table(HOST, self._ranking.around_threshold(metric.threshold))
         else:

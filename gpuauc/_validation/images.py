@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_numbers
 
+# Read as a stack, an image with channels would have its regions cut into rows.
+_CHANNELS, _LEAST_SIDE = (1, 3, 4), 32
+
 
 class Stack(NamedTuple):
     """Images of one size. The columns may have further axes of length 1, or no first axis."""
@@ -59,6 +62,11 @@ def image_shape(column: Column) -> tuple[int, int, int]:
 
 def check_images(column: Column, may_be_one: bool = False) -> Column:
     shape = column.shape
+    if len(shape) == 3 and shape[2] in _CHANNELS and min(shape[:2]) >= _LEAST_SIDE:
+        raise ValueError(
+            f"{column.name} has shape {shape}, which looks like one image with its channels last. "
+            "Pass a list of (H, W) images, or (N, 1, H, W) if they really are so narrow."
+        )
     if len(shape) == 3 or (len(shape) == 4 and shape[1] == 1) or (len(shape) == 2 and may_be_one):
         return column
     raise ValueError(

@@ -187,3 +187,12 @@ def test_the_memory_limit_holds(rng, monkeypatch):
             gpuauc.pro_curve(masks, maps)
     assert peak < limit
     assert found == pytest.approx(expected, abs=ROUNDING)
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_an_image_with_channels_is_not_taken_for_a_stack(rng, n_channels):
+    mask, scores = rng.random((2, 40, 32, n_channels))
+    with pytest.raises(ValueError, match=r"masks\[0\] has shape .* channels last"):
+        gpuauc.aupro([mask > 0.8], [scores])
+    found = gpuauc.aupro(mask[:, None] > 0.8, scores[:, None], backend="numpy")
+    assert found == pytest.approx(oracles.aupro(mask > 0.8, scores), abs=1e-12)

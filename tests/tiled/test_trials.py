@@ -65,3 +65,10 @@ def test_the_cost_is_0_for_a_perfect_model_and_1_for_a_useless_one():
 def test_bad_options_are_named(method, options, error, message):
     with pytest.raises(error, match=message):
         getattr(gpuauc.tie_table([0, 1], [1, 2]), method)(**options)
+
+
+def test_pair_counts_pools_a_label_matrix_only_if_asked():
+    labels, scores = [[1, 0], [0, 1]], [[4, 1], [3, 2]]
+    with pytest.raises(ValueError, match='average="micro"'):
+        gpuauc.pair_counts(labels, scores)
+    assert gpuauc.pair_counts(labels, scores, average="micro").wins == 3

@@ -411,3 +411,10 @@ def test_cupy_is_checked_and_keeps_full_precision(mock_device, rng, monkeypatch)
     finally:
         cupy._core.set_compute_type("f", 1)
     assert found.auc() == gpuauc.verification(x, ids).auc()
+
+
+def test_a_distance_is_not_taken_for_a_threshold():
+    found = gpuauc.verification([[0], [1], [5], [6]], [0, 0, 1, 1], similarity="euclidean")
+    with pytest.raises(ValueError, match=r"negated distances.*threshold=-1\.5"):
+        found.operating_point(threshold=1.5)
+    assert [found.operating_point(threshold=t).tp for t in (-1.5, 0, np.inf)] == [2, 0, 0]

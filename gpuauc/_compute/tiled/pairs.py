@@ -54,7 +54,7 @@ class Pairs(Tiles):
         """One set of embeddings or two, each with its int64 ids and its `shared_samples`."""
         orders = [np.argsort(own, kind="stable") for own in ids]
         self._prepared = prepare(backend, matrices, orders, similarity, has_near_cosines)
-        self.backend, self.dtype = backend, self._prepared.dtype
+        self.backend, self.dtype, self.similarity = backend, self._prepared.dtype, similarity
         self._is_one_set, self.n_genuine = len(matrices) == 1, n_genuine
         # Rounding can misrank near duplicates only if both classes have some. Genuine pairs are
         # few and come first, so impostors are seldom looked at.
