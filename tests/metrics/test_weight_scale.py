@@ -115,7 +115,7 @@ def test_the_least_weight_of_each_dtype(target, weight):
     assert gpuauc.roc_auc_score(y, scores, **options) == 0.5
 
 
-@pytest.mark.filterwarnings("ignore:.* of the pairs lie between")
+@pytest.mark.filterwarnings("ignore:.*lie between the same two thresholds")
 @pytest.mark.parametrize("thresholds", [None, 11])
 @pytest.mark.parametrize(
     "name",
