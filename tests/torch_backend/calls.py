@@ -154,6 +154,8 @@ def assert_same(got, expected):
     assert type(got) is type(expected)
     if dataclasses.is_dataclass(got):
         assert_same(vars(got), vars(expected))
+    elif callable(got):  # The source of a point's clustered intervals.
+        assert_same(got("tpr", 0.95), expected("tpr", 0.95))
     elif isinstance(got, dict):
         assert_same(list(got.items()), list(expected.items()))
     elif isinstance(got, list | tuple):
