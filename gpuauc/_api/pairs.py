@@ -92,9 +92,9 @@ def pair_counts(
     metric = PairCount(method)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     truth, scores, _ = read_columns(y_true, y_score, None)
-    check_pooling(truth, average)
     work = metric.primitive(False)
     sample = Sample.of(truth, scores, None, policy, backend, work, pooled=average is None)
+    check_pooling(truth, average)
     with sample.scope():
         if method == "pairwise":
             check_pairs(sample)
