@@ -61,7 +61,8 @@ class Gates(NamedTuple):
                 low = _shown(test["low"], lambda low: low < -margin)
                 yield (
                     f"{fails}: its AUC minus that of {first!r} is {test['difference']:+.4f}, and "
-                    f"the {percent(summary['confidence_level'])} interval reaches down to {low}."
+                    f"the {percent(summary['confidence_level'])} interval "
+                    f"({summary['interval_method']}) reaches down to {low}."
                 )
 
 

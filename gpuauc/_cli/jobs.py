@@ -100,6 +100,7 @@ def _settings(options: Options, max_fpr: float | None) -> Settings:
         None if max_fpr is None else check_max_fpr(max_fpr, "--max-fpr"),
         check_confidence_level(options.confidence_level, "--confidence-level"),
         dict(zip(names, itertools.cycle(given))),
+        options.method,
     )
 
 

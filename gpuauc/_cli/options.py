@@ -87,6 +87,10 @@ class Options:
     confidence_level: Annotated[
         float, Option(metavar="X", help="Of every interval, and so of --no-worse-by.")
     ] = DEFAULT_CONFIDENCE_LEVEL
+    method: Annotated[
+        Literal["auto", "delong"],
+        Option(help="Of intervals and tests. delong is pROC's, which is too narrow on few rows."),
+    ] = "auto"
     nan_policy: Annotated[
         Literal["raise", "omit"],
         Option(help="Whether a row with a missing value is an error, or left out and counted."),

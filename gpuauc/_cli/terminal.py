@@ -48,6 +48,8 @@ def print_summary(summary: Fields) -> None:
         for column, slices in slicings(summary).items()
         if len(slices) > _MOST_SLICES
     ]
+    if summary["interval_method"] and defined(summary):
+        notes.append(f"The method of the intervals is {summary['interval_method']}.")
     if summary["warnings"] or notes:
         console.print()
     for kind, style, messages in (

@@ -61,6 +61,7 @@ def test_the_table_shows_the_same_figures_however_narrow(command, frame, monkeyp
     b = command.score(*flags)["models"]["b"]
     table = command.text("score", *flags)
     assert f"300 rows: {frame.y.sum()} positive" in table
+    assert "The method of the intervals is clustered-adjusted." in table
     figures = [b["auc"], b["interval"]["low"], b["average_precision"], b["grouped_auc"]["mean"]]
     figures += [b["comparison"]["high"], b["operating_point"]["tpr"]]
     assert all(f"{figure:.4f}" in table for figure in figures)
@@ -69,7 +70,7 @@ def test_the_table_shows_the_same_figures_however_narrow(command, frame, monkeyp
 def test_group_clusters_the_intervals(command, frame):
     summary = command.score("p.csv", *MODELS, "--group", "user")
     clustered = gpuauc.auc_interval(frame.y, frame.a, clusters=frame.user)
-    assert summary["interval_method"] == "clustered"
+    assert summary["interval_method"] == "clustered-adjusted"
     assert summary["models"]["a"]["interval"]["low"] == pytest.approx(clustered.low)
 
 

@@ -42,10 +42,16 @@ def test_min_auc(command):
 
 
 def test_no_worse_by_is_judged_by_the_interval(command, lowest):
-    command.score(*MODELS, "--no-worse-by", -lowest + 1e-4)
-    line = failure(command, *MODELS, "--no-worse-by", -lowest - 1e-4)
+    command.score(*MODELS, "--method=delong", "--no-worse-by", -lowest + 1e-4)
+    line = failure(command, *MODELS, "--method=delong", "--no-worse-by", -lowest - 1e-4)
     assert line.startswith("failed: 'new' fails --no-worse-by")
-    assert f"reaches down to {lowest:.4f}" in line
+    assert f"(delong) reaches down to {lowest:.4f}" in line
+
+
+def test_a_few_rows_that_both_models_separate_prove_nothing(command):
+    rows = {"y": [0, 0, 0, 1, 1, 1], "old": range(6), "new": [2, 0, 1, 5, 3, 4]}
+    pd.DataFrame(rows).to_csv("p.csv")
+    assert "(delong-adjusted) reaches down" in failure(command, *MODELS, "--no-worse-by", 0.05)
 
 
 def test_every_reason_is_given_and_the_report_is_written(command, lowest):

@@ -159,6 +159,25 @@ def test_a_backslash_is_part_of_a_name(command, name):
     assert_clean(command.score(name, *COLUMNS))
 
 
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+def test_no_way_into_a_table_with_a_log_pools_its_deleted_rows(command, log):
+    for folder in ("t/data", f"t/{os.path.dirname(log)}"):
+        os.makedirs(folder)
+    save("{}", f"t/{log}")
+    parts = [parquet(f"t/data/{part}.parquet", label=LABELS, score=SCORES) for part in "ab"]
+    for files in (["t"], ["t/data"], ["t/**/*.parquet"], parts):
+        assert "may hold deleted rows" in command.refusal(*files, *COLUMNS)
+    assert_clean(command.score(parts[0], *COLUMNS))
+
+
+def test_long_doubles_keep_their_order(command):
+    step = np.finfo(np.longdouble).eps
+    np.save("y.npy", [0, 1, 0, 1, 1])
+    np.save("p.npy", np.array([1, 1 + step, 1 + 2 * step, 1 + 3 * step, np.longdouble("-9.9")]))
+    flags = ("--label=y.npy", "--score=p.npy", "--missing=-9.9", "--nan-policy=omit")
+    assert command.score(*flags)["models"]["p.npy"]["auc"] == 0.75
+
+
 def test_the_parent_of_a_linked_folder(command):
     os.makedirs("runs/7")
     os.symlink("runs/7", "latest")

@@ -126,11 +126,13 @@ def test_bad_weights_are_refused_under_either_policy(command, cell, shown):
 
 def test_group_ids_are_text(command):
     rows = "0,x,1\n1, x,2\n0,007,1\n1,7,2\n0,Zoe\u0308,1\n1,ANN,1\n1,NA,1\n"
-    summary = command.score(save(CLEAN + rows), *COLUMNS, "--group", "user")
+    flags = (save(CLEAN + rows), *COLUMNS, "--group", "user")
+    assert "has the id 'NA'; if those rows have no id, pass --missing=NA" in command.refusal(*flags)
+    assert command.score(*flags, "--missing=NA", "--nan-policy=omit")["counts"]["n_omitted"] == 1
+    summary = command.score(*flags, "--missing=")
     assert summary["models"]["score"]["grouped_auc"]["n_groups"] == 10
     warnings = " ".join(summary["warnings"])
     assert "ids that look alike, such as 'ANN', 'ann'" in warnings
-    assert "the id 'NA', which is taken as one group" in warnings
 
 
 def test_a_missing_group_is_a_missing_value(command):

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuauc._cli.readers.files import File
 from gpuauc._cli.readers.items import Item, advice_for_label_matrix, advice_for_list, split_item
-from gpuauc._cli.readers.source import FileOptions, TooManyValues, absent_rows, find_column
+from gpuauc._cli.readers.source import MISSING, FileOptions, TooManyValues, absent_rows, find_column
 from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
 
@@ -99,6 +99,14 @@ class Arrays:
 
     def doubts(self, name: str | None = None) -> list[str]:
         return []  # Programs write arrays, and spell each id one way.
+
+    def missing_marks(self, name: str) -> list[str]:
+        is_text = self._arrays[name].dtype.kind in "SU"
+        return (
+            [text for text in self.texts(name) if text and text.lower() in MISSING]
+            if is_text
+            else []
+        )
 
     def cell(self, name: str, row: int) -> str:
         return _text(self._arrays[name][row])

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from pathlib import PurePath
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -61,7 +61,7 @@ _SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
     (b"X\n\x00\x00", b"RDX"): f"a file of R objects, {_RESAVE}",
 }
 # Such a table keeps the files of rows that it has deleted, and only its log tells which.
-_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -91,7 +91,22 @@ def find_files(patterns: Sequence[str], options: FileOptions, cleanup: ExitStack
             elif not _is_plain(os.path.join(os.getcwd(), file.path)):
                 file = file._replace(path=cleanup.enter_context(_temporary_link(file.path)))
             files[identity] = file
+    if list(patterns) != [file.name for file in files.values()][:1]:  # One named file is no table.
+        parts = {path for path, file in files.items() if file.format == "parquet"}
+        for folder in {
+            folder for part in parts - {STANDARD_INPUT} for folder in Path(part).parents
+        }:
+            _check_is_no_table(folder)
     return list(files.values())
+
+
+def _check_is_no_table(folder: Path) -> None:
+    for log, kind in _TABLE_LOGS.items():
+        if glob.glob(log, root_dir=folder):
+            raise ValueError(
+                f"{folder} is a table of {kind}, whose files may hold deleted rows; export it as "
+                "plain Parquet."
+            )
 
 
 def _is_plain(path: str) -> bool:
@@ -128,11 +143,7 @@ def _parts(folder: str) -> list[str]:
 
     paths = []
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        for log in _TABLE_LOGS.keys() & folders:
-            raise ValueError(
-                f"{parent} is a {_TABLE_LOGS[log]} table, whose files may hold deleted rows; "
-                "export it as plain Parquet."
-            )
+        _check_is_no_table(Path(parent))
         folders[:] = filter(is_data, folders)
         paths += [os.path.join(parent, name) for name in names if is_data(name)]
     paths = sorted(path for path in paths if os.path.getsize(path))
@@ -162,7 +173,7 @@ def _describe(path: str, options: FileOptions, cleanup: ExitStack) -> File:
         kind = _SYNONYMS.get(options.format, options.format)
     else:
         kind = "parquet" if is_parquet(path) else _format_of_name(name)
-    pairs = (folder.partition("=") for folder in PurePath(name).parts[:-1] if "=" in folder)
+    pairs = (folder.partition("=") for folder in Path(name).parts[:-1] if "=" in folder)
     partitions = {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, _, v in pairs}
     return File(name, path, kind, partitions)
 

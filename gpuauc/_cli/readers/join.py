@@ -87,6 +87,9 @@ class Joined:
             return [*self._left.doubts(), *self._right.doubts(), *self._doubts]
         return self._owner(name).doubts(name)
 
+    def missing_marks(self, name: str) -> list[str]:
+        return self._owner(name).missing_marks(name)
+
     def cell(self, name: str, row: int) -> str:
         return self._owner(name).cell(name, self._row(name, row))
 

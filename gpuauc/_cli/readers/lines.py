@@ -63,7 +63,9 @@ def read_rows(text: IO[str], layout: Layout, name: str) -> Iterator[tuple[Block,
                 rows, numbers, n_lines = lines.joined(odd, layout.dialect)
                 rest = b"\n".join([*lines.known[n_lines:], b""])
             if rows.lengths.max() > MAX_ROW_BYTES:
-                raise ValueError(f"{name}: line {numbers[rows.lengths.argmax()]:,} {TOO_LONG}.")
+                raise ValueError(
+                    f"{name}: line {numbers[int(rows.lengths.argmax())]:,} {TOO_LONG}."
+                )
             yield rows, numbers
             block, first = Block(rest), first + n_lines
 

@@ -62,7 +62,8 @@ def read_scores(
 def _is_no_probability(block: HostArray) -> HostArray:
     values = np.ma.getdata(block)
     outside: HostArray = (values < -ROUNDING) | (values > 1 + ROUNDING)
-    return outside & ~np.ma.getmaskarray(block)
+    outside &= ~np.ma.getmaskarray(block)
+    return outside
 
 
 def _check_room(source: Source, n_classes: int, memory: int) -> None:

@@ -44,12 +44,13 @@ def parse_numbers(
             f"Column {name!r} has {quoted(cell)} in {source.place(name, row)}, "
             f"which is not a number; {remedy}."
         )
-    text = f"trim({text})"
     if cells.store.find(lambda block: np.abs(block) >= _EXACT_IN_FLOAT64, values)[0]:
-        integers = _parse_integers(cells, f"CASE WHEN NOT isnan({number}) THEN {text} END", name)
+        integers = _parse_integers(
+            cells, f"CASE WHEN NOT isnan({number}) THEN trim({text}) END", name
+        )
         if integers is not None:
             return integers
-    _check_no_new_ties(cells, values, column, number, text, name)
+    _check_no_new_ties(cells, values, column, text, name)
     return values
 
 
@@ -126,11 +127,9 @@ def _parse_integers(cells: Cells, text: str, name: str) -> HostArray | None:
     return None
 
 
-def _check_no_new_ties(
-    cells: Cells, values: HostArray, column: str, number: str, text: str, name: str
-) -> None:
+def _check_no_new_ties(cells: Cells, values: HostArray, column: str, text: str, name: str) -> None:
     """Refuse different numbers that became one float64. Rounding can do no other harm to ranks."""
-    rows = f"(SELECT {number} AS x, {text} AS t FROM {cells.relation})"
+    rows = f"(SELECT TRY_CAST({text} AS DOUBLE) AS x, trim({text}) AS t FROM {cells.relation})"
     is_short = (cells.aggregate(f"max(strlen({column}))")[0] or 0) <= _SAFE_DIGITS
     tiny = float(np.finfo(np.float64).smallest_normal)
     if cells.store.on_disk:  # DuckDB groups within its memory limit, as NumPy could not sort.
@@ -145,9 +144,14 @@ def _check_no_new_ties(
         if not twice.size:
             return
         cells.database.register(repeated := "repeated", {"x": twice})
+    # Listing every tie's spellings would take twice as long as finding those that have several.
+    groups = f"FROM {rows} SEMI JOIN {repeated} USING (x) GROUP BY x"
+    cells.database.execute(
+        f"CREATE OR REPLACE TABLE ties AS SELECT x {groups} HAVING min(t) < max(t)"
+    )
     spellings = cells.database.execute(
-        f"SELECT x, list(DISTINCT t ORDER BY t) AS texts FROM {rows} SEMI JOIN {repeated} "
-        "USING (x) GROUP BY x HAVING len(texts) > 1 ORDER BY x"
+        f"SELECT x, list(DISTINCT t ORDER BY t) FROM {rows} SEMI JOIN ties USING (x) "
+        "GROUP BY x ORDER BY x"
     ).fetchall()
     for value, texts in spellings:
         distinct = {Decimal(text): text for text in texts}

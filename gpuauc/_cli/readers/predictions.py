@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -102,7 +103,7 @@ def _read(
     needed = [(of_labels, label, labels), *((source, *model) for model in models.items())]
     groups, doubts = None, source.doubts()
     if group is not None:
-        groups = _read_groups(source, group)
+        groups = _read_groups(source, group, request.options)
         needed.append((source, group, groups))
     for name in dict.fromkeys(name for name in (group, *request.texts) if name is not None):
         doubts += source.doubts(name)
@@ -134,8 +135,13 @@ def _read_slices(source: Source, name: str) -> Categories:
         ) from None
 
 
-def _read_groups(source: Source, name: str) -> HostArray:
+def _read_groups(source: Source, name: str, options: FileOptions) -> HostArray:
     """Whole numbers, so that a stored fraction names a group as it does in text."""
+    if "" not in options.missing and (marks := source.missing_marks(name)):
+        raise ValueError(
+            f"Column {name!r} has the id {marks[0]!r}; if those rows have no id, pass "
+            f"--missing={shlex.quote(marks[0])} --nan-policy omit, or if it is one, --missing=''."
+        )
     keys = source.keys(name)
     if keys.dtype.kind != "f":
         return keys

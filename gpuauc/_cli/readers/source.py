@@ -108,6 +108,9 @@ class Source(Protocol):
     def doubts(self, name: str | None = None) -> list[str]:
         """Warnings about a column's ids, or with no name about how the files were read."""
 
+    def missing_marks(self, name: str) -> list[str]:
+        """The column's ids that are among `MISSING`."""
+
     def cell(self, name: str, row: int) -> str:
         """One cell as text."""
 

@@ -160,18 +160,19 @@ class Tables:
             r"GROUP BY lower(rtrim(regexp_replace(key, '[\s\pC]', '', 'g'), '.,;')) "
             "HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         ).fetchall()
-        absent = self._database.execute(
-            f"FROM {ids} WHERE lower(key) IN ({literals(MISSING)}) ORDER BY key LIMIT 1"
-        ).fetchall()
         return [
             f"Column {name!r} has ids that look alike, such as {listed(pair)}; "
             "they are taken as different groups."
             for pair in alike
-        ] + [
-            f"Column {name!r} has the id {listed(key)}, which is taken as one group; "
-            "if those rows have no id, pass that text to --missing."
-            for key in absent
         ]
+
+    def missing_marks(self, name: str) -> list[str]:
+        if name in self._numeric:
+            return []
+        query = (
+            f"FROM {self._distinct(name)} WHERE lower(key) IN ({literals(MISSING)}) ORDER BY key"
+        )
+        return [key for (key,) in self._database.execute(query).fetchall()]
 
     def cell(self, name: str, row: int) -> str:
         return str(self._cells.at(f"{self._columns[name]}::VARCHAR", row))
