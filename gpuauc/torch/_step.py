@@ -62,8 +62,8 @@ def average_precision(pos: Tensor, neg: Tensor) -> Tensor:
     return terms.masked_fill(pos == 0, 0).sum()
 
 
-def least_average_precision(pos: Tensor, neg: Tensor) -> Tensor:
-    """Along the last axis, if each bin's positives come one by one after its negatives.
+def _least_average_precision(pos: Tensor, neg: Tensor) -> Tensor:
+    """If each bin's positives come one by one after its negatives.
 
     With weights they may come in the finest steps. It is NaN with no positives.
     """
@@ -74,7 +74,7 @@ def least_average_precision(pos: Tensor, neg: Tensor) -> Tensor:
         reciprocals = (pos / before).clamp(max=torch.finfo(pos.dtype).max).log1p()
     else:
         reciprocals = (before + pos + 1).digamma() - (before + 1).digamma()
-    least: Tensor = 1 - (fp * reciprocals).masked_fill(fp == 0, 0).sum(-1) / pos.sum(-1)
+    least: Tensor = 1 - (fp * reciprocals).masked_fill(fp == 0, 0).sum() / pos.sum()
     return least
 
 
@@ -87,7 +87,7 @@ def doubt(figure: Figure, pos: Tensor, neg: Tensor) -> Tensor:
 
     best = figure(halves(pos, none), halves(none, neg))
     if figure is average_precision:
-        return (best - least_average_precision(pos, neg)).nan_to_num()
+        return (best - _least_average_precision(pos, neg)).nan_to_num()
     return (best - figure(halves(none, pos), halves(neg, none))).nan_to_num()
 
 
@@ -104,11 +104,11 @@ def unless_refused(value: Tensor, state: State, reader: BatchReader) -> Tensor:
 
 
 def _running(totals: Tensor) -> Tensor:
-    """Along the last axis. A GPU's `cumsum` of floats varies, or raises in deterministic mode."""
+    """A GPU's `cumsum` of floats varies, or raises in deterministic mode."""
     if not totals.is_floating_point():
-        return totals.cumsum(-1)
+        return totals.cumsum(0)
     reach = 1
-    while reach < totals.shape[-1]:
-        totals = totals + torch.nn.functional.pad(totals[..., :-reach], (reach, 0))
+    while reach < len(totals):
+        totals = totals + torch.nn.functional.pad(totals[:-reach], (reach, 0))
         reach *= 2
     return totals

@@ -28,8 +28,10 @@ from gpuauc.torch import (
     BinaryAUROC,
     BinaryAveragePrecision,
     BinaryRecallAtFixedPrecision,
+    BinaryROC,
     MulticlassAUROC,
     RetrievalAUROC,
+    _group,
     functional,
 )
 from tests import targets
@@ -145,7 +147,7 @@ EXHAUSTED = [
     Case(task="multiclass"),
     Case(task="multilabel", n_columns=2),
     Case("ROC", scores="distinct"),
-    Case("PrecisionRecallCurve", "multiclass"),
+    Case("PrecisionRecallCurve", "multilabel", 2),
     Case(options=(_BINNED,)),
 ]
 _ALLOCATING = [
@@ -290,6 +292,8 @@ def _machinery(rank, size):
         rows = TensorDataset(*dataset("multiclass"))
         sampler = DistributedSampler(rows, 2, members.index(rank))
         yield "subgroup", fed(metric, DataLoader(rows, 20, sampler=sampler)).compute().item()
+        own = cut(Case().columns(), 500)[members.index(rank)]
+        yield "subgroup_curve", _plain(fed(BinaryROC(process_group=group), [own]).compute())
 
 
 def family_of(case):
@@ -400,6 +404,7 @@ def _as_strict_as_nccl(collective, *args, **kwargs):
 
 def _work(rank, size, folder):
     torch.set_num_threads(1)
+    _group._SMALL_BYTES = 2000  # So that these few rows make large items too.
     warnings.filterwarnings("ignore", ".*lie between the same two thresholds")
     for name in ("all_reduce", "all_to_all_single", "broadcast"):
         setattr(dist, name, functools.partial(_as_strict_as_nccl, getattr(dist, name)))

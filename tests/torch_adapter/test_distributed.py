@@ -212,6 +212,9 @@ def test_without_sync_each_rank_has_its_own_value(results):
 def test_a_process_group_of_some_ranks(results):
     expected = reference("AUROC", *ranks.dataset("multiclass"))
     assert_close(np.array([result["subgroup"] for result in results[-2:]]), [expected] * 2)
+    curve = gpuauc.torch.BinaryROC()(*ranks.Case().columns())
+    for result in results[-2:]:
+        assert_same(tree_map(torch.as_tensor, result["subgroup_curve"]), curve)
 
 
 @pytest.mark.parametrize(
