@@ -1,4 +1,4 @@
-"""Compile and check the common kernels ahead of their first use."""
+"""Compile and check the kernels ahead of their first use."""
 
 from __future__ import annotations
 
@@ -13,20 +13,30 @@ from gpuauc._api.grouped import grouped_auc
 from gpuauc._api.scores import average_precision_score, roc_auc_score
 from gpuauc._api.thresholds import operating_point, partial_auc
 from gpuauc._api.uncertainty import auc_interval, compare_auc
+from gpuauc._backends import probe
+from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.records import Rows
 from gpuauc._config import check_backend_name, config_context
-from gpuauc._dispatch import available_backends, choose
+from gpuauc._dispatch import available_backends, choose, selfcheck
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, FLOAT32, FLOAT64
 from gpuauc._streaming.binned import BinnedAccumulator
 
 # Backends have other kernels for many rows than for few.
-_SIZES = (30_000, 2**19 + 2**16)
+_FEW = 4000
+_SIZES = (_FEW, 30_000, 2**19 + 2**16)
 # And a GPU has others again for very many float32 scores.
 _MOST_ROWS = 2**23
+_OF_MOST_ROWS = (
+    *("the AUC", "the weighted AUC", "the average precision", "the weighted average precision"),
+    *("the partial AUC", "the interval"),
+)
 _SCORE_TYPES = ("float32", "float64", "float16")
 _LABEL_TYPES = ("int64", "bool", "int32", "float32", "float64")
 
 
 def warmup(*, backends: Iterable[str] | str | None = None) -> None:
-    """Compile the common kernels, and check their results against NumPy's.
+    """Compile the kernels of every metric, and check their results against NumPy's.
 
     They are kept on disk, so call this while an image is built. In the calling process, ``"auto"``
     then takes compiled code at once.
@@ -63,6 +73,23 @@ def warmup(*, backends: Iterable[str] | str | None = None) -> None:
             for name in compiling:
                 if not _agree(call(backend=name), expected):
                     raise RuntimeError(f"Backend {name!r} disagrees with NumPy on {what}.")
+    for backend in map(probe, compiling):
+        assert isinstance(backend, Backend)
+        _check_the_rest(backend)
+
+
+def _check_the_rest(backend: Backend) -> None:
+    """The kernels that no call above reaches, on the inputs of the check on first use."""
+    labels, *scores = (Column(np.empty(0, each.storage), each) for each in (BOOL, FLOAT32, FLOAT64))
+    with backend.scope(labels):
+        # That of `verification` and `aupro`, whose calls would need the library's other parts too.
+        for column in scores:
+            selfcheck.check("count_in_gaps", Route("", backend), (column,))
+        for total in (np.int64, np.float64):
+            selfcheck.check("scatter_add", Route("", backend), (np.empty(0, total),))
+        # Those for odd scores, or for billions of them.
+        for name in backend.route_names:
+            selfcheck.check("precision_sum", backend.route(name), (Rows(labels, scores[0]),))
 
 
 def _agree(found: Any, expected: Any) -> bool:
@@ -82,9 +109,15 @@ def _calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             for label_type in _LABEL_TYPES[1:]:
                 call = partial(roc_auc_score, truth.astype(label_type), scores)
                 yield f"the AUC of {score_type} scores and {label_type} labels", call
+            call = partial(roc_auc_score, labels[:_FEW], scores[:_FEW], method="pairwise")
+            yield f"the pairwise AUC of {score_type} scores", call
+            matrix, classes = scores[:_FEW].reshape(-1, 20), np.arange(_FEW // 20) % 20
+            call = partial(average_precision_score, classes, matrix)
+            yield f"one-vs-rest of {score_type} scores", call
     labels, scores = np.resize(truth, _MOST_ROWS), rng.standard_normal(_MOST_ROWS, np.float32)
-    for metric in (roc_auc_score, average_precision_score):
-        yield f"{_MOST_ROWS:,} float32 scores", partial(metric, labels, scores)
+    metrics = _metrics(rng.random(_MOST_ROWS))
+    for name in _OF_MOST_ROWS:
+        yield f"{name} of {_MOST_ROWS:,} float32 scores", partial(metrics[name], labels, scores)
 
 
 def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
@@ -94,6 +127,7 @@ def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
         "the weighted AUC": partial(roc_auc_score, sample_weight=weights),
         "the float32-weighted AUC": partial(roc_auc_score, sample_weight=weights.astype("f4")),
         "the average precision": average_precision_score,
+        "the weighted average precision": partial(average_precision_score, sample_weight=weights),
         "the partial AUC": partial(partial_auc, fpr=(0, 0.1)),
         "the ROC curve": lambda *rows, backend: roc_curve(*rows, backend=backend)[1],
         "a threshold": lambda *rows, backend: (
@@ -104,6 +138,10 @@ def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
             compare_auc(labels, scores, -scores, backend=backend).standard_error
         ),
         "a stream": _streamed,
+        "the AUC within a memory limit": _by_key_range,
+        "the weighted AUC by group": lambda labels, scores, backend: (
+            grouped_auc(labels, scores, groups, sample_weight=weights, backend=backend).auc
+        ),
         "the AUC by group": lambda labels, scores, backend: (
             grouped_auc(labels, scores, groups, backend=backend).auc
         ),
@@ -114,3 +152,8 @@ def _streamed(labels: Any, scores: Any, *, backend: str) -> float:
     accumulator = BinnedAccumulator(backend=backend)
     accumulator.update(labels, scores)
     return accumulator.compute()
+
+
+def _by_key_range(labels: Any, scores: Any, *, backend: str) -> Any:
+    with config_context(memory_limit=4 * scores.size):
+        return roc_auc_score(labels, scores, backend=backend)

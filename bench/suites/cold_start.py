@@ -6,12 +6,17 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 
 import numpy as np
 
+import gpuauc
 from bench.harness import Bench
+from gpuauc import _backends
+from gpuauc._backends import cupy
 from gpuauc._backends.contract import Backend, Route
+from gpuauc._backends.cupy.source import OPTIONS, kernel_sources
 from gpuauc._backends.records import Rows
 from gpuauc._dispatch import choose, selfcheck
 from gpuauc._inputs.read import read_numbers
@@ -35,6 +40,7 @@ def run(bench: Bench) -> None:
         _against_scikit_learn(bench, n_rows)
     _cost_of_compiled_code(bench)
     _self_checks(bench, choose("numpy", 0), "with NumPy in the place of a GPU")
+    _nvrtc_seconds(bench)
 
 
 def _first_calls(library: str, n_rows: int, n_metrics: int = 2, **environment: str) -> np.ndarray:
@@ -78,3 +84,46 @@ def _self_checks(bench: Bench, backend: Backend, how: str) -> None:
     for primitive in ("rank_count", "precision_sum", "tie_table", "select"):
         check = partial(selfcheck.check, primitive, Route("", backend), (Rows(labels, scores),))
         bench.figure(f"the check of {primitive}", f"ms {how}", 1e3 * bench.time(check), at_most=50)
+
+
+def _nvrtc_seconds(bench: Bench) -> None:
+    """What a GPU's first AUC compiles is found on the mock device, and compiled for an H100."""
+    import pytest
+
+    from tests import mock_device
+    from tests.mock_device.requirements import why_not
+
+    if why_not():
+        return
+    # A few rows stand for each size, under limits that give them its route.
+    sizes = {
+        "up to 16,384 rows": {},
+        "10⁵ rows": {"batch_rows": 0},
+        "10⁶ rows": {"batch_rows": 0, "search_keys": 0},
+        "10⁹ rows": {"partition_rows": 0, "large_bucket_rows": 8000, "spilled_share": 1},
+    }
+    labels, scores = np.arange(16_000) % 3 == 0, np.linspace(1, 1.1, 16_000, dtype=np.float32)
+    for size, limits in list(sizes.items())[: 1 if bench.quick else None]:
+        with pytest.MonkeyPatch.context() as patch:
+            mock_device.plug_in(patch)
+            patch.setitem(_backends._loaded, "cupy", backend := cupy.create())
+            backend.gpu.limits = backend.gpu.limits._replace(**limits)
+            gpuauc.roc_auc_score(*map(mock_device.place, (labels, scores)))
+            modules = [names for _, names in backend.gpu._modules]
+        seconds = min(
+            sum(map(_compile_for_an_h100, modules)) for _ in range(1 if bench.quick else 3)
+        )
+        bench.figure(f"a GPU's first float32 AUC, {size}", "seconds in NVRTC", seconds, at_most=3)
+
+
+def _compile_for_an_h100(names: tuple[str, ...]) -> float:
+    from cupy._core.core import assemble_cupy_compiler_options
+    from cupy.cuda import compiler
+
+    added = ("-ftz=true", "-arch=sm_90", "--device-as-default-execution-space")  # As CuPy does.
+    source = kernel_sources()[names[0].partition("<")[0]]
+    start = time.process_time()
+    program = compiler._NVRTCProgram(source, name_expressions=names, method="cubin")
+    program.compile((*assemble_cupy_compiler_options(OPTIONS), *added))
+    print(f"{time.process_time() - start:5.2f} s  {', '.join(names)}")
+    return time.process_time() - start

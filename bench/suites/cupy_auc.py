@@ -39,11 +39,11 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
         bench.figure(done.work, "ms", done.ours.seconds * 1e3, at_most=at_most)
 
     # Probabilities, because torchmetrics would put anything else through a sigmoid.
-    for n_rows in (10**5, 10**7, 10**8):
+    for n_rows in (10**3, 10**4, 10**5, 10**6, 10**7, 10**8):
         on_host = data.probabilities(bench.rows(n_rows))
         on_gpu = [xp.asarray(column) for column in on_host]
         work = f"AUC of {on_host[0].size:,} float32"
-        targets = {"torchmetrics": 5} if n_rows == 10**8 else None
+        targets = {"torchmetrics": 5}
         auc = reference(*on_host)
         done = race(work, auc, on_gpu, _peers(on_host, on_gpu, torch_device), targets=targets)
         if n_rows == 10**5:
@@ -54,12 +54,12 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
     labels, scores = on_gpu = [xp.tile(column, (_REPEATS,)) for column in on_gpu]
     work = f"AUC of {scores.size:,} float32"
     done = race(work, auc, on_gpu, read=lambda: (labels.copy(), scores.copy()))
-    milliseconds(done, 10)
+    milliseconds(done, 6)
     extra = peak_bytes(backend.gpu.cupy, lambda: gpuauc.roc_auc_score(labels, scores))
     bench.figure(work, "extra bytes a row", extra / scores.size, at_most=2.5)
     sorting = bench.time(lambda: xp.sort(scores))
     bench.figure(
-        work, "times the time of a bare cupy.sort", done.ours.seconds / sorting, at_most=0.5
+        work, "times the time of a bare cupy.sort", done.ours.seconds / sorting, at_most=1 / 3
     )
     bench.figure(work, "times the time of a device copy", done.ours.seconds / done.read_seconds)
 
@@ -72,7 +72,7 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
     ours = functools.partial(gpuauc.average_precision_score, labels, scores, backend="cupy")
     expected = gpuauc.average_precision_score(*on_host, backend="numpy")
     work = f"average precision of {scores.size:,} float32"
-    milliseconds(bench.race(work, ours, {}, expected=expected, tolerance=0), 45)
+    milliseconds(bench.race(work, ours, {}, expected=expected, tolerance=0), 8)
 
     weights = np.random.default_rng(0).uniform(0.5, 2, on_host[0].size)
     tiled_weights = xp.tile(xp.asarray(weights), (_REPEATS,))
@@ -81,7 +81,7 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
     )
     work = f"weighted AUC of {scores.size:,} float32"
     expected = reference(*on_host, sample_weight=weights)
-    milliseconds(bench.race(work, ours, {}, expected=expected), 120)
+    milliseconds(bench.race(work, ours, {}, expected=expected), 25)
     del ours, tiled_weights
 
     # Ties make shared atomics queue, which no count of traffic shows.
@@ -95,7 +95,7 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
         narrow = Column(bits, DTYPES["bfloat16"], "y_score")
         tiled = narrow._replace(values=xp.tile(xp.asarray(bits), (_REPEATS,)), on_gpu=True)
         work = f"AUC of {labels.size:,}{kind} bfloat16"
-        milliseconds(race(work, reference(on_host[0], narrow), (labels, tiled)), 2)
+        milliseconds(race(work, reference(on_host[0], narrow), (labels, tiled)), 1.5)
 
     # Either side of the size up to which a class is searched, to show if that size is right.
     for n_pos in (10**5, 2 * 10**5):

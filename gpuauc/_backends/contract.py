@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gpuauc._backends.defaults import counts, gaps, passes, regions, tables
 from gpuauc._backends.records import (
     Bins,
+    ColumnCounts,
     Counts,
     FocusedTable,
     Gaps,
@@ -20,11 +21,14 @@ from gpuauc._backends.records import (
     SegmentCounts,
     Table,
     WeightedCounts,
+    WeightedPrecision,
 )
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 
-Fused: TypeAlias = Literal["precision_sum", "placement_sums", "focused_table", "weighted_count"]
+Fused: TypeAlias = Literal[
+    "precision_sum", "placement_sums", "focused_table", "weighted_count", "weighted_precision"
+]
 """The optional primitives that reach a tie table's answer without building the table."""
 
 Focus: TypeAlias = Callable[[HostArray, HostArray], tuple[HostArray, HostArray]]
@@ -32,7 +36,7 @@ Focus: TypeAlias = Callable[[HostArray, HostArray], tuple[HostArray, HostArray]]
 
 It gets the positives and the negatives in ranges of the backend's choice, falling, none empty. It
 returns two masks: the ranges whose scores must be listed, and those whose pairs must be counted.
-A backend may instead list every score, without asking.
+A backend may instead list every score: without asking, or if most rows are to be listed anyway.
 """
 
 PieceCounter: TypeAlias = Callable[[Iterable[Rows], Bins, HostArray], Counts | None]
@@ -64,6 +68,8 @@ class Route(NamedTuple):
     """One that takes this route for `n_rows` rows, with the same compiled kernels."""
     n_rows: int = 25_011
     """Enough for several blocks of every kernel, and no multiple of a warp."""
+    zero_bits: int = 0
+    """The low bits of every score that must be zero."""
 
 
 class Backend(ABC):
@@ -148,9 +154,14 @@ class Backend(ABC):
         """The number of the GPU that the scope has made current."""
         return 0
 
-    def routes(self, primitive: str, rows: Rows) -> Sequence[Route]:
-        """All that this call may take. With none, the primitive is checked as it stands."""
-        return ()
+    routed_primitives: frozenset[str] = frozenset()
+    """Those that call `routing.taking` before they launch anything. Others are checked whole."""
+
+    route_names: tuple[str, ...] = ()
+
+    def route(self, name: str) -> Route:
+        """The route of this name, as a primitive has announced it."""
+        raise NotImplementedError
 
     # Capacity
 
@@ -277,6 +288,20 @@ class Backend(ABC):
 
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         """`rank_count` with float64 weights. No segments."""
+        raise NotImplementedError
+
+    def weighted_precision(
+        self, rows: Rows, pos_above: float = 0, neg_above: float = 0
+    ) -> WeightedPrecision | None:
+        """`precision_sum` with float64 weights; or None if these rows need their tie table."""
+        raise NotImplementedError
+
+    def one_vs_rest_bytes(self, n_rows: int, n_columns: int, dtype: DType) -> float | None:
+        """What `one_vs_rest` allocates in all, or None if it is not offered for this matrix."""
+        return None
+
+    def one_vs_rest(self, classes: Column, scores: Column, n_columns: int) -> ColumnCounts:
+        """From a loaded matrix, and the int32 column of each row's class. A NaN cell is skipped."""
         raise NotImplementedError
 
     # Short cuts through a table of counts with no segments. Each gives None if it has none.

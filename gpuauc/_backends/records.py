@@ -83,6 +83,11 @@ class RowCounts(NamedTuple):
         )
 
     @classmethod
+    def of_classes(cls, n_pos: int, n_neg: int, nan_scores: int) -> RowCounts:
+        """As rows would give them whose labels are 0 and 1."""
+        return cls(n_pos, n_neg, nan_scores, low_label=0 if n_neg else _ALL_BITS)
+
+    @classmethod
     def from_counters(cls, counters: Sequence[int]) -> RowCounts:
         """Read a host copy of the counters in which row counts are kept on a device.
 
@@ -132,6 +137,15 @@ class PrecisionSum(NamedTuple):
     row_counts: RowCounts
 
 
+class WeightedPrecision(NamedTuple):
+    """The weight of each class, and the weighted mean of the positives' precisions."""
+
+    total_pos: float
+    total_neg: float
+    mean: float
+    row_counts: RowCounts
+
+
 class PlacementSums(NamedTuple):
     """What DeLong's variance needs, as Python integers.
 
@@ -154,6 +168,21 @@ class SegmentCounts(NamedTuple):
     wins: Array
     ties: Array
     row_counts: RowCounts
+
+
+class ColumnCounts(NamedTuple):
+    """Each column of a matrix against its own class's rows."""
+
+    counts: SegmentCounts
+    precisions: Array
+    """float64: the sum, over each column's positives, of the precision at the row's score."""
+    lowest: int
+    highest: int
+    """Keys, of all the cells that are not NaN. With none, the first is the greater."""
+
+    @property
+    def row_counts(self) -> RowCounts:
+        return self.counts.row_counts
 
 
 class Table(NamedTuple):

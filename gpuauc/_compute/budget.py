@@ -169,12 +169,19 @@ def entry_bytes(dtype: DType) -> int:
 
 def load_bytes(sample: Sample) -> int:
     """What `Sample.rows` allocates for a row."""
-    backend, labels, scores, weights, policy = sample
-    columns = [column for column in (labels, scores, weights) if column]
+    backend, labels, _, weights, _ = sample
+    columns = [column for column in (labels, weights) if column]
     total = sum(column.dtype.width // 8 for column in columns if not is_in_place(backend, column))
-    if policy.decimals is not None:
+    return total + score_load_bytes(sample) + 8 * (weights is not None and weights.dtype != FLOAT64)
+
+
+def score_load_bytes(sample: Sample) -> int:
+    """The scores' part of that."""
+    scores = sample.scores
+    total = 0 if is_in_place(sample.backend, scores) else scores.dtype.width // 8
+    if sample.policy.decimals is not None:
         total += 8 if scores.dtype == FLOAT64 else 16
-    return total + 8 * (weights is not None and weights.dtype != FLOAT64)
+    return total
 
 
 def is_in_place(backend: Backend, column: Column) -> bool:

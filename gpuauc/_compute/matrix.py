@@ -9,7 +9,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._compute.budget import fits, memory_limit, require_memory, reserving, segmented_bytes
+from gpuauc._compute.budget import (
+    fits,
+    memory_limit,
+    require_memory,
+    reserving,
+    score_load_bytes,
+    segmented_bytes,
+)
 from gpuauc._compute.classes import columns_of_classes
 from gpuauc._compute.engine import compute
 from gpuauc._compute.logits import ROW_BYTES, Logits, refuse_logits
@@ -52,6 +59,8 @@ class Matrix(NamedTuple):
     """For multiclass input, the class of each column."""
     logits: Logits | None = None
     """Set if the columns are to be ranked by their softmax."""
+    needs_probabilities: bool = False
+    """Whether scores outside [0, 1] are still to be refused, which may take a pass of its own."""
 
     @classmethod
     @contextmanager
@@ -96,16 +105,15 @@ class Matrix(NamedTuple):
             (truth,) = complete_rows(chosen, [sample.labels], "raise")
             columns, classes = columns_of_classes(chosen, truth, labels, scores)
             sample = sample._replace(labels=columns)
-            if normalization is None:
-                refuse_logits(chosen, sample.scores)
             if normalization != "softmax":
-                yield cls(sample, classes)
+                yield cls(sample, classes, needs_probabilities=normalization is None)
                 return
             logits = Logits.of(chosen, sample.scores, policy.decimals)
             with reserving(columns.size * ROW_BYTES):
                 yield cls(sample._replace(policy=policy._replace(decimals=None)), classes, logits)
 
     def one_vs_one(self, metric: Metric[float], by_prevalence: bool) -> float:
+        self._refuse_logits(self.sample.scores)
         # NaN scores are refused now, since the pairs of classes would repeat them.
         backend, classes, scores, _, policy = _complete(self.sample)
         n_classes = scores.shape[1]
@@ -124,6 +132,9 @@ class Matrix(NamedTuple):
     ) -> float | Array:
         backend, _, scores, weights, _ = self.sample
         n_rows, n_columns = scores.shape
+        found = None if average in ("micro", "samples") else self._in_one_read(metric)
+        if found is None:
+            self._refuse_logits(scores)
         if average == "micro":
             n_bytes = 9 * scores.size if self.logits else 0  # Each cell's label and log-odds.
             if n_bytes:
@@ -137,11 +148,39 @@ class Matrix(NamedTuple):
             averager = Averager(backend, metric, skip_undefined, "row", drops_empty=True)
             return averager.mean(found, weights and _weight_of_each_row(backend, weights))
         kind = "column" if self.classes is None else "class"
-        found = self._per_segment(metric, self._columns, n_columns, "column")
+        found = found or self._per_segment(metric, self._columns, n_columns, "column")
         averager = Averager(backend, metric, skip_undefined, kind, self.classes or scores.names)
         if average is None:
             return origin.restore(averager.each(found))
         return averager.mean(found, found.n_pos if average == "weighted" else None)
+
+    def _refuse_logits(self, scores: Column) -> None:
+        if self.needs_probabilities:
+            refuse_logits(self.sample.backend, scores)
+
+    def _in_one_read(self, metric: Metric[float]) -> PerSegment | None:
+        """Each class against the rest by `Backend.one_vs_rest`, if that takes this input."""
+        sample, (backend, classes, scores, weights, policy) = self.sample, self.sample
+        if self.classes is None or weights is not None or not metric.reads_column_counts:
+            return None
+        n_rows, n_columns = scores.shape
+        n_bytes = backend.one_vs_rest_bytes(
+            n_rows, n_columns, FLOAT64 if self.logits else sample.key_dtype
+        )
+        cell_bytes = 8 if self.logits else score_load_bytes(sample)
+        if n_bytes is None or not fits(backend, n_bytes + scores.size * cell_bytes):
+            return None
+        ranked = self.logits.log_odds(scores) if self.logits else scores
+        decimals = policy.decimals
+        ranked = backend.load(ranked) if decimals is None else backend.to_float64(ranked, decimals)
+        found = backend.one_vs_rest(backend.load(classes), ranked, n_columns)
+        if decimals is not None:
+            self._refuse_logits(scores)
+        elif found.lowest <= found.highest:
+            ends = [ranked.dtype.value(key) for key in (found.lowest, found.highest)]
+            self._refuse_logits(Column(np.array([ends], np.float64), FLOAT64, scores.name))
+        sample._replace(labels=classes._replace(dtype=BOOL)).check(found.row_counts)
+        return metric.of_column_counts(backend, found)
 
     def _cell_bytes(self) -> float:
         """A cell's own work, and its label, score and weight, copied out of the matrix."""

@@ -18,6 +18,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, INT32, DType, HostArray
 
 _SEGMENTS = 3
+_COLUMNS = 41  # More than a warp has lanes.
 # With two classes, more cells than any GPU's shared memory holds.
 _BIN_BITS = 15
 
@@ -32,10 +33,14 @@ def types_of(argument: Any) -> Hashable:
     return getattr(argument, "dtype", argument is None)
 
 
-def awkward_arguments(primitive: str, like: tuple[Any, ...], n_rows: int) -> tuple[Any, ...]:
+def awkward_arguments(
+    primitive: str, like: tuple[Any, ...], n_rows: int, zero_bits: int = 0
+) -> tuple[Any, ...]:
     """Host arguments with the types of those in `like`, and about this many rows."""
-    draw = _Draw(n_rows - n_rows % _SEGMENTS)
+    draw = _Draw(n_rows - n_rows % _SEGMENTS, zero_bits)
     first = like[0]
+    if primitive == "one_vs_rest":
+        return _matrix_arguments(like[1].dtype, n_rows)
     if primitive == "to_float64":
         rounds = len(like) > 1 and like[1] is not None
         return draw.scores(first.dtype), 2 if rounds else None
@@ -50,7 +55,9 @@ def awkward_arguments(primitive: str, like: tuple[Any, ...], n_rows: int) -> tup
             return rows, counters
         case "select":
             return rows, dtype.max_key // 5, dtype.max_key - dtype.max_key // 5
-        case "precision_sum":
+        case "focused_table":
+            return rows, Choices()
+        case "precision_sum" | "weighted_precision":
             return rows, 5, 7
         case "histogram":
             bits = min(dtype.width, _BIN_BITS)
@@ -59,6 +66,28 @@ def awkward_arguments(primitive: str, like: tuple[Any, ...], n_rows: int) -> tup
             total = np.int64 if rows.weights is None else rows.weights.dtype.storage
             return rows, bins, np.ones((rows.n_segments, bins.n_bins, 2), total), counters
     return (rows,)
+
+
+class Choices:
+    """A `Focus` that lists some ranges and counts others, and keeps what it said."""
+
+    asked: tuple[HostArray, HostArray, HostArray] | None = None
+    """The rows of each range, and the two masks."""
+
+    def __call__(self, pos: HostArray, neg: HostArray) -> tuple[HostArray, HostArray]:
+        sizes, stretch = pos + neg, np.arange(pos.size) // 7 % 4
+        # The busiest range is counted, so that a count of any size has a long tie to deal with.
+        is_busiest = sizes == sizes.max()
+        self.asked = sizes, (stretch == 1) & ~is_busiest, (stretch >= 2) | is_busiest
+        return self.asked[1:]
+
+
+def _matrix_arguments(dtype: DType, n_cells: int) -> tuple[Any, ...]:
+    """One class has over a quarter of the rows, and the last has none."""
+    n_rows = n_cells // _COLUMNS
+    classes = (_Draw(n_rows).below(3 * _COLUMNS // 2) - _COLUMNS // 2 - 1).clip(0)
+    scores = _Draw(n_rows * _COLUMNS).scores(dtype)
+    return Column(classes.astype(np.int32), INT32), scores, _COLUMNS
 
 
 def _gap_arguments(scores: Column) -> tuple[Any, ...]:
@@ -83,8 +112,8 @@ def _array_arguments(primitive: str, draw: _Draw, values: HostArray) -> tuple[Ho
 class _Draw:
     """Seeded columns. Importing `numpy.random` would take longer than a whole check."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._random = size, random.Random(0)
+    def __init__(self, size: int, zero_bits: int = 0) -> None:
+        self._size, self._zero_bits, self._random = size, zero_bits, random.Random(0)
 
     def bits(self, dtype: np.dtype[Any]) -> HostArray:
         return np.frombuffer(self._random.randbytes(self._size * dtype.itemsize), dtype).copy()
@@ -106,8 +135,7 @@ class _Draw:
         extremes = [0, 1, dtype.top - 1, dtype.infinity, max(dtype.infinity - 1, 0)]
         extremes += [dtype.top | extreme for extreme in extremes]
         bits[::97] = np.resize(np.array(extremes, dtype.unsigned), bits[::97].size)
-        if dtype == BOOL:
-            bits &= 1
+        bits = bits & 1 if dtype == BOOL else bits >> self._zero_bits << self._zero_bits
         return Column(bits.view(dtype.storage), dtype)
 
     def rows(self, like: Rows) -> Rows:

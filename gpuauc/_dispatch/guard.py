@@ -14,9 +14,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpuauc._backends import describe_error
-from gpuauc._backends.contract import Backend, Fused, Route, WrongResultError
-from gpuauc._backends.records import Rows
+from gpuauc._backends import describe_error, is_out_of_memory, routing
+from gpuauc._backends.contract import Backend, Route, WrongResultError
 from gpuauc._dispatch import selfcheck
 from gpuauc._dispatch.awkward import types_of
 from gpuauc._dispatch.reference import PRIMITIVES, run_on_host
@@ -66,11 +65,7 @@ class _Guard:
             return functools.partial(self.run, name)
         return getattr(self._backend, name)
 
-    # Short cuts for which there is no check are not offered.
-
-    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
-        is_checked = primitive in PRIMITIVES
-        return self._backend.fused_bytes_per_row(primitive, dtype) if is_checked else None
+    # A short cut for which there is no check is not offered.
 
     def piece_counter(self, dtype: DType) -> None:
         return None
@@ -87,41 +82,54 @@ class _Guard:
                     self._check(device, "to_float64", (_FLOATS,))
         except (TypeError, ValueError, BufferError):
             raise  # The scope refuses the caller's array.
-        except MemoryError as error:  # This may pass, so it is not remembered.
-            if self._is_named:
-                raise
-            self._report(device, describe_error(error), "while it is full")
-            return False
         except Exception as error:  # A broken GPU stack fails in ways of its own.
-            failures[device] = describe_error(error)
+            if not is_out_of_memory(error):
+                failures[device] = describe_error(error)
+            elif self._is_named:
+                raise MemoryError(str(error)) from error
+            else:  # This may pass, so it is not remembered.
+                self._report(device, describe_error(error), "while it is full")
+                return False
         return self._is_sound(device)
 
     def run(self, primitive: str, *arguments: Any, **options: Any) -> Any:
-        device = self._backend.current_device()
-        self._check(device, primitive, (*arguments, *options.values()))
+        backend, failures = self._backend, self._health.failures
+        device, like = backend.current_device(), (*arguments, *options.values())
+
+        def check_route(name: str) -> None:
+            self._check(device, primitive, like, name)
+            if device in failures:
+                raise WrongResultError
+
+        if primitive not in backend.routed_primitives:
+            self._check(device, primitive, like)
         while self._is_sound(device):
             try:
-                return attrgetter(primitive)(self._backend)(*arguments, **options)
+                with routing.checked_by(
+                    check_route if primitive in backend.routed_primitives else None
+                ):
+                    return attrgetter(primitive)(backend)(*arguments, **options)
             except WrongResultError as error:  # A backend may check itself on the call's own rows.
-                self._health.failures[device] = describe_error(error)
-        return run_on_host(self._backend, primitive, *arguments, **options)
+                failures.setdefault(device, describe_error(error))
+        return run_on_host(backend, primitive, *arguments, **options)
 
-    def _check(self, device: Hashable, primitive: str, arguments: tuple[Any, ...]) -> None:
-        backend, health, first = self._backend, self._health, arguments[0]
-        types = tuple(map(types_of, arguments))
-        routes = backend.routes(primitive, first) if isinstance(first, Rows) else ()
-        for route in routes or [Route("", backend)]:
-            family = (device, primitive, route.name, types)
-            if family in health.passed or device in health.failures:
-                continue
-            try:
-                selfcheck.check(primitive, route, arguments)
-            except MemoryError:
-                raise
-            except Exception as error:
-                health.failures[device] = describe_error(error)
-            else:
-                health.passed.add(family)
+    def _check(
+        self, device: Hashable, primitive: str, arguments: tuple[Any, ...], route: str = ""
+    ) -> None:
+        backend, health = self._backend, self._health
+        family = (device, primitive, route, tuple(map(types_of, arguments)))
+        if family in health.passed or device in health.failures:
+            return
+        try:
+            selfcheck.check(
+                primitive, backend.route(route) if route else Route("", backend), arguments
+            )
+        except Exception as error:
+            if is_out_of_memory(error):  # This may pass, so it is not remembered.
+                raise MemoryError(str(error)) from error
+            health.failures[device] = describe_error(error)
+        else:
+            health.passed.add(family)
 
     def _is_sound(self, device: Hashable) -> bool:
         cause = self._health.failures.get(device)

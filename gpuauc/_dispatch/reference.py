@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.contract import Backend
+from gpuauc._backends.contract import Backend, Focus
 from gpuauc._backends.numpy.backend import NumpyBackend
-from gpuauc._backends.records import Counts, Rows, WeightedCounts
+from gpuauc._backends.records import (
+    ColumnCounts,
+    Counts,
+    FocusedTable,
+    PlacementSums,
+    Rows,
+    WeightedCounts,
+    WeightedPrecision,
+)
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DTYPES
+from gpuauc._inputs.dtypes import BOOL, DTYPES
 
 PRIMITIVES: dict[str, tuple[int, ...]] = {
     "to_float64": (),
@@ -26,7 +34,11 @@ PRIMITIVES: dict[str, tuple[int, ...]] = {
     "histogram": (2, 3),
     "count_in_gaps": (2, 3),
     "precision_sum": (),
+    "placement_sums": (),
+    "focused_table": (),
     "weighted_count": (),
+    "weighted_precision": (),
+    "one_vs_rest": (),
     "scatter_add": (0,),
     "segmented_cumsum": (),
     "xp.cumulative_sum": (),
@@ -35,7 +47,7 @@ PRIMITIVES: dict[str, tuple[int, ...]] = {
 
 
 class _Reference(NumpyBackend):
-    """Adds the primitive that NumPy lacks, and takes the quick way to the same pairs."""
+    """Adds the primitives that NumPy lacks, and takes the quick way to the same pairs."""
 
     def pairwise_count(self, rows: Rows) -> Counts:
         return self.rank_count(rows)
@@ -47,6 +59,38 @@ class _Reference(NumpyBackend):
             pos, neg = table.pos / (totals[0] or 1), table.neg / (totals[1] or 1)
             won, lost = neg @ (pos.cumsum() - pos / 2), pos @ (neg.cumsum() - neg / 2)
         return WeightedCounts(*totals, float(won), float(lost), table.row_counts)
+
+    def weighted_precision(
+        self, rows: Rows, pos_above: float = 0, neg_above: float = 0
+    ) -> WeightedPrecision:
+        _, pos, neg, _, row_counts = self.tie_table(rows)
+        with np.errstate(all="ignore"):
+            tp, fp, total = pos_above + pos.cumsum(), neg_above + neg.cumsum(), float(pos.sum())
+            mean = float((pos / (total or 1)) @ (tp / (tp + fp)))
+            return WeightedPrecision(total, float(neg.sum()), mean, row_counts)
+
+    def placement_sums(self, rows: Rows) -> PlacementSums:
+        _, pos, neg, _, row_counts = self.tie_table(rows)
+        # Python's integers, since squares may pass 2**63.
+        of_pos, of_neg = ((2 * other.cumsum() - other).astype(object) for other in (neg, pos))
+        sums = ((neg * of_neg).sum(), (pos * of_pos**2).sum(), (neg * of_neg**2).sum())
+        return PlacementSums(int(sums[0]), int(sums[1]), int(sums[2]), row_counts)
+
+    def focused_table(self, rows: Rows, focus: Focus) -> FocusedTable:
+        return FocusedTable(self.tie_table(rows), 0)
+
+    def one_vs_rest(self, classes: Column, scores: Column, n_columns: int) -> ColumnCounts:
+        labels = Column((classes.values[:, None] == np.arange(n_columns)).ravel(), BOOL)
+        rows = Rows(labels, scores, n_segments=n_columns)
+        _, pos, neg, offsets, _ = self.tie_table(rows)
+        assert offsets is not None
+        tp, fp = (self.segmented_cumsum(side, offsets) for side in (pos, neg))
+        columns = np.arange(n_columns).repeat(np.diff(offsets))
+        precisions = np.bincount(columns, pos * (tp / (tp + fp)), n_columns)
+        dtype = scores.dtype
+        keys = dtype.keys(scores.values)[~np.isnan(dtype.decode(scores.values))]
+        extremes = int(keys.min(initial=dtype.max_key)), int(keys.max(initial=0))
+        return ColumnCounts(self.segment_count(rows), precisions, *extremes)
 
 
 REFERENCE = _Reference()

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from gpuauc._backends.contract import Backend, PieceCounter
-from gpuauc._backends.records import MAX_SEGMENT_ROWS, Rows, SegmentCounts, Table
+from gpuauc._backends.records import MAX_SEGMENT_ROWS, ColumnCounts, Rows, SegmentCounts, Table
 from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._metrics import pairwise
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
@@ -45,6 +45,7 @@ class AUC(Metric[float]):
 
     name = "AUC"
     block_bytes = 24, 41
+    reads_column_counts = True
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> tuple[float, float]:
         xp, (pos, neg) = backend.xp, totals[:2]
@@ -99,6 +100,9 @@ class AUC(Metric[float]):
 
     def piece_counter(self, backend: Backend, dtype: DType) -> PieceCounter | None:
         return backend.piece_counter(dtype) if self.method in ("auto", "rank") else None
+
+    def of_column_counts(self, backend: Backend, found: ColumnCounts) -> PerSegment:
+        return counted_aucs(backend, found.counts)
 
     def tabulate_segments(self, backend: Backend, rows: Rows) -> Table | SegmentCounts:
         longest = rows.size // rows.n_segments if rows.segments is None else rows.size

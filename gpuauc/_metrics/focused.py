@@ -10,7 +10,6 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics.metric import Metric, Part, RangeTotals, Result
-from gpuauc._metrics.running import class_totals
 
 
 class FocusedMetric(Metric[Result]):
@@ -33,10 +32,7 @@ class FocusedMetric(Metric[Result]):
 
     def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
         n_bytes = None if weighted else backend.fused_bytes_per_row("focused_table", dtype)
-        if n_bytes is None:
-            return None
-        # At worst, each row is an entry of two counts and a score.
-        return max(n_bytes, 16 + dtype.decoded.width // 8 + self.table_bytes)
+        return n_bytes and max(n_bytes, self.unfused_bytes(backend, dtype, weighted))
 
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         def focus(pos: HostArray, neg: HostArray) -> tuple[HostArray, HostArray]:
@@ -49,6 +45,5 @@ class FocusedMetric(Metric[Result]):
             table, net_wins = backend.focused_table(rows, focus)
         else:  # `needs` is asked about all the rows at once, and has already picked this range.
             table, net_wins = backend.tie_table(rows), 0
-        pos, neg = class_totals(backend, table)
-        summary = self.summarize(backend, table, totals or RangeTotals.whole(pos, neg))
-        return Part(pos, neg, self.with_net_wins(summary, net_wins), table.row_counts)
+        part = self.part_of(backend, table, totals)
+        return part._replace(summary=self.with_net_wins(part.summary, net_wins))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from gpuauc._backends.contract import Backend, PieceCounter
 from gpuauc._backends.numpy.backend import NumpyBackend
-from gpuauc._backends.records import RowCounts, Rows, SegmentCounts, Table
+from gpuauc._backends.records import ColumnCounts, RowCounts, Rows, SegmentCounts, Table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics.running import class_totals
@@ -99,9 +99,13 @@ class Metric(ABC, Generic[Result]):
         return self.needs(ranges)
 
     def of_table(self, backend: Backend, table: Table) -> Result:
+        return self.combine([self.part_of(backend, table)])
+
+    def part_of(self, backend: Backend, table: Table, totals: RangeTotals | None = None) -> Part:
+        """The part of one range's table. With no `totals`, it has all the rows."""
         pos, neg = class_totals(backend, table)
-        summary = self.summarize(backend, table, RangeTotals.whole(pos, neg))
-        return self.combine([Part(pos, neg, summary)])
+        summary = self.summarize(backend, table, totals or RangeTotals.whole(pos, neg))
+        return Part(pos, neg, summary, table.row_counts)
 
     # Short cuts, where a backend has a primitive that needs no table.
 
@@ -113,6 +117,13 @@ class Metric(ABC, Generic[Result]):
         """What `fuse` allocates for a row, or None if it cannot take such rows."""
         return None
 
+    def unfused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float:
+        """The same, for a `fuse` that may have to build the table after all."""
+        # At worst, each row is an entry of two totals and a score. A GPU takes all as one block.
+        entry = 16 + dtype.decoded.width // 8 + self.table_bytes
+        entry += self.block_bytes[weighted] * backend.on_gpu
+        return max(entry, backend.bytes_per_row("table", dtype, weighted))
+
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         """The part of one range's rows. With no `totals`, they are all the rows."""
         raise NotImplementedError
@@ -122,6 +133,12 @@ class Metric(ABC, Generic[Result]):
         return None
 
     # Many curves at once: the classes or columns of a matrix, or groups of rows.
+
+    reads_column_counts: ClassVar[bool] = False
+
+    def of_column_counts(self, backend: Backend, found: ColumnCounts) -> PerSegment:
+        """Each column's result from `Backend.one_vs_rest`, if `reads_column_counts`."""
+        raise NotImplementedError
 
     def tabulate_segments(self, backend: Backend, rows: Rows) -> Table | SegmentCounts:
         """The one call of the backend whose result `of_segments` reads."""

@@ -8,11 +8,19 @@ from fractions import Fraction
 from typing import Any
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import PRECISION_BITS, Rows, Table
+from gpuauc._backends.records import PRECISION_BITS, ColumnCounts, Rows, Table
 from gpuauc._inputs.dtypes import Array, DType, HostArray
 from gpuauc._metrics.area import exact_dot
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
-from gpuauc._metrics.running import SAFE_PAIRS, absent_class, is_weighted, lift, running_sums, steps
+from gpuauc._metrics.running import (
+    SAFE_PAIRS,
+    absent_class,
+    finite_totals,
+    is_weighted,
+    lift,
+    running_sums,
+    steps,
+)
 from gpuauc._metrics.segments import PerSegment, Segments, by_segment, or_one
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
@@ -28,6 +36,7 @@ class AveragePrecision(Metric[float]):
     needs_negatives = False
     if_undefined = 0.0  # As in scikit-learn.
     block_bytes = 66, 33
+    reads_column_counts = True
 
     def needs(self, ranges: RangeTotals) -> HostArray:
         # Even where a range has no negatives, the precision rises from one positive to the next.
@@ -59,12 +68,24 @@ class AveragePrecision(Metric[float]):
         return "table" if weighted else "precision_sum"
 
     def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
-        return None if weighted else backend.fused_bytes_per_row("precision_sum", dtype)
+        n_bytes = backend.fused_bytes_per_row(
+            "weighted_precision" if weighted else "precision_sum", dtype
+        )
+        return n_bytes and self.unfused_bytes(backend, dtype, weighted) if weighted else n_bytes
 
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         above = (0, 0) if totals is None else (totals.pos_above, totals.neg_above)
-        total, found = backend.precision_sum(rows, *above)
-        return Part(found.n_pos, found.n_neg, total, found)
+        if rows.weights is None:
+            total, counts = backend.precision_sum(rows, *above)
+            return Part(counts.n_pos, counts.n_neg, total, counts)
+        if (found := backend.weighted_precision(rows, *above)) is None:
+            return self.part_of(backend, backend.tie_table(rows), totals)
+        pos, neg = finite_totals(found.total_pos, found.total_neg)
+        return Part(pos, neg, Fraction(found.mean) * Fraction(pos), found.row_counts)
+
+    def of_column_counts(self, backend: Backend, found: ColumnCounts) -> PerSegment:
+        n_pos, n_neg = found.counts[:2]
+        return PerSegment(found.precisions / or_one(backend.xp, n_pos), n_pos, n_neg)
 
     def of_segments(self, backend: Backend, table: Table) -> PerSegment:
         def precisions(segments: Segments) -> Array:

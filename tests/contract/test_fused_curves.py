@@ -32,7 +32,9 @@ def check_focused_table(target, rng, case, shares=(0.3, 0.5)):
     table, net_wins = offered(target, "focused_table", case.score_type)(case.rows(target), focus)
     scores, pos, neg = expected_table(*case.kept())
     is_own_score, expected_net_wins = np.ones(scores.size, bool), 0
-    if asked:
+    # Where most rows are to be listed, all may be.
+    is_whole = table.pos.shape[0] == scores.size and not net_wins
+    if asked and not (is_whole and 2 * (asked[0] + asked[1])[asked[2]].sum() > (pos + neg).sum()):
         range_pos, range_neg, is_listed, is_counted = asked
         assert (range_pos + range_neg).all()
         ranges = np.searchsorted((range_pos + range_neg).cumsum(), (pos + neg).cumsum())

@@ -2,9 +2,9 @@
 
 from gpuauc._backends.cupy import routes
 
-_FOR_NARROW_KEYS = ("histogram", "sort of long words")
-ROUTES = [name for name in routes._LIMITS if name not in _FOR_NARROW_KEYS]
+_FOR_OTHER_WORK = ("histogram", "sort of long words", "focus", "one-vs-rest")
+ROUTES = [name for name in routes.NAMES if name not in _FOR_OTHER_WORK]
 
 
 def on_route(target, name):
-    return target._replace(backend=target.backend._route(name).backend)
+    return target._replace(backend=target.backend.route(name).backend)

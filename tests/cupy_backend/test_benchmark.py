@@ -20,5 +20,5 @@ def test_the_traffic_suite_counts_at_least_the_input(emulator):
     bench = Bench(quick=True)
     gpu_traffic.run(bench)
     moved = {f.work: f.value for f in bench.figures if f.measure == "bytes moved a row"}
-    assert moved["float32 AUC"] > 5 + 5 + 2 + 2
+    assert moved["float32 AUC"] > 5 + 2 + 2
     assert moved["float32 AUC, by the sort"] > 5 + 4 + 4 + 4

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
+from sklearn import metrics
 from sklearn.metrics import roc_auc_score
 
 import gpuauc
 from gpuauc import _backends
+from gpuauc._backends.cupy.tuning import Limits
 from gpuauc._backends.records import N_COUNTERS, Bins
 from gpuauc._inputs.dtypes import DTYPES
 from tests import targets
@@ -34,28 +37,102 @@ def test_float32_takes_two_syncs_and_eight_and_a_half_bytes_a_row(emulator, rng,
     assert 4 <= usage.peak_bytes / 100_000 <= 8.5
 
 
-@pytest.mark.parametrize("shape", ["spread", "whole range", "constant"])
-def test_the_partition_takes_two_syncs_and_no_sort(emulator, rng, shape):
+def in_a_few_buckets(rng, n_rows):
+    scores = rng.uniform(1, 1.02, n_rows).astype(np.float32)
+    return draw_case(rng, n_rows, "float32")._replace(scores=scores)
+
+
+@pytest.mark.parametrize(
+    ("shape", "syncs", "attempts"), [("narrow", 1, 1), ("constant", 1, 1), ("whole range", 3, 2)]
+)
+def test_the_partition_takes_one_sync_and_no_sort(emulator, rng, shape, syncs, attempts):
     target = target_of(emulator, partition_rows=0, timed_rows=0)
     rows = draw_case(rng, 30_000, "float32", shape).rows(target)
     with emulator.watch() as usage:
         target.backend.rank_count(rows)
-    assert (usage.syncs, usage.sorts) == (2, [])
+    assert (usage.syncs, usage.sorts, usage.kernels.count("plan_rooms")) == (syncs, [], attempts)
     assert ("group_rows" in usage.kernels) == (shape == "whole range")
 
 
-def test_the_partition_moves_fourteen_bytes_and_keeps_two_for_each_further_row(emulator, rng):
+@pytest.mark.parametrize(
+    ("work", "n_moved", "n_kept"),
+    [("plain", 5 + 2, 2.3), ("bfloat16 values", 5, 2.3), ("weighted", 13 + 10, 11.1)],
+)
+def test_what_the_partition_moves_and_keeps_for_each_further_row(
+    emulator, rng, work, n_moved, n_kept
+):
     target, found = target_of(emulator, partition_rows=0, timed_rows=0), []
-    for n_rows in (2**19, 2**19 + 2**17):  # With fewer, the peak is while the buckets are planned.
-        rows = draw_case(rng, n_rows, "float32", "narrow").rows(target)
+    for n_rows in (2**16, 2**17):
+        case = in_a_few_buckets(rng, n_rows)
+        if work == "bfloat16 values":
+            case.scores.view(np.uint16)[::2] = 0
+        rows = case._replace(weights=np.ones(n_rows) if work == "weighted" else None).rows(target)
         with emulator.watch(traffic=True) as usage:
-            target.backend.rank_count(rows)
-        steps = [step for step in usage.traffic if not step.name.startswith("settle")]
+            (target.backend.weighted_count if rows.weights else target.backend.rank_count)(rows)
+        assert usage.syncs == 1
+        # Settling reads the moved rows too: for each window, of which this small card has several.
+        is_left_out = work != "bfloat16 values"
+        steps = [s for s in usage.traffic if not (is_left_out and s.name.startswith("settle"))]
         found.append([sum(step.n_bytes for step in steps), usage.peak_bytes])
-    moved, kept = np.diff(found, axis=0)[0] / 2**17
-    # Settling reads the words too: once on an H100, and for each window on this smaller card.
-    assert moved == pytest.approx(14 - 2, abs=0.2)
-    assert kept == pytest.approx(2, abs=0.01)
+    moved, kept = np.diff(found, axis=0)[0] / 2**16
+    assert n_moved + 0.25 <= moved < n_moved + (1 if rows.weights else 0.5)  # With the sample.
+    assert 2 < kept <= n_kept + 0.2
+
+
+@pytest.mark.parametrize("n_rows", [1, 2**14])
+@pytest.mark.parametrize("primitive", ["rank_count", "precision_sum", "placement_sums"])
+def test_a_batch_takes_two_launches_and_one_sync(emulator, rng, primitive, n_rows):
+    target = target_of(emulator, batch_rows=Limits().batch_rows)
+    rows = draw_case(rng, n_rows, "float32").rows(target)
+    with emulator.watch() as usage:
+        getattr(target.backend, primitive)(rows)
+    assert (len(usage.traffic), usage.launches, usage.syncs) == (2, [], 1)  # Fills count too.
+
+
+@pytest.mark.parametrize("shape", ["spread", "narrow"])
+@pytest.mark.parametrize("score_type", ["float32", "float64"])
+def test_a_threshold_sorts_few_rows(emulator, rng, score_type, shape):
+    case = draw_case(rng, 30_000, score_type)
+    if shape == "narrow":
+        case = case._replace(scores=1 + case.scores / 1000)
+    with emulator.watch() as usage:
+        found = gpuauc.operating_point(*map(emulator.place, case[:2]), max_fpr=0.1)
+    assert found == gpuauc.operating_point(*case[:2], max_fpr=0.1, backend="numpy")
+    assert sum(usage.sorts) < 1000
+
+
+@pytest.mark.parametrize("metric", ["roc_auc_score", "average_precision_score"])
+def test_one_vs_rest_reads_the_matrix_once_and_copies_nothing(emulator, rng, metric):
+    classes, scores = rng.permutation(2000) % 500, rng.dirichlet(np.ones(500), 2000).astype("f")
+    options = {"multi_class": "ovr"} if metric == "roc_auc_score" else {}
+    placed = emulator.place(classes), emulator.place(scores)
+    with emulator.watch(traffic=True) as usage:
+        found = getattr(gpuauc, metric)(*placed, **options)
+    assert found == pytest.approx(getattr(metrics, metric)(classes, scores, **options), abs=1e-13)
+    assert 4 < sum(step.n_bytes for step in usage.traffic) / scores.size < 6
+    assert usage.peak_bytes < scores.size / 4
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [(np.nan, "y_score has 1 NaN"), (-0.1, "normalization"), (2, "normaliz")]
+)
+def test_that_one_read_finds_bad_scores(emulator, rng, cell, message):
+    classes, scores = np.arange(300) % 40, rng.random((300, 40))
+    scores[7, 39] = cell
+    with pytest.raises(ValueError, match=message):
+        gpuauc.roc_auc_score(classes, emulator.place(scores), multi_class="ovr")
+
+
+@pytest.mark.parametrize(
+    "options", [{"normalization": "softmax"}, {"normalization": "none", "decimals": 1}]
+)
+def test_that_one_read_takes_logits_and_rounding(emulator, rng, options):
+    classes, scores = np.arange(300) % 40, rng.normal(size=(300, 40))
+    with emulator.watch() as usage:
+        found = gpuauc.roc_auc_score(classes, emulator.place(scores), multi_class="ovr", **options)
+    ranked = scores.round(1) if "decimals" in options else softmax(scores, axis=1)
+    assert found == pytest.approx(roc_auc_score(np.eye(40)[classes], ranked), abs=1e-13)
+    assert "count_among_positives<u64>" in usage.kernels
 
 
 def test_fused_metrics_build_no_table(emulator, rng):

@@ -99,7 +99,8 @@ def test_searching_and_merging(gpu, scores):
     cuts = np.zeros(n_tiles + 1, np.int64)
     cuts[-1] = 3
     assert (
-        counted("count_by_merge<u32>", n_tiles, gpu.cupy.asarray(cuts), PAIRS.struct()) == expected
+        counted("count_by_merge<PAIRS, u32>", n_tiles, gpu.cupy.asarray(cuts), PAIRS.above())
+        == expected
     )
     found = sorting.cut_merge(gpu, sides[0], keys)
     assert found[-3:].tolist() == [0, 0, 3]

@@ -13,18 +13,22 @@ from gpuauc._backends.cupy.tuning import SMALL_BUCKET_ROWS
 from tests.contract.cases import SHAPES, Case, draw_case, spoiled
 from tests.contract.test_counts import check_counts
 from tests.contract.test_fused import check_precision_sum
+from tests.contract.test_fused_curves import check_placement_sums
 from tests.oracles import midrank_counts
 
 PARTITION = {"partition_rows": 0, "timed_rows": 0}
+SAMPLED = {**PARTITION, "missed_share": 1, "spilled_share": 4}
 WAYS = {
-    "as they come": {"missed_share": 1},
-    "grouped, with large buckets": {"missed_share": -1, "large_bucket_rows": 1001},
+    "sized by a sample": SAMPLED,
+    "counted again": {**PARTITION, "missed_share": 1, "spilled_share": 1e-4},
+    "grouped, with large buckets": {**PARTITION, "missed_share": -1, "large_bucket_rows": 1001},
 }
 
 
 def check(target, case):
     check_counts(target, case, oracle=midrank_counts)
     check_precision_sum(target, case, 2**33 + 1, 5)
+    check_placement_sums(target, case)
 
 
 def of_keys(rng, keys):
@@ -32,22 +36,24 @@ def of_keys(rng, keys):
     return Case(labels, rng.permutation(keys).astype(np.uint32), "uint32")
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("shape", "way"),
+    [*itertools.product(SHAPES, list(WAYS)[::2]), ("spread", "counted again")],
+)
 def test_every_shape_with_bad_rows(limited, rng, shape, way):
-    check(limited(**PARTITION, **WAYS[way]), spoiled(rng, draw_case(rng, 20_011, "float32", shape)))
+    check(limited(**WAYS[way]), spoiled(rng, draw_case(rng, 20_011, "float32", shape)))
 
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(("n_rows", "positives"), [(1, 1), (2, 0.5), (9000, 0), (9000, 1)])
 def test_few_rows_and_one_class(limited, rng, n_rows, positives, way):
-    check(limited(**PARTITION, **WAYS[way]), draw_case(rng, n_rows, "int32", "narrow", positives))
+    check(limited(**WAYS[way]), draw_case(rng, n_rows, "int32", "narrow", positives))
 
 
 def test_every_row_skipped(limited, rng):
     case = draw_case(rng, 5000, "float32")._replace(scores=np.full(5000, np.nan, np.float32))
     for way in WAYS.values():
-        check(limited(**PARTITION, **way), case)
+        check(limited(**way), case)
 
 
 def test_buckets_of_every_size_with_rows_at_both_ends(limited, rng):
@@ -57,7 +63,24 @@ def test_buckets_of_every_size_with_rows_at_both_ends(limited, rng):
     for size, bucket in zip(sizes * 2, [0, *range(70, 88), 2**17 - 1], strict=True):
         low_bits = rng.choice([0, 2**15 - 1, *rng.integers(0, 2**15, size // 3)], size)
         keys.extend(bucket * 2**15 + low_bits)
-    check(limited(**PARTITION, large_bucket_rows=1000), of_keys(rng, keys))
+    for limits in (SAMPLED, WAYS["counted again"]):
+        check(limited(**limits, large_bucket_rows=1000), of_keys(rng, keys))
+
+
+@pytest.mark.parametrize("n_strays", [0, 1, 3000])
+@pytest.mark.parametrize("shape", ["spread", "whole range"])
+def test_bfloat16_held_as_float32(limited, rng, shape, n_strays):
+    """A single score with low bits is seldom in the sample."""
+    case = spoiled(rng, draw_case(rng, 20_011, "bfloat16", shape))._replace(score_type="float32")
+    case.scores[:n_strays], case.labels[:n_strays] = 1 + 2**-20, 1
+    case.scores[-50:] = 1
+    check(limited(**SAMPLED, striding_blocks=2), case)
+
+
+def test_more_buckets_than_their_list_has_places_are_counted_again(limited, rng):
+    keys = (2**31 + 2**15 * np.arange(40) + 1).repeat(256)  # In order, so no room is too small.
+    case = of_keys(rng, keys)._replace(scores=keys.astype(np.uint32))
+    check(limited(**PARTITION, spilled_share=1 / 100), case)
 
 
 def test_every_key_of_a_bucket(limited, rng):
@@ -96,8 +119,12 @@ def test_views_that_start_at_any_address(limited, rng, label_type, label_start, 
 
 class TestTiming:
     @pytest.fixture
-    def gpu(self, limited):
-        return limited(partition_rows=0, timed_rows=400).backend.gpu
+    def gpu(self, limited, rows_of):
+        """One that has had its first call, which takes the partition and compiles nothing else."""
+        gpu = limited(partition_rows=0, timed_rows=400).backend.gpu
+        assert timing.faster_route(gpu, rows_of(500), PAIRS) is by_partition
+        assert not gpu._kernels
+        return gpu
 
     @pytest.fixture
     def rows_of(self, target, rng):
@@ -135,7 +162,7 @@ class TestTiming:
         case = draw_case(rng, 2000, "float32", "narrow")
         rows = case._replace(labels=np.sort(case.labels)[::step].copy()).rows(target)
         assert timing.faster_route(gpu, rows, PAIRS) is by_partition
-        assert not gpu.route_costs
+        assert not any(gpu.route_costs.values())
 
     def test_with_no_memory_for_the_sort_nothing_is_decided(self, gpu, rows_of, monkeypatch):
         def full(*arguments):
@@ -143,4 +170,4 @@ class TestTiming:
 
         monkeypatch.setattr(timing, "by_sorting", full)
         assert timing.faster_route(gpu, rows_of(500), PAIRS) is by_partition
-        assert not gpu.route_costs
+        assert not any(gpu.route_costs.values())

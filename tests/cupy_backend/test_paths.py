@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuauc._backends.cupy import sorting, tables
-from gpuauc._backends.cupy.metric import PAIRS, DeviceSums
+from gpuauc._backends.cupy.metric import PAIRS, PLACEMENTS, DeviceSums
 from gpuauc._backends.records import N_COUNTERS, Bins, RowCounts
 from gpuauc._inputs.read import read_numbers
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
@@ -13,7 +13,7 @@ from tests.contract.test_tie_table import check_table
 from tests.oracles import midrank_counts
 
 # Sorts go by pieces, every block gets one tile, and scans have many chunks.
-TINY = {"sort_items": 700, "search_keys": 0, "block_rows": 2048, "chunk_items": 32}
+TINY = {"batch_rows": 0, "sort_items": 700, "search_keys": 0, "block_rows": 2048, "chunk_items": 32}
 
 
 @pytest.mark.parametrize("shape", ["whole range", "few values", "constant"])
@@ -96,11 +96,25 @@ def test_more_than_two_to_the_64_pairs(target):
     totals = np.zeros((2**16, 2), np.int64)
     totals[[3, 9000, 65535]] = [(2**40 + 1, 5), (2**41 + 3, 2**42 + 7), (11, 2**43 + 9)]
     sums = DeviceSums(target.backend.gpu)
-    arguments = (target.place(totals), 2**16, PAIRS.struct(), sums.counters, sums.out)
-    target.backend.gpu.launch("count_by_histogram", 1, *arguments, threads=1024)
+    arguments = (target.place(totals), 2**16, PAIRS.above(), sums.counters, sums.out)
+    target.backend.gpu.launch("count_by_histogram<PAIRS>", 1, *arguments, threads=1024)
     wins = (2**42 + 7) * (2**40 + 1) + (2**43 + 9) * (2**40 + 2**41 + 4)
     ties = (2**40 + 1) * 5 + (2**41 + 3) * (2**42 + 7) + 11 * (2**43 + 9)
     assert sums.read().as_counts()[:2] == (wins, ties)
+
+
+def test_squared_placements_of_two_to_the_41_rows(target):
+    totals = np.zeros((2**16, 2), np.int64)
+    totals[[3, 65535]] = (low_neg, low_pos), (neg, pos) = (2**39 + 1, 2**38), (2**40 + 3, 2**38 + 7)
+    sums = DeviceSums(target.backend.gpu)
+    target.place(totals).sum(axis=0, out=sums.counters[1::-1])
+    arguments = (target.place(totals), 2**16, PLACEMENTS.above(), sums.counters, sums.out)
+    target.backend.gpu.launch("count_by_histogram<PLACEMENTS>", 1, *arguments, threads=1024)
+    assert sums.read().as_placement_sums()[:3] == (
+        neg * pos + low_neg * (2 * pos + low_pos),
+        pos * neg**2 + low_pos * (2 * neg + low_neg) ** 2,
+        neg * pos**2 + low_neg * (2 * pos + low_pos) ** 2,
+    )
 
 
 @pytest.mark.parametrize(

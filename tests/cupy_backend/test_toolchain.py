@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif("nvrtc" not in targets.TOOLCHAINS, reason="nvrtc
 _STATIC_BYTES = {
     "histogram": tuning.PAGE_TABLE_BYTES,
     "partition_rows": tuning.PAGE_TABLE_BYTES,
+    "partition_weighted_rows": tuning.PAGE_TABLE_BYTES,
     "settle_medium_buckets": tuning.SETTLE_STATIC_BYTES,
 }
 _REPORT = re.compile(

@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 
 import gpuauc
 from gpuauc import _backends, _warmup
+from gpuauc._backends.cupy.gpu import Gpu
+from gpuauc._backends.cupy.source import kernel_sources
 from gpuauc._cli.app import app
 from gpuauc._dispatch import choose
 
@@ -29,13 +31,26 @@ def test_afterwards_auto_takes_compiled_code_and_compiles_nothing(monkeypatch, r
     with event.install_recorder("numba:compile") as compiles:
         gpuauc.roc_auc_score(labels, scores, backend="auto")
         gpuauc.average_precision_score(labels.astype(int), scores, backend="auto")
+        gpuauc.verification(scores[:800].reshape(-1, 8), np.arange(100) // 4, backend="numba").auc()
     assert not compiles.buffer
 
 
 def test_a_gpus_kernels_are_checked_ahead(mock_device, monkeypatch, rng):
     from gpuauc._dispatch import selfcheck
 
+    gpu, launch, launched = _backends.probe("cupy").gpu, Gpu.launch, set()
+    gpu.limits = gpu.limits._replace(partition_rows=20_000, focused_rows=20_000, timed_rows=0)
+    monkeypatch.setattr(_warmup, "_MOST_ROWS", 20_000)
+    monkeypatch.setattr(_warmup, "_LABEL_TYPES", ("int64",))
+
+    def noted(gpu, name, *arguments, **options):
+        launched.add(name.partition("<")[0])
+        launch(gpu, name, *arguments, **options)
+
+    monkeypatch.setattr(Gpu, "launch", noted)
     gpuauc.warmup(backends="cupy")
+    # These two serve only scores of 16 bits or fewer, which this test leaves out.
+    assert set(kernel_sources()) - launched == {"count_by_histogram", "list_bins"}
     monkeypatch.delattr(selfcheck, "check")
     labels, scores = rng.integers(0, 2, 500), rng.random(500, np.float32)
     assert gpuauc.roc_auc_score(labels, scores, backend="cupy") == gpuauc.roc_auc_score(

@@ -20,7 +20,7 @@ from gpuauc._backends.cupy.tuning import Limits
 from tests.emulator.launch import DeviceError
 from tests.emulator.module import cupy
 from tests.emulator.usage import watch
-from tests.mock_device import memory_cap, place
+from tests.mock_device import SCALED_DOWN, memory_cap, place
 
 __all__ = ["DeviceError", "backend", "cupy", "memory_cap", "place", "watch", "xp"]
 
@@ -28,4 +28,4 @@ __all__ = ["DeviceError", "backend", "cupy", "memory_cap", "place", "watch", "xp
 @functools.cache
 def backend(**limits):
     """As `mock_device.backend`. The mock machine must be plugged in."""
-    return CupyBackend(Gpu(cupy, Limits(**{"search_keys": 500, **limits})), xp)
+    return CupyBackend(Gpu(cupy, Limits(**SCALED_DOWN | limits)), xp)

@@ -4,7 +4,6 @@ import ctypes
 import fcntl
 import functools
 import hashlib
-import itertools
 import re
 import subprocess
 from pathlib import Path
@@ -18,6 +17,7 @@ _KERNEL_FLAGS = (
     "--param=tsan-instrument-func-entry-exit=0",
     "-fno-strict-aliasing",
     "-ffp-contract=off",
+    "-fno-math-errno",
     "-Werror=conversion",  # No 64-bit index is cut to 32 bits unless the source says so.
 )
 _INCLUDE = re.compile(r'#include "(.+)"')
@@ -47,14 +47,16 @@ def _header(name):
 
 
 def _with_shared_memory(source):
-    """C++ has no storage class like ``__shared__``, so each declaration asks the runtime."""
-    ids = itertools.count()
+    """C++ has no storage class like ``__shared__``, so each declaration asks the runtime.
+
+    It is known by the address of a static variable, of which each instantiation has its own.
+    """
 
     def static(found):
         item, name, extent = found.groups("")
         return (
-            f"using {name}_type = {item}{extent}; auto& {name} = "
-            f"*static_cast<{name}_type*>(emu_static_shared({next(ids)}, sizeof({name}_type)));"
+            f"using {name}_type = {item}{extent}; static char {name}_id; auto& {name} = "
+            f"*static_cast<{name}_type*>(emu_static_shared(&{name}_id, sizeof({name}_type)));"
         )
 
     source = _DYNAMIC_SHARED.sub(r"\1* const \2 = static_cast<\1*>(emu_dynamic_shared());", source)

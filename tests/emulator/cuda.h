@@ -22,10 +22,11 @@ __attribute__((const)) unsigned emu_block();
 __attribute__((const)) unsigned emu_threads();
 __attribute__((const)) unsigned emu_blocks();
 void emu_barrier(int line);
+bool emu_barrier_or(bool vote, int line);
 unsigned emu_ballot(unsigned mask, bool vote, int line);
 unsigned long long emu_shuffle(unsigned mask, unsigned long long value, int source, int line);
 // The build turns each __shared__ declaration into one of these calls.
-void* emu_static_shared(int id, unsigned long size);
+void* emu_static_shared(const void* id, unsigned long size);
 void* emu_dynamic_shared();
 void emu_check_atomic(void* address, unsigned long size);
 void emu_check_read_only(const void* address, unsigned long size);
@@ -93,6 +94,10 @@ void call(void (*kernel)(Parameters...), void** arguments) {
 
 inline void __syncthreads(int line = __builtin_LINE()) { emu_barrier(line); }
 
+inline int __syncthreads_or(bool vote, int line = __builtin_LINE()) {
+    return emu_barrier_or(vote, line);
+}
+
 inline unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LINE()) {
     return emu_ballot(mask, vote, line);
 }
@@ -151,11 +156,13 @@ EMU_UNCHECKED T __ldg(const T* address) {
 }
 
 inline double rint(double value) { return __builtin_rint(value); }
+inline float sqrtf(float value) { return __builtin_sqrtf(value); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(unsigned(bits)) : 32; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {

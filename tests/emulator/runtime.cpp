@@ -53,7 +53,7 @@ struct Warp : Rendezvous {
 };
 
 struct SharedArray {
-    int id;
+    const void* id;  // Null for the dynamic array.
     Address start, size;
 };
 
@@ -164,14 +164,14 @@ void make_fibers() {
     }
 }
 
-void* shared_array(int id, Address size) {
+void* shared_array(const void* id, Address size) {
     Address end = 0;
     for (const SharedArray& array : shared_arrays) {
         if (array.id == id) return shared + array.start;
         end = array.start + array.size;
     }
     shared_arrays.push_back({id, (end + GAP) / 16 * 16, size});
-    if (id >= 0) static_bytes += (size + 15) / 16 * 16;
+    if (id) static_bytes += (size + 15) / 16 * 16;
     const Address all_bytes = static_bytes + launch.dynamic_bytes;
     if (static_bytes > STATIC_SHARED_LIMIT || all_bytes > launch.shared_limit) {
         fail("too much shared memory: %zu bytes, of which %zu are static", all_bytes, static_bytes);
@@ -269,6 +269,15 @@ void emu_barrier(int line) {
     yield();
 }
 
+bool emu_barrier_or(bool vote, int line) {
+    // Threads may reach the next such barrier before others have read this one's result.
+    static std::uint32_t epoch_of_a_vote[2];
+    const std::uint32_t own_epoch = epoch;
+    if (vote) epoch_of_a_vote[own_epoch % 2] = own_epoch;
+    emu_barrier(line);
+    return epoch_of_a_vote[own_epoch % 2] == own_epoch;
+}
+
 unsigned emu_ballot(unsigned mask, bool vote, int line) {
     const std::uint64_t* votes = exchange(mask, vote, line);
     unsigned bits = 0;
@@ -281,8 +290,8 @@ unsigned long long emu_shuffle(unsigned mask, unsigned long long value, int sour
     return exchange(mask, value, line)[source];
 }
 
-void* emu_static_shared(int id, unsigned long size) { return shared_array(id, size); }
-void* emu_dynamic_shared() { return shared_array(-1, launch.dynamic_bytes); }
+void* emu_static_shared(const void* id, unsigned long size) { return shared_array(id, size); }
+void* emu_dynamic_shared() { return shared_array(nullptr, launch.dynamic_bytes); }
 
 void emu_check_atomic(void* address, unsigned long size) { check(address, size, ATOMIC, size); }
 

@@ -1,6 +1,7 @@
 """When a GPU fails, a named backend raises with the cause, and "auto" warns once and goes on."""
 
 import contextlib
+import warnings
 
 import numpy as np
 import pytest
@@ -155,3 +156,24 @@ def test_a_gpu_that_was_full_is_tried_again(mock_device):
     with mock_device.memory_cap(1000), pytest.warns(UserWarning, match="while it is full"):
         assert choose("auto", 600, anchor).name == "numpy"
     assert choose("auto", 600, anchor).name == "cupy"
+
+
+@pytest.mark.parametrize("call", ["context", "cuModuleLoadData", "cudaGetDeviceCount"])
+def test_so_is_one_too_full_for_a_context_or_a_kernel(mock_device, monkeypatch, call):
+    monkeypatch.setattr(payback, "thread_count", lambda: 1)
+    with mock_device.failing(**{call: mock_device.Status.OUT_OF_MEMORY}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*while it is full")
+        assert choose("auto", 10**11).name == "numba"
+    assert choose("auto", 600, read_numbers(mock_device.place(SCORES), "")).name == "cupy"
+
+
+def test_a_kernel_that_found_no_room_within_a_call_is_tried_again(mock_device, recwarn):
+    labels, scores = map(mock_device.place, (LABELS, SCORES))
+    assert choose("auto", 600, read_numbers(scores, "")).name == "cupy"
+    full = mock_device.failing(cuModuleLoadData=mock_device.Status.OUT_OF_MEMORY)
+    with full, pytest.raises(MemoryError):
+        gpuauc.roc_auc_score(labels, scores)
+    with mock_device.watch() as usage:
+        assert gpuauc.roc_auc_score(labels, scores) == gpuauc.roc_auc_score(LABELS, SCORES)
+    assert usage.launches
+    assert not recwarn

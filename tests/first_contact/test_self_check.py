@@ -9,17 +9,24 @@ import pytest
 import gpuauc
 from gpuauc import _backends
 from gpuauc._backends.contract import Backend, Fused, Route
-from gpuauc._backends.cupy import timing
+from gpuauc._backends.cupy import partition, timing
 from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.merging import by_sorting
-from gpuauc._backends.records import Rows
+from gpuauc._backends.records import FocusedTable, Rows
 from gpuauc._dispatch import guard, reference, selfcheck
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT32, FLOAT64, INT32, INT64, UINT8
 from tests.oracles import exact_auc
 
-COUNTING = ["rank_count", "pairwise_count", "placements", "precision_sum"]
-WEIGHING = ["classify", "select", "tie_table", "histogram", "weighted_count"]
+COUNTING = [
+    "rank_count",
+    "pairwise_count",
+    "placements",
+    "precision_sum",
+    "placement_sums",
+    "focused_table",
+]
+WEIGHING = ["classify", "select", "tie_table", "histogram", "weighted_count", "weighted_precision"]
 
 
 def column(dtype):
@@ -36,7 +43,7 @@ EVERY_PRIMITIVE = {
     **dict.fromkeys(WEIGHING, rows(weights=FLOAT64)),
     "tie_table": rows(weights=FLOAT64, n_segments=7),
     "segment_count": rows(segments=INT32, n_segments=7),
-    **dict.fromkeys(["to_float64", "count_in_gaps"], column(FLOAT32)),
+    **dict.fromkeys(["to_float64", "count_in_gaps", "one_vs_rest"], column(FLOAT32)),
     **dict.fromkeys(["scatter_add", "segmented_cumsum", "xp.cumulative_sum"], np.empty(0)),
 }
 
@@ -44,7 +51,14 @@ EVERY_PRIMITIVE = {
 def test_every_method_of_the_contract_is_checked_or_computes_nothing():
     methods = {name for name, _ in inspect.getmembers(Backend, inspect.isfunction)}
     moving = {"scope", "load", "load_ahead", "asarray", "to_host", "for_data"}
-    telling = {"devices", "current_device", "routes", "free_memory", "multiplies_on_gpu"}
+    telling = {
+        "devices",
+        "current_device",
+        "route",
+        "one_vs_rest_bytes",
+        "free_memory",
+        "multiplies_on_gpu",
+    }
     no_gpu_kernel_of_ours = {
         "dot_products",
         "label_regions",
@@ -59,16 +73,27 @@ def test_every_method_of_the_contract_is_checked_or_computes_nothing():
     assert set(EVERY_PRIMITIVE) == set(reference.PRIMITIVES)
 
 
-def test_a_short_cut_with_no_check_is_not_offered():
-    backend, fused = _backends.probe("numba"), set(typing.get_args(Fused))
-    guarded = guard.started(backend, column(FLOAT32), is_named=True)
-
-    def offered(by):
-        return {name for name in fused if by.fused_bytes_per_row(name, FLOAT32) is not None}
-
-    assert offered(guarded) == offered(backend) & set(reference.PRIMITIVES) != offered(backend)
+def test_every_short_cut_has_a_check_or_is_not_offered():
+    assert set(typing.get_args(Fused)) <= set(reference.PRIMITIVES)
+    backend = _backends.probe("numba")
     assert backend.piece_counter(FLOAT32)
-    assert guarded.piece_counter(FLOAT32) is None
+    assert guard.started(backend, column(FLOAT32), is_named=True).piece_counter(FLOAT32) is None
+
+
+@pytest.mark.parametrize("field", ["scores", "pos", "neg", "net_wins"])
+def test_a_wrong_merge_of_a_focused_table_is_noticed(field):
+    def faulty(rows, focus):
+        table, net_wins = _backends.probe("numba").focused_table(rows, focus)
+        assert table.pos.size < reference.REFERENCE.tie_table(rows).pos.size
+        if field != "net_wins":
+            getattr(table, field)[1:] = getattr(table, field)[:-1].copy()
+        return FocusedTable(table, net_wins + (field == "net_wins"))
+
+    device = type(reference.REFERENCE)()
+    selfcheck.check("focused_table", Route("", _backends.probe("numba")), (rows(),))
+    device.focused_table = faulty
+    with pytest.raises(selfcheck.WrongResultError):
+        selfcheck.check("focused_table", Route("", device), (rows(),))
 
 
 def spoilings(record):
@@ -91,7 +116,9 @@ def spoilings(record):
 @pytest.mark.parametrize("primitive", [name for name in EVERY_PRIMITIVE if "." not in name])
 def test_any_wrong_field_is_noticed(primitive):
     device, n_faults = type(reference.REFERENCE)(), 0
-    right = getattr(device, primitive)
+    right, like = getattr(device, primitive), (EVERY_PRIMITIVE[primitive],)
+    if primitive == "one_vs_rest":
+        like = (column(INT32), *like)
 
     def faults(arguments):
         result = right(*arguments)
@@ -108,11 +135,11 @@ def test_any_wrong_field_is_noticed(primitive):
     setattr(device, primitive, faulty)
     for n_faults in range(99):  # noqa: B007
         try:
-            selfcheck.check(primitive, Route("", device, 999), (EVERY_PRIMITIVE[primitive],))
+            selfcheck.check(primitive, Route("", device, 999), like)
         except selfcheck.WrongResultError:
             continue
         break
-    arguments = selfcheck.awkward_arguments(primitive, (EVERY_PRIMITIVE[primitive],), 999)
+    arguments = selfcheck.awkward_arguments(primitive, like, 999)
     assert n_faults == len(list(faults(arguments))) - 1 > 0
 
 
@@ -138,11 +165,20 @@ def test_a_sound_backend_passes(request, name, dtype):
         request.getfixturevalue("mock_device")
     backend = _backends.probe(name)
     for primitive, like in EVERY_PRIMITIVE.items():
-        if primitive == "weighted_count" and not backend.fused_bytes_per_row(primitive, dtype):
+        if primitive in typing.get_args(Fused) and not backend.fused_bytes_per_row(
+            primitive, dtype
+        ):
             continue
-        if isinstance(like, Rows):
-            like = like._replace(scores=column(dtype))
-        selfcheck.check(primitive, Route("", backend, 3000), (like,))
+        like = (like._replace(scores=column(dtype)) if isinstance(like, Rows) else like,)
+        if primitive == "one_vs_rest":
+            if not backend.one_vs_rest_bytes(100, 100, dtype):
+                continue
+            like = column(INT32), column(dtype)
+        # Only the partition has a weighted precision.
+        route = (
+            backend.route("partition") if primitive == "weighted_precision" else Route("", backend)
+        )
+        selfcheck.check(primitive, route._replace(n_rows=3000), like)
 
 
 @pytest.fixture
@@ -175,8 +211,8 @@ def data(rng, n_rows=3000, dtype=np.float32):
 def test_no_kernel_is_used_before_it_is_checked(launches, rng):
     gpu = _backends.probe("cupy").gpu
     with gpuauc.config_context(backend="cupy"):
-        partition = {"partition_rows": 1000, "large_bucket_rows": 2000}
-        for limits in ({}, {"search_keys": 500}, {"sort_items": 2000}, partition):
+        large = {"partition_rows": 1000, "large_bucket_rows": 2000}
+        for limits in ({}, {"batch_rows": 0}, {"search_keys": 500}, {"sort_items": 2000}, large):
             gpu.limits = gpu.limits._replace(**limits)
             for n_rows, dtype in [(3000, "f4"), (3000, "f8"), (3000, "f2"), (2**16, "f2")]:
                 labels, scores = data(rng, n_rows, dtype)
@@ -186,6 +222,12 @@ def test_no_kernel_is_used_before_it_is_checked(launches, rng):
                 gpuauc.average_precision_score(labels, scores)
         labels, scores = data(rng)
         gpuauc.roc_auc_score(labels, scores, sample_weight=abs(scores))
+        gpuauc.roc_auc_score(labels[:900], scores[:900], sample_weight=abs(scores[:900]))
+        gpu.limits = gpu.limits._replace(timed_rows=0)
+        gpuauc.roc_auc_score(labels, rng.integers(0, 2**32, labels.size, np.uint32))
+        gpu.limits = gpu.limits._replace(focused_rows=1000, partition_rows=2**23)
+        gpuauc.partial_auc(labels, scores, fpr=(0, 0.3))
+        gpuauc.average_precision_score(np.arange(100) % 30, scores.reshape(100, 30))
         gpuauc.roc_auc_score(labels, scores, method="pairwise")
         gpuauc.roc_curve(labels, scores, sample_weight=abs(scores))
         gpuauc.grouped_auc(labels, scores, np.arange(labels.size) % 5)
@@ -193,8 +235,33 @@ def test_no_kernel_is_used_before_it_is_checked(launches, rng):
         gpuauc.BinnedAccumulator().update(labels, scores)
         with gpuauc.config_context(memory_limit=20_000):
             gpuauc.roc_auc_score(labels, scores)
-    routes = {"count_by_search<u32>", "count_by_merge<u32>", "partition_rows", "pack_positions"}
+    routes = {"count_by_search<u32>", "count_by_merge<PAIRS, u32>", "sort_tiles<u32>"}
+    routes |= {"partition_rows", "partition_weighted_rows", "group_rows", "pack_positions"}
+    routes |= {"pick_rows<u32>", "count_among_positives<u32>"}
     assert routes <= set(launches[False])
+
+
+@pytest.mark.parametrize(
+    ("route", "courses"),
+    [
+        ("partition", ["MOVE_ROWS"]),
+        ("partition of 16-bit values", ["COUNT_ONLY"]),
+        ("partition of groups", ["TOO_SPREAD", "MOVE_ROWS"]),
+    ],
+)
+def test_a_check_of_the_partition_takes_the_course_that_it_is_for(
+    mock_device, monkeypatch, route, courses
+):
+    taken, run = [], partition._Partition.run
+
+    def noted(*arguments, **options):
+        outcome = run(*arguments, **options)
+        taken.append(partition._Course(outcome.course).name)
+        return outcome
+
+    monkeypatch.setattr(partition._Partition, "run", noted)
+    selfcheck.check("rank_count", _backends.probe("cupy").route(route), (rows(),))
+    assert taken == courses
 
 
 def test_narrow_keys_in_more_segments_than_a_short_word_holds_are_checked(launches, rng):
@@ -221,12 +288,19 @@ def test_a_check_spans_blocks_compiles_little_else_and_runs_once_a_device(
 @pytest.mark.parametrize(
     ("kernel", "limits", "n_rows", "dtype", "route"),
     [
-        ("count_by_search", {}, 100, "f4", "sort"),
-        ("count_by_merge", {"search_keys": 500}, 3000, "f4", "(sort|merge)"),
+        ("count_batch", {}, 100, "f4", "batch"),
+        ("count_by_search", {"batch_rows": 0}, 100, "f4", "search"),
+        ("count_by_merge", {"batch_rows": 0, "search_keys": 500}, 3000, "f4", "sort"),
         ("count_by_histogram", {}, 2**16, "f2", "histogram"),
         ("settle_small", {"partition_rows": 0}, 100, "f4", "partition"),
         ("settle_medium", {"partition_rows": 0}, 100, "f4", "partition"),
-        ("settle_large", {"partition_rows": 0}, 100, "f4", "partition of groups"),
+        (
+            "settle_large",
+            {"partition_rows": 0, "large_bucket_rows": 50},
+            100,
+            "f4",
+            "partition.*",
+        ),
     ],
 )
 def test_a_kernel_that_counts_twice_never_gives_a_number(
@@ -254,6 +328,7 @@ def test_routes_that_disagree_on_the_call_s_own_rows_fail_the_device(mock_device
         timing, "by_partition", lambda *arguments: by_sorting(*arguments)._replace(first=0)
     )
     labels, scores = data(rng)
+    gpu.route_costs[0] = None  # As after the first call, which is not timed.
     with pytest.warns(UserWarning, match="the partition and the sort disagree"):
         found = gpuauc.roc_auc_score(*map(mock_device.place, (labels, scores)))
     assert found == exact_auc(labels, scores)

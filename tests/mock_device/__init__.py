@@ -24,6 +24,9 @@ from tests.mock_device.install import install
 from tests.mock_device.machine import Status, Usage, machine
 from tests.mock_device.requirements import why_not
 
+SCALED_DOWN = {"search_keys": 500, "batch_rows": 1000, "focused_rows": 2000}
+"""`Limits` under which a few thousand rows take the routes that a real GPU takes for millions."""
+
 _POOL_UNIT = 512
 _FAULTS = {
     "no device": {"cudaGetDeviceCount": Status.NO_DEVICE},
@@ -50,13 +53,9 @@ def plug_in(monkeypatch=None, card="small"):
 
 @functools.cache
 def backend(**limits):
-    """The CuPy backend, with any `Limits` given.
-
-    By default only a class of up to 500 rows is searched, so that a few thousand rows take the path
-    that a real GPU takes for millions.
-    """
+    """The CuPy backend, `SCALED_DOWN`, and with any other `Limits` given."""
     made = create()
-    made.gpu.limits = made.gpu.limits._replace(**{"search_keys": 500, **limits})
+    made.gpu.limits = made.gpu.limits._replace(**SCALED_DOWN | limits)
     return made
 
 

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
-from gpuauc._backends.contract import Backend, Fused, Route
-from gpuauc._backends.cupy import counts, passes, routes, scans, tables, tiled, weighted
+from gpuauc._backends.contract import Backend, Focus, Fused, Route
+from gpuauc._backends.cupy import (
+    columns,
+    counts,
+    focused,
+    passes,
+    routes,
+    scans,
+    tables,
+    tiled,
+    weighted,
+)
 from gpuauc._backends.cupy.arguments import key_dtype
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.namespace import Namespace
@@ -17,14 +26,18 @@ from gpuauc._backends.cupy.transfer import Chunk, Loader
 from gpuauc._backends.defaults.regions import NEIGHBOURS
 from gpuauc._backends.records import (
     Bins,
+    ColumnCounts,
     Counts,
+    FocusedTable,
     Gaps,
     Placements,
+    PlacementSums,
     PrecisionSum,
     Rows,
     SegmentCounts,
     Table,
     WeightedCounts,
+    WeightedPrecision,
 )
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
@@ -35,6 +48,7 @@ _SPARE_BYTES = 0.5  # The radix sort's own counters, the cuts of a merge, a scan
 class CupyBackend(Backend):
     name = "cupy"
     on_gpu = True
+    routed_primitives, route_names = routes.ROUTED_PRIMITIVES, routes.NAMES
 
     def __init__(self, gpu: Gpu, wrapper: Any) -> None:
         """`wrapper` is the array API namespace of the arrays of `gpu`."""
@@ -42,9 +56,7 @@ class CupyBackend(Backend):
         self.xp = Namespace(gpu, wrapper)
         self._sharing = Sharing(gpu.cupy)
         self._loader = Loader(gpu, self._sharing)
-        self._route = functools.cache(
-            lambda name: Route(name, CupyBackend(routes.taking(gpu, name), wrapper))
-        )
+        self._wrapper = wrapper
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
         return self._sharing.scope(anchor)
@@ -71,8 +83,9 @@ class CupyBackend(Backend):
     def current_device(self) -> int:
         return self._sharing.current_device()
 
-    def routes(self, primitive: str, rows: Rows) -> list[Route]:
-        return [self._route(name) for name in routes.possible(self.gpu, primitive, rows)]
+    def route(self, name: str) -> Route:
+        limited = CupyBackend(routes.limited_to(self.gpu, name), self._wrapper)
+        return Route(name, limited, zero_bits=routes.ZERO_BITS.get(name, 0))
 
     def devices(self) -> list[str]:
         return self.gpu.describe()
@@ -144,18 +157,39 @@ class CupyBackend(Backend):
         return tiled.label_regions(mask, NEIGHBOURS[connectivity])
 
     def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
-        if primitive == "precision_sum":
+        if primitive in ("precision_sum", "placement_sums"):
             return self.bytes_per_row("rank", dtype, False)
-        # Narrower keys are faster in a histogram, and wider ones leave no room for a position.
-        if primitive == "weighted_count" and dtype.width == 32:
-            return weighted.BYTES_A_ROW
-        return None
+        # Narrower keys are faster in a histogram.
+        if primitive == "focused_table":
+            return self.bytes_per_row("table", dtype, False) if dtype.width >= 32 else None
+        # Wider ones leave no room for a position.
+        return weighted.BYTES_A_ROW if dtype.width == 32 else None
 
     def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
         return counts.precision_sum(self.gpu, rows, pos_above, neg_above)
 
+    def placement_sums(self, rows: Rows) -> PlacementSums:
+        return counts.placement_sums(self.gpu, rows)
+
+    def focused_table(self, rows: Rows, focus: Focus) -> FocusedTable:
+        return focused.focused_table(self.gpu, rows, focus)
+
     def weighted_count(self, rows: Rows) -> WeightedCounts:
         return weighted.weighted_count(self.gpu, rows)
+
+    def weighted_precision(
+        self, rows: Rows, pos_above: float = 0, neg_above: float = 0
+    ) -> WeightedPrecision | None:
+        return weighted.weighted_precision(self.gpu, rows, pos_above, neg_above)
+
+    def one_vs_rest_bytes(self, n_rows: int, n_columns: int, dtype: DType) -> float | None:
+        if not columns.suits(self.gpu, n_rows, n_columns, dtype):
+            return None
+        # Each row's own score, its label and its edge's counters; and each column's results.
+        return n_rows * (self.segmented_bytes_per_row(dtype, False) + 25) + 64 * n_columns
+
+    def one_vs_rest(self, classes: Column, scores: Column, n_columns: int) -> ColumnCounts:
+        return columns.one_vs_rest(self.gpu, classes, scores, n_columns)
 
     def scatter_add(self, out: Array, index: Array, values: Array) -> None:
         scans.scatter_add(self.gpu, out, index, values)

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuauc._backends.cupy import merging, partition, passes, scans, sorting, timing
+from gpuauc._backends.cupy import batch, merging, partition, passes, scans, sorting, timing
 from gpuauc._backends.cupy.arguments import bits_type, item_type, rows_struct
 from gpuauc._backends.cupy.gpu import Gpu, Striding
-from gpuauc._backends.cupy.metric import PAIRS, DeviceSums, Metric, Sums
+from gpuauc._backends.cupy.metric import PAIRS, PLACEMENTS, DeviceSums, Metric, Sums
 from gpuauc._backends.cupy.tables import tie_entries
 from gpuauc._backends.cupy.tuning import FULL_THREADS, ROW_ITEMS, THREADS
-from gpuauc._backends.records import Counts, Placements, PrecisionSum, Rows, SegmentCounts
+from gpuauc._backends.records import (
+    Counts,
+    Placements,
+    PlacementSums,
+    PrecisionSum,
+    Rows,
+    SegmentCounts,
+)
+from gpuauc._backends.routing import taking
 from gpuauc._inputs.dtypes import Array
 
 
@@ -29,7 +37,11 @@ def rank_count(gpu: Gpu, rows: Rows) -> Counts:
 
 
 def precision_sum(gpu: Gpu, rows: Rows, pos_above: int, neg_above: int) -> PrecisionSum:
-    return _sums(gpu, rows, Metric(True, neg_above, pos_above)).as_precision_sum()
+    return _sums(gpu, rows, Metric("PRECISIONS", neg_above, pos_above)).as_precision_sum()
+
+
+def placement_sums(gpu: Gpu, rows: Rows) -> PlacementSums:
+    return _sums(gpu, rows, PLACEMENTS).as_placement_sums()
 
 
 def _sums(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
@@ -38,14 +50,17 @@ def _sums(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
         return _by_histogram(gpu, rows, metric)
     if partition.suits(gpu, rows):
         return timing.faster_route(gpu, rows, metric)(gpu, rows, metric)
+    if batch.suits(gpu, rows):
+        return batch.by_tiles(gpu, rows, metric)
     return merging.by_sorting(gpu, rows, metric)
 
 
 def _by_histogram(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
+    taking("histogram")
     sums = DeviceSums(gpu)
     totals = passes.key_histogram(gpu, rows, sums.counters)
-    arguments = (totals, totals.size // 2, metric.struct(), sums.counters, sums.out)
-    gpu.launch("count_by_histogram", 1, *arguments, threads=FULL_THREADS)
+    arguments = (totals, totals.size // 2, metric.above(), sums.counters, sums.out)
+    gpu.launch(f"count_by_histogram<{metric.kind}>", 1, *arguments, threads=FULL_THREADS)
     return sums.read()
 
 
@@ -62,6 +77,7 @@ def segment_count(gpu: Gpu, rows: Rows) -> SegmentCounts:
 
 
 def placements(gpu: Gpu, rows: Rows) -> Placements:
+    taking("sort")
     pos, neg, row_counts = passes.split(gpu, rows)
     pos, neg = sorting.sort(gpu, pos), sorting.sort(gpu, neg)
     classes = passes.classify(gpu, rows, passes.new_counters(gpu))

@@ -40,7 +40,7 @@ class Gpu:
         self.cupy = cupy
         self.limits = limits or Limits()
         self.route_costs: dict[int, Any] = {}
-        """What `timing` has measured on each device."""
+        """What `timing` has measured on each device; None after its first call there."""
         self._hardware: dict[int, Hardware] = {}
         self._modules: dict[tuple[int, tuple[str, ...]], Any] = {}
         self._kernels: dict[tuple[int, str], _Kernel] = {}

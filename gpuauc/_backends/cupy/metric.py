@@ -2,38 +2,46 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.cupy.arguments import struct
 from gpuauc._backends.cupy.gpu import Gpu
-from gpuauc._backends.records import N_COUNTERS, PRECISION_BITS, Counts, PrecisionSum, RowCounts
+from gpuauc._backends.records import (
+    N_COUNTERS,
+    PRECISION_BITS,
+    Counts,
+    PlacementSums,
+    PrecisionSum,
+    RowCounts,
+)
 from gpuauc._inputs.dtypes import HostArray
 
-_LIMBS = 3
+_SUMS, _LIMBS = 3, 3
+_N_WORDS = _SUMS * _LIMBS + N_COUNTERS
 
 
 class Metric(NamedTuple):
-    """``MetricChoice``."""
+    kind: Literal["PAIRS", "PRECISIONS", "PLACEMENTS"]
+    """``Kind``. Each has kernels of its own, so a call compiles no other metric's code."""
+    neg_above: float = 0
+    pos_above: float = 0
 
-    is_precision: bool
-    neg_above: int = 0
-    pos_above: int = 0
-
-    def struct(self) -> HostArray:
-        return struct(*self)
+    def above(self) -> HostArray:
+        """``Above``."""
+        return np.array([self.neg_above, self.pos_above], np.float64).view("V16")
 
 
-PAIRS = Metric(is_precision=False)
+PAIRS, PLACEMENTS = Metric("PAIRS"), Metric("PLACEMENTS")
 
 
 class Sums(NamedTuple):
-    """The two sums of ``MetricSums``, over all threads."""
+    """The sums of ``MetricSums``, over all threads."""
 
-    first: int
-    second: int
     row_counts: RowCounts
+    first: int = 0
+    second: int = 0
+    third: int = 0
 
     def as_counts(self) -> Counts:
         return Counts(self.first, self.second - self.first, self.row_counts)
@@ -41,19 +49,28 @@ class Sums(NamedTuple):
     def as_precision_sum(self) -> PrecisionSum:
         return PrecisionSum((self.first << PRECISION_BITS // 2) + self.second, self.row_counts)
 
+    def as_placement_sums(self) -> PlacementSums:
+        return PlacementSums(self.first, self.second, self.third, self.row_counts)
+
 
 class DeviceSums:
-    """The sums' limbs and the rows' counters in one array, so that one copy brings both."""
+    """The sums' limbs, the rows' counters and any `extra` words, so that one copy brings all."""
 
-    def __init__(self, gpu: Gpu) -> None:
-        self._words = gpu.zeros(2 * _LIMBS + N_COUNTERS, np.int64)
-        self.out, self.counters = self._words[: 2 * _LIMBS], self._words[2 * _LIMBS :]
+    def __init__(self, gpu: Gpu, extra: int = 0, *, cleared: bool = True) -> None:
+        self._words = (gpu.zeros if cleared else gpu.empty)(_N_WORDS + extra, np.int64)
+        self.out = self._words[: _SUMS * _LIMBS]
+        self.counters, self.extra = self._words[_SUMS * _LIMBS : _N_WORDS], self._words[_N_WORDS:]
 
     def read(self) -> Sums:
         """This waits for the device."""
-        words = self._words.get().view(np.uint64).tolist()
-        first, second = (
+        return self.read_with_extra()[0]
+
+    def read_with_extra(self) -> tuple[Sums, HostArray]:
+        found = self._words.get().view(np.uint64)
+        words = found.tolist()
+        sums = (
             sum(limb << 32 * i for i, limb in enumerate(words[start : start + _LIMBS]))
-            for start in (0, _LIMBS)
+            for start in range(0, _SUMS * _LIMBS, _LIMBS)
         )
-        return Sums(first, second, RowCounts.from_counters(words[2 * _LIMBS :]))
+        row_counts = RowCounts.from_counters(words[_SUMS * _LIMBS : _N_WORDS])
+        return Sums(row_counts, *sums), found[_N_WORDS:]

@@ -1,59 +1,51 @@
-"""The ways that a primitive may take, so that each is checked before its first use on a device.
-
-Most are taken only by large inputs. The check's small input takes them under other `Limits`.
-"""
+"""For each route (see `gpuauc._backends.routing`), the `Limits` under which a few rows take it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
-from gpuauc._backends.cupy import partition, passes, tables
 from gpuauc._backends.cupy.gpu import Gpu
-from gpuauc._backends.records import Rows
+
+ROUTED_PRIMITIVES = frozenset(
+    {
+        *("rank_count", "precision_sum", "placement_sums", "weighted_count", "weighted_precision"),
+        *("segment_count", "tie_table", "focused_table", "placements", "one_vs_rest"),
+    }
+)
 
 _NEVER = 2**62
 
 # With so few blocks, each takes several tiles, as it does of a large input.
-_PARTITION = {"partition_rows": 0, "timed_rows": 0, "striding_blocks": 2}
-_SORT = {"rows_a_bin": _NEVER, "partition_rows": _NEVER, "striding_blocks": 4}
-
-_LIMITS: dict[str, dict[str, Any]] = {
-    "histogram": {"rows_a_bin": 0, "striding_blocks": 2},
-    "sort": _SORT,
-    "merge": {**_SORT, "search_keys": 0},
-    "sort in pieces": {**_SORT, "search_keys": 0, "sort_items": 7_001},
-    "sort of long words": {**_SORT, "short_word_bits": 0},
-    "partition": {**_PARTITION, "missed_share": 1},
-    "partition of long ties": {**_PARTITION, "missed_share": 1, "packed_neg_bits": 8},
-    "partition of groups": {**_PARTITION, "missed_share": -1, "large_bucket_rows": 4_001},
+_LARGE = {"batch_rows": 0, "focused_rows": 0, "striding_blocks": 4}
+_SORT = {**_LARGE, "rows_a_bin": _NEVER, "partition_rows": _NEVER, "search_keys": 0}
+# A sample says little of so few rows, so all may spill, and there is a place for every bucket.
+_PARTITION = {
+    **_LARGE,
+    **{"partition_rows": 0, "timed_rows": 0, "striding_blocks": 2},
+    **{"missed_share": 1, "spilled_share": 4},
 }
 
-_MAY_PARTITION = ("rank_count", "precision_sum")
-_MAY_COUNT_KEYS = (*_MAY_PARTITION, "segment_count", "tie_table")
-_MAY_SORT = (*_MAY_COUNT_KEYS, "placements", "weighted_count")
+_LIMITS: dict[str, dict[str, Any]] = {
+    "batch": {**_SORT, "batch_rows": _NEVER, "striding_blocks": 16},
+    "histogram": {**_LARGE, "rows_a_bin": 0, "striding_blocks": 2},
+    "sort": _SORT,
+    "search": {**_SORT, "search_keys": _NEVER},
+    "sort in pieces": {**_SORT, "sort_items": 3_001},
+    "sort of long words": {**_SORT, "short_word_bits": 0},
+    "partition": _PARTITION,
+    "partition of long ties": {**_PARTITION, "packed_neg_bits": 8},
+    "partition of large buckets": {**_PARTITION, "large_bucket_rows": 2_001},
+    "partition of 16-bit values": _PARTITION,
+    "partition by exact sizes": {**_PARTITION, "sampled_rows": 0},
+    "partition of groups": {**_PARTITION, "missed_share": -1},
+    "focus": {"focused_rows": 0, "striding_blocks": 4},
+    "one-vs-rest": {},
+}
+NAMES = tuple(_LIMITS)
+
+ZERO_BITS = {"partition of 16-bit values": 16}
+"""The routes that only scores take whose lowest so many bits are zero."""
 
 
-def possible(gpu: Gpu, primitive: str, rows: Rows) -> Iterator[str]:
-    """The routes that these rows may take, as far as can be told without reading them."""
-    if primitive not in _MAY_SORT:
-        return
-    if primitive in _MAY_COUNT_KEYS and passes.suits_key_histogram(gpu, rows):
-        yield "histogram"
-        return
-    yield "sort"
-    if primitive == "rank_count" and rows.size // 2 > gpu.limits.search_keys:
-        yield "merge"
-    # The check has few segments, so its narrow keys would always fit.
-    is_narrow = rows.scores.dtype.width <= 16
-    if is_narrow and rows.weights is None and not tables.fits_short_words(gpu, rows):
-        yield "sort of long words"
-    if rows.size > gpu.limits.sort_items:
-        yield "sort in pieces"
-    if primitive in _MAY_PARTITION and partition.suits(gpu, rows):
-        yield from ("partition", "partition of long ties", "partition of groups")
-
-
-def taking(gpu: Gpu, route: str) -> Gpu:
-    """The GPU with limits under which a small input takes the route."""
+def limited_to(gpu: Gpu, route: str) -> Gpu:
     return gpu.limited(**_LIMITS[route])

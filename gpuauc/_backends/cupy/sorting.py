@@ -10,6 +10,7 @@ import numpy as np
 from gpuauc._backends.cupy.arguments import item_type
 from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.tuning import MERGE_ITEMS, THREADS
+from gpuauc._backends.routing import taking
 from gpuauc._inputs.dtypes import Array
 
 MERGE_TILE = THREADS * MERGE_ITEMS
@@ -17,7 +18,8 @@ MERGE_TILE = THREADS * MERGE_ITEMS
 
 def pieces(gpu: Gpu, keys: Array) -> list[Array]:
     """Views that are each short enough for one call of the library."""
-    most = gpu.limits.sort_items
+    if keys.size > (most := gpu.limits.sort_items):
+        taking("sort in pieces")
     return [keys[start : start + most] for start in range(0, keys.size, most)]
 
 

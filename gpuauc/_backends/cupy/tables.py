@@ -19,7 +19,8 @@ from gpuauc._backends.cupy.arguments import (
 from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.scans import Chunks, count_heads
 from gpuauc._backends.records import RowCounts, Rows, Table
-from gpuauc._inputs.dtypes import Array
+from gpuauc._backends.routing import taking
+from gpuauc._inputs.dtypes import Array, DType
 
 
 class Entries(NamedTuple):
@@ -44,7 +45,10 @@ class _Ordered(NamedTuple):
 
 
 def tie_table(gpu: Gpu, rows: Rows) -> Table:
-    entries, dtype = tie_entries(gpu, rows), rows.scores.dtype
+    return decoded(gpu, tie_entries(gpu, rows), rows.scores.dtype)
+
+
+def decoded(gpu: Gpu, entries: Entries, dtype: DType) -> Table:
     size = entries.falling.size
     bits = gpu.empty(size, dtype.decoded.unsigned)
     kernel = f"decode_keys<{bits_type(dtype)}, {bits_type(dtype.decoded)}>"
@@ -56,6 +60,7 @@ def tie_table(gpu: Gpu, rows: Rows) -> Table:
 def tie_entries(gpu: Gpu, rows: Rows) -> Entries:
     total = "double" if total_dtype(rows) == np.float64 else "u64"
     if passes.suits_key_histogram(gpu, rows):
+        taking("histogram")
         counters = passes.new_counters(gpu)
         totals = passes.key_histogram(gpu, rows, counters)
         source = (totals, rows.scores.dtype.width)
@@ -63,6 +68,7 @@ def tie_entries(gpu: Gpu, rows: Rows) -> Entries:
         return _list(
             gpu, rows, row_counts, totals.size // 2, f"list_bins<{total}>", ("u64", 0), source
         )
+    taking("sort")
     ordered, row_counts = _in_order(gpu, rows)
     kernel = f"total_runs<{item_type(ordered.falling)}, {total}>"
     return _list(gpu, rows, row_counts, ordered.falling.size, kernel, (total, 2), ordered)
@@ -116,15 +122,13 @@ def _by_merging_classes(gpu: Gpu, rows: Rows) -> tuple[_Ordered, RowCounts]:
     return _Ordered(falling, classes), row_counts
 
 
-def fits_short_words(gpu: Gpu, rows: Rows) -> bool:
-    n_bits = (rows.n_segments - 1).bit_length() + rows.scores.dtype.width + 1
-    return n_bits <= gpu.limits.short_word_bits
-
-
 def _by_packing(gpu: Gpu, rows: Rows) -> _Ordered:
     """A segment has at most 31 bits, so with a key of 32 and a class it fits in one word."""
     size, dtype, grid = rows.size, rows.scores.dtype, Striding(rows.size)
-    packed = gpu.empty(size, np.uint32 if fits_short_words(gpu, rows) else np.uint64)
+    is_short = (rows.n_segments - 1).bit_length() + dtype.width + 1 <= gpu.limits.short_word_bits
+    if dtype.width <= 16 and not is_short:  # The check has few segments, so these would fit.
+        taking("sort of long words")
+    packed = gpu.empty(size, np.uint32 if is_short else np.uint64)
     word = item_type(packed)
     gpu.launch(f"pack_rows<{bits_type(dtype)}, {word}>", grid, rows_struct(rows), packed)
     packed = sorting.sort(gpu, packed)

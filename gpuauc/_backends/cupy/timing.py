@@ -14,6 +14,7 @@ from gpuauc._backends.cupy.merging import by_sorting
 from gpuauc._backends.cupy.metric import Metric, Sums
 from gpuauc._backends.cupy.partition import by_partition
 from gpuauc._backends.records import Rows
+from gpuauc._backends.routing import taking
 
 logger = logging.getLogger("gpuauc")
 
@@ -32,12 +33,19 @@ class Cost(NamedTuple):
 
 
 def faster_route(gpu: Gpu, rows: Rows, metric: Metric) -> Count:
-    """For rows that suit the partition. The first call on a device times both on some of them."""
+    """For rows that suit the partition. The second such call on a device times both on some.
+
+    The first takes the partition: a process that makes only one would not repay compiling both.
+    """
     if not gpu.limits.timed_rows:
         return by_partition
     device = gpu.cupy.cuda.runtime.getDevice()
     if device not in gpu.route_costs:
+        gpu.route_costs[device] = None
+        return by_partition
+    if gpu.route_costs[device] is None:
         try:
+            taking("sort")
             if not _starts_with_both_classes(gpu, rows):
                 return by_partition
             gpu.route_costs[device] = _costs(gpu, rows, metric)

@@ -28,6 +28,21 @@ MOST_SAMPLES = 8192
 # Enough for the static shared memory of a kernel with pages: 6 bytes each, and a block's sums.
 PAGE_TABLE_BYTES = 6 * PAGES + 256
 
+# A weighted row takes two more registers, and a full block has only 64 for each thread.
+WEIGHTED_THREADS = 512
+
+# A sample reads whole sectors of float32.
+SAMPLE_RUN = 8
+# It takes at most one row in 16, which costs a quarter of a byte a row. Past this many keys it gets
+# sparser: a usual bucket's size is then known to 2%, which is well within the slack.
+LEAST_SAMPLING_STEP = 16
+SAMPLED_KEYS = 2**23
+# What the rooms get beyond the sample's estimate, as a share of the rows. With the fewest rows that
+# take the partition this is about one standard deviation, and under a hundredth of them spill.
+ROOM_SLACK = 1 / 20
+# Enough that, unless a few weights outweigh all the others, the total is known within a half.
+WEIGHT_SAMPLES = 2**14
+
 # With the class, these low bits of a key fill a 16-bit word (see kernels/buckets.cuh).
 LOW_BITS = 15
 # Comparing this many rows costs a warp less than clearing and scanning 2**15 counters costs a
@@ -37,6 +52,20 @@ SMALL_BUCKET_ROWS = 128
 GROUP_BITS = 7
 # Enough for the static shared memory of the kernels that settle buckets.
 SETTLE_STATIC_BYTES = 1024
+
+# Each lane then searches one tile of the largest batch.
+BATCH_LANES = 8
+
+# For each width of score, the top bits by which a focused table is planned: 128 bins to a power of
+# two in float32, and 64 in float64.
+FOCUS_BITS = {32: 16, 64: 18}
+# In fewer bins, a single one would hold a large share of the rows.
+CROWDED_BINS = 32
+
+# Two such blocks fit on a multiprocessor of any card.
+COLUMN_THREADS = 512
+# The least rows of a strip of columns for one block: a round of loads for each of its warps.
+COLUMN_ROWS = 128
 
 # With float64's keys these take 32 KiB, so that two full blocks fit on a multiprocessor.
 PRIVATE_GAPS = 2048
@@ -52,6 +81,11 @@ KERNEL_CONSTANTS = {
     "PAGES": PAGES,
     "ROWS_A_SAMPLE": ROWS_A_SAMPLE,
     "MOST_SAMPLES": MOST_SAMPLES,
+    "WEIGHTED_THREADS": WEIGHTED_THREADS,
+    "SAMPLE_RUN": SAMPLE_RUN,
+    "WEIGHT_SAMPLES": WEIGHT_SAMPLES,
+    "BATCH_LANES": BATCH_LANES,
+    "COLUMN_THREADS": COLUMN_THREADS,
     "LOW_BITS": LOW_BITS,
     "SMALL_BUCKET_ROWS": SMALL_BUCKET_ROWS,
     "GROUP_BITS": GROUP_BITS,
@@ -72,12 +106,22 @@ class Limits(NamedTuple):
     """The most blocks of a kernel that loops, besides the device's own limit."""
     rows_a_bin: int = 1
     """Narrow keys are counted in a histogram once there are this many rows for each bin."""
+    batch_rows: int = 2**14
+    """Up to this many rows are looked up in sorted tiles, of which there are then eight."""
+    focused_rows: int = 2**22
+    """From this many rows on, the bins that a focused table reads on the host are small beside
+    them."""
     partition_rows: int = 2**23
     """32-bit keys may be partitioned from this many rows on. Its ten launches and 4 MiB of tables
     are then small beside the rows."""
     timed_rows: int = 2**26
     """The most rows on which the partition is timed against the sort: some 10 ms on an H100 in all.
     With 0 it is taken untimed."""
+    sampled_rows: int = 2 * 10**9
+    """The most rows whose rooms are sized from a sample. If all fell in the last room, their places
+    would still be under 2**32."""
+    spilled_share: float = 1 / 64
+    """If more of the rows find their room full, all are counted again."""
     missed_share: float = 1 / 8
     """Rows are grouped first if more of them lie outside the pages that a block can keep. Each such
     row would cost two global atomics and a sector, and grouping costs 15 bytes for every row."""

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DTYPES, INT32, Array, DType
+from gpuauc._inputs.dtypes import DTYPES, INT32, Array, DType, HostArray
 
 if TYPE_CHECKING:
     from gpuauc._backends.contract import Backend
@@ -63,3 +65,9 @@ def values_of(backend: Backend, keys: Array, dtype: DType) -> Array:
     else:
         bits = signed_keys(keys, dtype)  # For integers it is its own inverse.
     return decoded(backend, Column(bits, dtype, on_gpu=backend.on_gpu))
+
+
+def above_nans(keys: HostArray, dtype: DType) -> HostArray:
+    """Lower bounds of bins as keys of the dtype, raised to that of -inf where they are a NaN's."""
+    lowest = dtype.top - dtype.infinity if dtype.kind == "f" else 0
+    return np.maximum(keys, np.uint64(lowest)).astype(dtype.unsigned)

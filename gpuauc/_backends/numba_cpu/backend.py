@@ -89,6 +89,8 @@ class NumbaBackend(HostBackend):
         gaps.count_in_gaps(scores, among, counts, lowest)
 
     def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
+        if primitive == "weighted_precision":
+            return None
         if primitive == "focused_table":  # At worst every bucket is listed, and the table copied.
             return self.bytes_per_row("table", dtype, False) + dtype.decoded.width // 8 + 16
         weights = 8 * (primitive == "weighted_count")

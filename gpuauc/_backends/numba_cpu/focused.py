@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.contract import Focus
+from gpuauc._backends.defaults.keys import above_nans
 from gpuauc._backends.numba_cpu.pairs import exact_sizes, pairs_within
 from gpuauc._backends.numba_cpu.partition import fill_some, plan_buckets
 from gpuauc._backends.numba_cpu.table import table_of
@@ -29,9 +30,7 @@ def focused_table(rows: Rows, focus: Focus) -> FocusedTable:
         net_wins = wins - (int(inner_pos @ inner_neg) - wins - ties)
 
     fine = table_of(chosen.part(0, listed.size), dtype)
-    # A merged bucket's score is its lowest key's, which is kept from being a NaN's.
-    lowest = dtype.top - dtype.infinity if dtype.kind == "f" else 0
-    keys = np.maximum(buckets.lowest_keys[~is_listed], np.uint64(lowest)).astype(dtype.unsigned)
+    keys = above_nans(buckets.lowest_keys[~is_listed], dtype)
     coarse = dtype.values(keys), pos[~is_listed], neg[~is_listed]
     # Each goes after the entries that hold the listed rows above it.
     rows_above = ((pos + neg) * is_listed).cumsum()[~is_listed]

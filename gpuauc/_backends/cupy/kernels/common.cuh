@@ -30,6 +30,9 @@ __device__ inline int thread() { return int(threadIdx.x); }
 __device__ inline int threads() { return int(blockDim.x); }
 __device__ inline int lane() { return thread() % WARP; }
 
+// Every lane calls this. The shuffle shows the compiler that they will all loop together.
+__device__ inline int warp_in_block() { return __shfl_sync(ALL_LANES, thread() / WARP, 0); }
+
 // A grid-stride loop is: for (i64 i = first_item(); i < size; i += item_stride())
 __device__ inline i64 first_item() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline i64 item_stride() { return i64(gridDim.x) * blockDim.x; }
@@ -80,6 +83,19 @@ __device__ BlockSum<T> block_sum(T value) {
     const T upto = warp_running_sum(total);
     const T lower_warps = __shfl_sync(ALL_LANES, upto - total, warp);
     return {lower_warps + running - value, __shfl_sync(ALL_LANES, upto, WARP - 1)};
+}
+
+// All the block's threads call this. If any of them says so, `flag` stops being zero. It ends with
+// a barrier.
+__device__ inline void raise_flag(u64* flag, bool raised) {
+    if (__syncthreads_or(raised) && thread() == 0) atomicMax(flag, u64(1));
+}
+
+// A hash: each bit of the result depends on every bit of the number.
+__device__ inline u32 scrambled(u32 number) {
+    number = (number ^ number >> 16) * 0x9e3779b1u;
+    number = (number ^ number >> 15) * 0x85ebca6bu;
+    return number ^ number >> 16;
 }
 
 // The consecutive items that one thread takes when the block shares out `size` of them. An odd

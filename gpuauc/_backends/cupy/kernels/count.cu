@@ -45,7 +45,7 @@ count_by_comparing(const Key* queries, i64 n_queries, const Key* keys, i64 n_key
         }
         __syncthreads();
     }
-    MetricSums{{{below, 0}, {not_above, 0}}}.add_to(out);
+    MetricSums<PAIRS>{{{below, 0}, {not_above, 0}}}.add_to(out);
 }
 
 // Rising keys, and queries in any order. Requires n_queries * n_keys < 2^64.
@@ -62,7 +62,7 @@ count_by_search(const Key* queries, i64 n_queries, const Key* keys, i64 n_keys, 
         below += u64(rank.below);
         not_above += u64(rank.not_above);
     }
-    MetricSums{{{below, 0}, {not_above, 0}}}.add_to(out);
+    MetricSums<PAIRS>{{{below, 0}, {not_above, 0}}}.add_to(out);
 }
 
 // The run of equal keys that is open at some point of a merge, and where it began in each class.
@@ -93,17 +93,17 @@ __device__ Run last_run(const Key* pos, Index n_pos, const Key* neg, Index n_neg
 
 // From each class's rising keys, and the `cuts` of their merge. A run is added by the thread that
 // meets the key after it, so runs may span any number of threads and tiles.
-template <class Key>
+template <Kind K, class Key>
 __global__ void __launch_bounds__(THREADS, 4)
-count_by_merge(const Key* pos, i64 n_pos, const Key* neg, i64 n_neg, const i64* cuts,
-               MetricChoice choice, u64* out) {
+count_by_merge(const Key* pos, i64 n_pos, const Key* neg, i64 n_neg, const i64* cuts, Above above,
+               u64* out) {
     __shared__ Key staged[MERGE_TILE];
     __shared__ Run carried;  // Open at the tile's start.
-    const Metric metric(choice, {u64(n_neg), u64(n_pos)});
+    const Whole whole = {{u64(n_neg), u64(n_pos)}, above};
     const i64 size = n_pos + n_neg;
-    MetricSums sums = {};
+    MetricSums<K> sums = {};
     const auto close = [&](Run run, ClassTotals<u64> upto) {
-        sums.add(metric, run.below, {upto.neg - run.below.neg, upto.pos - run.below.pos});
+        sums.add(whole, run.below, {upto.neg - run.below.neg, upto.pos - run.below.pos});
     };
     for (i64 index = blockIdx.x; index * MERGE_TILE < size; index += gridDim.x) {
         if (thread() == 0) {
@@ -130,11 +130,11 @@ count_by_merge(const Key* pos, i64 n_pos, const Key* neg, i64 n_neg, const i64* 
 }
 
 // One block, from totals[key][class]. `counters` are those of the same rows.
+template <Kind K>
 __global__ void __launch_bounds__(FULL_THREADS)
-count_by_histogram(const u64* totals, i64 n_keys, MetricChoice choice, const u64* counters,
-                   u64* out) {
-    MetricSums sums = {};
-    add_keys<u64>(sums, Metric(choice, counters), {0, 0}, int(n_keys), [&](int key) {
+count_by_histogram(const u64* totals, i64 n_keys, Above above, const u64* counters, u64* out) {
+    MetricSums<K> sums = {};
+    add_keys<u64>(sums, Whole::counted(counters, above), {0, 0}, int(n_keys), [&](int key) {
         return ClassTotals<u64>::load(totals, key);
     });
     sums.add_to(out);

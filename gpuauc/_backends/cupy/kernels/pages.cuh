@@ -16,6 +16,12 @@ struct BusyPages {
     const int* slot_of_page;  // Negative for a page that has none.
     const u16* page_of_slot;
     int count;
+
+    // The bin that a block's `cell` counts, where each slot has a cell for each of a page's bins.
+    template <int PAGE_BINS>
+    __device__ int bucket(int cell) const {
+        return page_of_slot[cell / PAGE_BINS] * PAGE_BINS + cell % PAGE_BINS;
+    }
 };
 
 // The block calls this once. page_of(row) is negative for a row in no bin.

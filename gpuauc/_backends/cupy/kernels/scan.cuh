@@ -51,10 +51,12 @@ struct Partial {
 struct Chunk {
     i64 index, start, stop;
 
-    // The shuffle shows the compiler that all lanes loop together.
+    __device__ Chunk(i64 size, i64 length, i64 index)
+        : index(index), start(index * length), stop(lesser(start + length, size)) {}
+
+    // A chunk for each warp of the grid.
     __device__ Chunk(i64 size, i64 length)
-        : index(i64(blockIdx.x) * (THREADS / WARP) + __shfl_sync(ALL_LANES, thread() / WARP, 0)),
-          start(index * length), stop(lesser(start + length, size)) {}
+        : Chunk(size, length, i64(blockIdx.x) * (THREADS / WARP) + warp_in_block()) {}
 };
 
 // Every lane calls this. Item i is read(i), and write(i, item, upto) gets the `Partial` of the

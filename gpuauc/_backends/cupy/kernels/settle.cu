@@ -2,110 +2,139 @@
 // bucket, a block counts each key of a medium one in shared memory, and many blocks count a large
 // one.
 //
-// `counters` are the first pass's. `words` starts at a multiple of 16 bytes, and is padded to one.
+// `Count` is u32 for rows, and u64 for the whole `weights` that lie beside the words. `words`
+// starts at a multiple of 16 bytes, and is padded to one.
 #include "buckets.cuh"
 
 constexpr int VECTOR_WORDS = 8;
 
-// Counters in shared memory for a window of a bucket's keys. `Packed` ones keep both classes in one
-// u32, the negatives in its `neg_bits` low bits. That doubles the window, but a count may overflow.
-template <bool Packed>
+// Counters in shared memory for a window of a bucket's keys: one for each key and class. With
+// `neg_bits` both classes share a u32, the negatives in that many low bits. That doubles the window,
+// but a count may overflow.
+template <class Count>
 struct Window {
-    u32* cells;
+    static constexpr bool WEIGHTED = sizeof(Count) == 8;
+    Count* cells;
     int neg_bits, first_key, n_keys;
 
-    __device__ Window(u32* cells, int n_cells, int first_key, int neg_bits = 0)
-        : cells(cells), neg_bits(neg_bits), first_key(first_key),
-          n_keys(lesser(Packed ? n_cells : n_cells / 2, BUCKET_KEYS - first_key)) {}
+    __device__ Window(void* shared, i64 shared_bytes, int first_key, int neg_bits = 0)
+        : cells(static_cast<Count*>(shared)), neg_bits(WEIGHTED ? 0 : neg_bits),
+          first_key(first_key) {
+        const int n_cells = int(shared_bytes / i64(sizeof(Count)));
+        n_keys = lesser(this->neg_bits ? n_cells : n_cells / 2, BUCKET_KEYS - first_key);
+    }
 
-    // The block counts words[start:stop], with a barrier before and after.
-    __device__ __forceinline__ void count(const u16* words, i64 start, i64 stop) const {
+    // The block counts the bucket's rows from `start` to `stop`, with a barrier before and after.
+    __device__ __forceinline__ void count(const Bucket& bucket, u32 start, u32 stop,
+                                          const u16* words, const u64* weights) const {
         __syncthreads();
-        for (int i = thread(); i < (Packed ? n_keys : 2 * n_keys); i += threads()) cells[i] = 0;
+        for (int i = thread(); i < (neg_bits ? n_keys : 2 * n_keys); i += threads()) cells[i] = 0;
         __syncthreads();
-        const i64 aligned = start - start % VECTOR_WORDS, step = threads() * VECTOR_WORDS;
-        for (i64 at = aligned + thread() * VECTOR_WORDS; at < stop; at += step) {
-            u32 loaded[VECTOR_WORDS];
-            load_vector<VECTOR_WORDS>(words + at, loaded);
-            const int first = int(greater<i64>(start - at, 0));
-            const int last = int(lesser<i64>(stop - at, VECTOR_WORDS));
-#pragma unroll
-            for (int i = 0; i < VECTOR_WORDS; ++i) {
-                const u32 word = loaded[i] - 2 * u32(first_key);  // Wraps, below the window.
-                if (i < first || i >= last || word >= 2 * u32(n_keys)) continue;
-                if (Packed) {
-                    atomicAdd(cells + word / 2, word % 2 ? 1u << neg_bits : 1u);
-                } else {
-                    atomicAdd(cells + word, 1u);
-                }
-            }
+#pragma unroll 1
+        while (start < stop) {  // Those in its room, and then those in its annex.
+            const u32 end = start < bucket.n_in_room ? lesser(stop, bucket.n_in_room) : stop;
+            add(words, weights, bucket.place(start), i64(bucket.place(start)) + (end - start));
+            start = end;
         }
         __syncthreads();
     }
 
-    __device__ ClassTotals<u32> operator()(int key) const {
-        if (!Packed) return {cells[2 * key], cells[2 * key + 1]};
-        const u32 both = cells[key];
+    __device__ __forceinline__ void add(const u16* words, const u64* weights, i64 start,
+                                        i64 stop) const {
+        const i64 aligned = start - start % VECTOR_WORDS, step = threads() * VECTOR_WORDS;
+        for (i64 at = aligned + thread() * VECTOR_WORDS; at < stop; at += step) {
+            u32 cell[VECTOR_WORDS], within = 0;
+            load_vector<VECTOR_WORDS>(words + at, cell);
+            const int first = int(greater<i64>(start - at, 0));
+            const int last = int(lesser<i64>(stop - at, VECTOR_WORDS));
+            u64 weight[VECTOR_WORDS];
+#pragma unroll
+            for (int i = 0; i < VECTOR_WORDS; ++i) {
+                cell[i] -= 2 * u32(first_key);  // Wraps, below the window.
+                if (i >= first && i < last && cell[i] < 2 * u32(n_keys)) within |= 1u << i;
+                if (WEIGHTED) weight[i] = within >> i & 1 ? weights[at + i] : 0;
+            }
+#pragma unroll
+            for (int i = 0; i < VECTOR_WORDS; ++i) {
+                if (!(within >> i & 1)) continue;
+                if constexpr (WEIGHTED) {
+                    // Shared memory adds 32 bits in one step, but 64 by a loop that ties would jam.
+                    u32* const halves = reinterpret_cast<u32*>(cells + cell[i]);
+                    const u32 low = u32(weight[i]), carry = atomicAdd(halves, low) + low < low;
+                    atomicAdd(halves + 1, u32(weight[i] >> 32) + carry);
+                } else {
+                    atomicAdd(cells + (cell[i] >> (neg_bits != 0)), 1u << cell[i] % 2 * neg_bits);
+                }
+            }
+        }
+    }
+
+    __device__ ClassTotals<Count> operator()(int key) const {
+        if (!neg_bits) return {cells[2 * key], cells[2 * key + 1]};
+        const Count both = cells[key];
         return {both & ((1u << neg_bits) - 1), both >> neg_bits};
     }
 };
 
-// The block adds a bucket, reading it once for each window. If a counter has overflowed, the totals
-// fall short: then it adds nothing, and returns false.
-template <bool Packed>
-__device__ __forceinline__ bool add_bucket(MetricSums& sums, const Metric& metric, Bucket bucket,
-                                           const u16* words, u32* cells, int n_cells,
-                                           int neg_bits = 0) {
-    MetricSums with_bucket = sums;
-    ClassTotals<u32> upto = bucket.below;
-    for (int key = 0; key < BUCKET_KEYS;) {
-        const Window<Packed> window(cells, n_cells, key, neg_bits);
-        window.count(words, bucket.start(), i64(bucket.start()) + bucket.size());
-        upto += add_keys<u32>(with_bucket, metric, {upto.neg, upto.pos}, window.n_keys, window);
-        key += window.n_keys;
-    }
-    const bool whole = upto.neg - bucket.below.neg == bucket.rows.neg &&
-                       upto.pos - bucket.below.pos == bucket.rows.pos;
-    if (whole) sums = with_bucket;
-    return whole;
-}
-
-// Blocks take the medium buckets in turn. The dynamic shared memory has `n_cells` u32.
+// Blocks take the medium buckets in turn, and read each once for every window.
+template <Kind K, class Count>
 __global__ void __launch_bounds__(FULL_THREADS)
-settle_medium_buckets(const u16* words, const Bucket* listed, const BucketCounts* counts,
-                      i64 n_cells, i64 neg_bits, MetricChoice choice, const u64* counters,
+settle_medium_buckets(const u16* words, const u64* weights, const Bucket* listed,
+                      const Progress* progress, i64 shared_bytes, i64 packed_neg_bits, Above above,
                       u64* out) {
-    extern __shared__ u32 cells[];
-    const u32 n_buckets = counts->medium;
+    extern __shared__ u64 dynamic[];
+    // What all threads have in common stays out of their registers.
+    __shared__ Whole whole;
+    __shared__ Bucket bucket;
+    const u32 n_buckets = u32(progress->n_medium);
     if (blockIdx.x >= n_buckets) return;
-    const Metric metric(choice, counters);
-    MetricSums sums = {};
-    for (u32 i = blockIdx.x; i < n_buckets; i += gridDim.x) {
-        const Bucket bucket = listed[i];
-        if (!add_bucket<true>(sums, metric, bucket, words, cells, int(n_cells), int(neg_bits))) {
-            add_bucket<false>(sums, metric, bucket, words, cells, int(n_cells));
+    if (thread() == 0) whole = progress->whole(above);
+    MetricSums<K> sums = {};
+    int neg_bits = int(packed_neg_bits);
+    for (u32 i = blockIdx.x; i < n_buckets;) {
+        __syncthreads();
+        if (thread() == 0) bucket = listed[i];
+        __syncthreads();
+        MetricSums<K> with_bucket = sums;
+        ClassTotals<Count> seen = {};
+        for (int key = 0; key < BUCKET_KEYS;) {
+            const Window<Count> window(dynamic, shared_bytes, key, neg_bits);
+            window.count(bucket, 0, bucket.size(), words, weights);
+            ClassTotals<u64> below = bucket.below;
+            below += seen;
+            seen += add_keys<Count>(with_bucket, whole, below, window.n_keys, window);
+            key += window.n_keys;
+        }
+        // If a shared counter has overflowed, the totals fall short, and the bucket is done again.
+        const bool is_whole = seen.neg == bucket.rows.neg && seen.pos == bucket.rows.pos;
+        if (Window<Count>::WEIGHTED || is_whole || neg_bits == 0) {
+            sums = with_bucket, i += gridDim.x, neg_bits = int(packed_neg_bits);
+        } else {
+            neg_bits = 0;
         }
     }
     sums.add_to(out);
 }
 
 // Blocks take slices of the large buckets in turn, and add to tables[bucket][key][class].
+template <class Count>
 __global__ void __launch_bounds__(FULL_THREADS)
-count_large_buckets(const u16* words, const Bucket* large, const BucketCounts* counts, i64 n_cells,
-                    i64 slice_rows, u32* tables) {
-    extern __shared__ u32 cells[];
-    i64 slice = blockIdx.x;  // This block's next, counted from the start of bucket i.
-    for (u32 i = 0, n_buckets = counts->large; i < n_buckets; ++i) {
+count_large_buckets(const u16* words, const u64* weights, const Bucket* large,
+                    const Progress* progress, i64 shared_bytes, i64 slice_rows, Count* tables) {
+    extern __shared__ u64 dynamic[];
+    u32 slice = blockIdx.x;  // This block's next, counted from the start of bucket i.
+    for (u32 i = 0, n_buckets = u32(progress->n_large); i < n_buckets; ++i) {
         const Bucket bucket = large[i];
-        const i64 size = bucket.size(), n_slices = (size + slice_rows - 1) / slice_rows;
+        const u32 length = u32(slice_rows), n_slices = (bucket.size() - 1) / length + 1;
         for (; slice < n_slices; slice += gridDim.x) {
-            const i64 start = slice * slice_rows, stop = lesser(start + slice_rows, size);
+            const u32 start = slice * length, stop = start + lesser(length, bucket.size() - start);
             for (int key = 0; key < BUCKET_KEYS;) {
-                const Window<false> window(cells, int(n_cells), key);
-                window.count(words, bucket.start() + start, bucket.start() + stop);
-                u32* const table = tables + 2 * (i64(i) * BUCKET_KEYS + key);
+                const Window<Count> window(dynamic, shared_bytes, key);
+                window.count(bucket, start, stop, words, weights);
+                Count* const table = tables + 2 * (i64(i) * BUCKET_KEYS + key);
+#pragma unroll 1
                 for (int cell = thread(); cell < 2 * window.n_keys; cell += threads()) {
-                    if (cells[cell] != 0) atomicAdd(table + cell, cells[cell]);
+                    if (window.cells[cell] != 0) atomicAdd(table + cell, window.cells[cell]);
                 }
                 key += window.n_keys;
             }
@@ -115,57 +144,84 @@ count_large_buckets(const u16* words, const Bucket* large, const BucketCounts* c
 }
 
 // A block for each of those tables.
+template <Kind K, class Count>
 __global__ void __launch_bounds__(FULL_THREADS)
-settle_large_buckets(const u32* tables, const Bucket* large, const BucketCounts* counts,
-                     MetricChoice choice, const u64* counters, u64* out) {
-    if (blockIdx.x >= counts->large) return;
-    const ClassTotals<u32> below = large[blockIdx.x].below;
-    MetricSums sums = {};
-    const Metric metric(choice, counters);
-    add_keys<u32>(sums, metric, {below.neg, below.pos}, BUCKET_KEYS, [&](int key) {
-        return ClassTotals<u32>::load(tables, i64(blockIdx.x) * BUCKET_KEYS + key);
+settle_large_buckets(const Count* tables, const Bucket* large, const Progress* progress, Above above,
+                     u64* out) {
+    if (blockIdx.x >= progress->n_large) return;
+    MetricSums<K> sums = {};
+    add_keys<Count>(sums, progress->whole(above), large[blockIdx.x].below, BUCKET_KEYS, [&](int key) {
+        return ClassTotals<Count>::load(tables, i64(blockIdx.x) * BUCKET_KEYS + key);
     });
     sums.add_to(out);
 }
 
+// What a row of a small bucket has seen of the others: those below it and those tied, by class.
+template <class Count>
+struct Seen {
+    ClassTotals<u64> lower, level;
+
+    __device__ void add(u32 own, u32 other, u64 weight) {
+        const ClassTotals<u64> row = {other % 2 ? 0 : weight, other % 2 ? weight : 0};
+        if (other / 2 < own / 2) lower += row;
+        if (other / 2 == own / 2) level += row;
+    }
+    __device__ ClassTotals<u64> below() const { return lower; }
+    __device__ ClassTotals<u64> tied() const { return level; }
+};
+
+template <>
+struct Seen<u32> {
+    static_assert(SMALL_BUCKET_ROWS < 256, "four counts share one word, a byte each");
+    u32 bytes;
+
+    __device__ void add(u32 own, u32 other, u64) {
+        const u32 if_lower = other % 2 ? 1u << 8 : 1u;
+        bytes += other / 2 < own / 2 ? if_lower : other / 2 == own / 2 ? if_lower << 16 : 0;
+    }
+    __device__ ClassTotals<u64> below() const { return {bytes & 0xff, bytes >> 8 & 0xff}; }
+    __device__ ClassTotals<u64> tied() const { return {bytes >> 16 & 0xff, bytes >> 24}; }
+};
+
 // Warps take the small buckets in turn. Each lane holds a few rows, and every row is shown to all.
-__global__ void __launch_bounds__(THREADS)
-settle_small_buckets(const u16* words, const Bucket* listed, i64 capacity,
-                     const BucketCounts* counts, MetricChoice choice, const u64* counters,
-                     u64* out) {
+template <Kind K, class Count>
+__global__ void __launch_bounds__(THREADS, 2)
+settle_small_buckets(const u16* words, const u64* weights, const Bucket* listed, i64 capacity,
+                     const Progress* progress, Above above, u64* out) {
     constexpr int HELD = SMALL_BUCKET_ROWS / WARP;
-    static_assert(SMALL_BUCKET_ROWS < 256, "three counts share one word, a byte each");
-    const Metric metric(choice, counters);
-    MetricSums sums = {};
-    // The shuffle shows the compiler that all lanes loop together.
-    const i64 first = __shfl_sync(ALL_LANES, first_item() / WARP, 0), n_buckets = counts->small;
-    for (i64 i = first; i < n_buckets; i += item_stride() / WARP) {
+    constexpr bool WEIGHTED = sizeof(Count) == 8;
+    const Whole whole = progress->whole(above);
+    MetricSums<K> sums = {};
+    const i64 first = i64(blockIdx.x) * (THREADS / WARP) + warp_in_block();
+    for (i64 i = first, n_buckets = i64(progress->n_small); i < n_buckets;
+         i += item_stride() / WARP) {
         const Bucket bucket = listed[capacity - 1 - i];
         const int size = int(bucket.size());
-        u32 own[HELD], seen[HELD] = {};  // Lower negatives, lower positives, tied negatives.
+        u32 own[HELD];
+        u64 weight[HELD];
+        Seen<Count> seen[HELD] = {};
 #pragma unroll
         for (int j = 0; j < HELD; ++j) {
             const int row = j * WARP + lane();
-            own[j] = row < size ? words[bucket.start() + u32(row)] : 0;
+            own[j] = row < size ? words[bucket.place(u32(row))] : 0;
+            weight[j] = row >= size ? 0 : WEIGHTED ? weights[bucket.place(u32(row))] : 1;
         }
 #pragma unroll
         for (int shown = 0; shown < HELD; ++shown) {
 #pragma unroll 1
             for (int source = 0; source < lesser(size - shown * WARP, WARP); ++source) {
                 const u32 other = __shfl_sync(ALL_LANES, own[shown], source);
-                const u32 if_lower = other % 2 ? 1u << 8 : 1u;
+                const u64 its = WEIGHTED ? __shfl_sync(ALL_LANES, weight[shown], source) : 1;
 #pragma unroll
-                for (int j = 0; j < HELD; ++j) {
-                    const u32 tied_negative = own[j] & ~1u;
-                    seen[j] += other < tied_negative ? if_lower : u32(other == tied_negative) << 16;
-                }
+                for (int j = 0; j < HELD; ++j) seen[j].add(own[j], other, its);
             }
         }
 #pragma unroll
         for (int j = 0; j < HELD; ++j) {
-            ClassTotals<u64> below = {seen[j] & 0xff, seen[j] >> 8 & 0xff};
+            ClassTotals<u64> below = seen[j].below();
             below += bucket.below;
-            sums.add(metric, below, {seen[j] >> 16, own[j] % 2});  // A negative adds nothing.
+            const u64 pos = own[j] % 2 ? weight[j] : 0;
+            sums.add(whole, below, seen[j].tied(), {weight[j] - pos, pos});
         }
     }
     sums.add_to(out);

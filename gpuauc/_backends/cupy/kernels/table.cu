@@ -65,3 +65,14 @@ __global__ void find_offsets(const u32* entry_segments, i64 size, i64 n_offsets,
         offsets[i] = count_before(entry_segments, size, u32(i), false);
     }
 }
+
+// Writes one set of entries into its places among another's, whose keys all differ from its own.
+template <class Key>
+__global__ void interleave_entries(const Key* keys, const u64* pos, const u64* neg, i64 size,
+                                   const Key* other_keys, i64 n_others, Key* out_keys, u64* out_pos,
+                                   u64* out_neg) {
+    for (i64 i = first_item(); i < size; i += item_stride()) {
+        const i64 place = i + count_before(other_keys, n_others, keys[i], false);
+        out_keys[place] = keys[i], out_pos[place] = pos[i], out_neg[place] = neg[i];
+    }
+}

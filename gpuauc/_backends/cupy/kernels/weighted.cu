@@ -4,9 +4,10 @@
 // the negatives come first, and the order of additions is the same in every run. There are fewer
 // than 2^31 rows. Weights are float64.
 #include "rows.cuh"
+#include "weights.cuh"
 
 constexpr u64 SKIPPED_WORD = ~0ull;
-constexpr int CLASS_BIT = 31, FRACTION_BITS = 52, MAX_EXPONENT = 2046;
+constexpr int CLASS_BIT = 31;
 
 // `words` is padded to whole tiles. `exponents` gets the highest exponent field among each class's
 // weights.
@@ -35,7 +36,7 @@ pack_positions(Rows rows, u64* words, u64* exponents, u64* counters) {
 // The power of two that brings a class's heaviest weight near 1, so that products of sums neither
 // overflow nor vanish. weighted.py undoes it.
 __device__ inline double scale_of(u64 exponent) {
-    return __longlong_as_double(greater<i64>(MAX_EXPONENT - i64(exponent), 1) << FRACTION_BITS);
+    return power_of_two(MAX_EXPONENT - i64(exponent));
 }
 
 // What a stretch of sorted rows holds. Stretches join by `then`, which only adds and multiplies.

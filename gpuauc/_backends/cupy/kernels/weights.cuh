@@ -1,0 +1,23 @@
+// Weights as whole numbers, whose sums are the same in any order.
+//
+// A weight is multiplied by a power of two that brings the total near 2^62, and then rounded up or
+// down, with the odds that leave it unbiased. A hash of the row decides, so every run rounds alike,
+// and a whole weight stays exact. A sum of n weights is then off by about sqrt(n) in 2^62.
+#pragma once
+#include "common.cuh"
+
+constexpr int FRACTION_BITS = 52, EXPONENT_BIAS = 1023, MAX_EXPONENT = 2046;
+
+// The power of two with this exponent field.
+__device__ inline double power_of_two(i64 field) {
+    return __longlong_as_double(lesser<i64>(greater<i64>(field, 1), MAX_EXPONENT) << FRACTION_BITS);
+}
+
+// A weight too large for 64 bits becomes the largest number, which `Progress::high_weight` shows.
+__device__ inline u64 whole_weight(u64 bits, double scale, i64 row) {
+    constexpr double TWO_TO_THE_32 = 4294967296.0;
+    const double scaled = __longlong_as_double(i64(bits)) * scale;
+    if (scaled >= TWO_TO_THE_32 * TWO_TO_THE_32) return ~0ull;
+    const u64 whole = u64(scaled);
+    return whole + ((scaled - double(whole)) * TWO_TO_THE_32 > double(scrambled(u32(row))));
+}

@@ -1,0 +1,30 @@
+"""A primitive's routes: its several ways to one result, each checked before its first use.
+
+Which route a call takes may depend on its data. So the backend says when it is about to take one,
+and only then is that route compiled and checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("gpuauc_routes", default=None)
+
+
+def taking(*routes: str) -> None:
+    """Call it before the first launch of these routes. It raises if one is found to be wrong."""
+    if (check := _listener.get()) is not None:
+        with checked_by(None):  # The check takes routes too.
+            for route in routes:
+                check(route)
+
+
+@contextmanager
+def checked_by(check: Callable[[str], None] | None) -> Iterator[None]:
+    token = _listener.set(check)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
