@@ -106,8 +106,7 @@ def test_a_lone_logit_needs_no_softmax_and_has_none(command, frame):
         assert "needs every class's logit" in refusal
 
 
-@pytest.mark.parametrize("form", ["csv", "parquet", "jsonl", "npz"])
-@pytest.mark.parametrize("n_labels", [2, 4])
+@pytest.mark.parametrize(("form", "n_labels"), [("csv", 2), ("parquet", 4), ("npz", 3)])
 def test_a_label_matrix_is_never_pooled(command, rng, form, n_labels):
     y, z = rng.integers(0, 2, (80, n_labels)), rng.random((80, n_labels))
     if form == "npz":

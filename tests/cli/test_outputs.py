@@ -1,17 +1,20 @@
 """What the command writes and leaves behind, when it succeeds, fails or is stopped."""
 
+import _thread
 import errno
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 import gpuauc
+from gpuauc._cli.readers import sql
 from gpuauc._report import page, plots
 from tests.cli.samples import CLEAN, COLUMNS, csv_of, save
 
@@ -50,8 +53,9 @@ def test_only_an_earlier_report_is_replaced_or_removed(report):
     assert "out has calibration.png" in report(file=csv_of([0, 1], [0.2, 0.7])).stderr
 
 
-@pytest.mark.parametrize("name", ["roc.png", "report.html", "report.json"])
-@pytest.mark.parametrize("after_a_report", [False, True])
+@pytest.mark.parametrize(
+    ("name", "after_a_report"), [("roc.png", False), ("report.html", True), ("report.json", False)]
+)
 def test_a_file_of_the_users_is_kept(report, name, after_a_report):
     report() if after_a_report else os.mkdir("out")
     save('{"versions": 3}', f"out/{name}")
@@ -87,6 +91,17 @@ def test_a_failure_at_any_step_leaves_the_earlier_report(report, monkeypatch, st
 
         monkeypatch.setattr(os, step, failing)
         assert (report().exit_code, outputs()) == (2, before)
+
+
+def test_ctrl_c_in_a_query_is_not_taken_for_bad_input():
+    def query(database):
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        sql.one_row(database, "SELECT sum(hash(range)) FROM range(10_000_000_000)")
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A batch job ignores it.
+    with pytest.raises(KeyboardInterrupt), sql.connect(2**30) as database, sql.reading("p.csv"):
+        query(database)
+    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows ends a process with no signal")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from typing import TypeVar
+
+import duckdb
 
 from gpuauc._cli.readers.cells import Selection
 from gpuauc._cli.readers.files import (
@@ -19,6 +22,8 @@ from gpuauc._cli.readers.files import (
 from gpuauc._cli.readers.items import Item, Step, split_item
 from gpuauc._cli.readers.source import MAX_ROW_BYTES, FileOptions, find_column
 from gpuauc._cli.readers.sql import Database, file_literal, identifier, literal, one_row
+
+T = TypeVar("T")
 
 _KEY_RECORDS = 1000
 _SAMPLED_CHARACTERS = 2**16
@@ -38,19 +43,25 @@ class JsonRows:
             start = text.read(_SAMPLED_CHARACTERS)
             if UNDECODED.search(start):
                 raise not_text(file, options.encoding)
+            # Whole columns are one object, on one line of any length.
+            is_one_line = "\n" not in start and not start.startswith("[")
+            line = len((start + text.readline()).encode()) if is_one_line else 0
         is_utf8 = codecs.lookup(options.encoding).name == "utf-8" and start[:1] != "\ufeff"
         if not is_utf8 or compression(file) in ("bzip2", "xz"):  # Which DuckDB does not read.
             copy = temporary_copy(_utf8(file, options.encoding))
             file = file._replace(path=cleanup.enter_context(copy))
-        room = _room_for_an_object(file, start.lstrip("\ufeff \t\n"))
+        _check_is_whole(file, is_array=start.lstrip("\ufeff \t\n").startswith("["))
+        self._room = max(line + 1, _USUAL_OBJECT_BYTES)
         self._arguments = (
             f"{file_literal(file.path)}, compression = '{compression(file) or 'uncompressed'}', "
-            f"format = 'auto', maximum_object_size = {room}, hive_partitioning = false"
+            "format = 'auto', hive_partitioning = false"
         )
-        records = database.execute(
-            "SELECT json_keys(json), json_type(json, '$.*') "
-            f"FROM read_json_objects({self._arguments}) LIMIT {_KEY_RECORDS}"
-        ).fetchall()
+        records = self._with_room(
+            lambda arguments: database.execute(
+                "SELECT json_keys(json), json_type(json, '$.*') "
+                f"FROM read_json_objects({arguments}) LIMIT {_KEY_RECORDS}"
+            ).fetchall()
+        )
         if not records:
             raise ValueError(f"{file.name} is empty.")
         self.header = list(dict.fromkeys(key for keys, _ in records for key in keys or ()))
@@ -82,10 +93,24 @@ class JsonRows:
 
     def insert(self, database: Database, table: str, expressions: str) -> None:
         types = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in self._used)
-        rows = f"read_json({self._arguments}, records = true, columns = {{{types}}})"
-        if all(self._lone.get(key) in ("ARRAY", "OBJECT") for key in self._used):
-            rows = self._transposed(database, rows)
-        database.execute(f"INSERT INTO {table} SELECT {expressions} FROM {rows}")
+
+        def insert(arguments: str) -> None:
+            rows = f"read_json({arguments}, records = true, columns = {{{types}}})"
+            if all(self._lone.get(key) in ("ARRAY", "OBJECT") for key in self._used):
+                rows = self._transposed(database, rows)
+            database.execute(f"INSERT INTO {table} SELECT {expressions} FROM {rows}")
+
+        self._with_room(insert)
+
+    def _with_room(self, read: Callable[[str], T]) -> T:
+        """Each thread takes twice the room of an object, so few files should be given the most."""
+        try:
+            return read(f"{self._arguments}, maximum_object_size = {self._room}")
+        except duckdb.Error as error:
+            if "maximum_object_size" not in str(error) or self._room >= MAX_ROW_BYTES:
+                raise
+        self._room = MAX_ROW_BYTES
+        return self._with_room(read)
 
     def _transposed(self, database: Database, lone: str) -> str:
         columns = {identifier(key): self._lone[key] == "ARRAY" for key in self._used}
@@ -102,18 +127,16 @@ class JsonRows:
         return f"(SELECT {values} FROM {lone})"
 
 
-def _room_for_an_object(file: File, start: str) -> int:
-    """Read the file through, since DuckDB checks neither a checksum nor that the end is there."""
-    is_lines = start.startswith("{") and not start[1:].lstrip(" \t").startswith("\n")
-    longest, last = 0, b""
+def _check_is_whole(file: File, is_array: bool) -> None:
+    """DuckDB checks neither the end and checksum of a packed file, nor the end of an array."""
+    if not (is_array or compression(file)):
+        return
+    last = b""
     with open_bytes(file) as stream:
-        while block := stream.read(2**20) + (stream.readline() if is_lines else b""):
-            longest = max(longest, len(block)) if is_lines else longest + len(block)
+        while block := stream.read(2**20):
             last = block.rstrip()[-1:] or last
-    if start.startswith("[") and last != b"]":
+    if is_array and last != b"]":
         raise ValueError(f"{file.name} is cut off: its array has no end.")
-    # A line may hold whole columns, and so has no limit.
-    return max(longest if is_lines else min(longest, MAX_ROW_BYTES), _USUAL_OBJECT_BYTES) + 1
 
 
 def _step(value: str, step: Step) -> tuple[str, Selection | None]:

@@ -12,7 +12,7 @@ import numpy as np
 from gpuauc._cli.readers.cells import Cells
 from gpuauc._cli.readers.items import advice_for_cell
 from gpuauc._cli.readers.source import MISSING, THOUSANDS, FileOptions, Source, quoted
-from gpuauc._cli.readers.sql import literal, literals, number_of
+from gpuauc._cli.readers.sql import literal, literals, number_of, one_row
 from gpuauc._inputs.dtypes import HostArray
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -129,7 +129,10 @@ def _parse_integers(cells: Cells, text: str, name: str) -> HostArray | None:
 
 def _check_no_new_ties(cells: Cells, values: HostArray, column: str, text: str, name: str) -> None:
     """Refuse different numbers that became one float64. Rounding can do no other harm to ranks."""
-    rows = f"(SELECT TRY_CAST({text} AS DOUBLE) AS x, trim({text}) AS t FROM {cells.relation})"
+    rows = (
+        f"(SELECT TRY_CAST({text} AS DOUBLE) AS x, trim({text}) AS t, {column} AS cell "
+        f"FROM {cells.relation})"
+    )
     is_short = (cells.aggregate(f"max(strlen({column}))")[0] or 0) <= _SAFE_DIGITS
     tiny = float(np.finfo(np.float64).smallest_normal)
     if cells.store.on_disk:  # DuckDB groups within its memory limit, as NumPy could not sort.
@@ -144,11 +147,14 @@ def _check_no_new_ties(cells: Cells, values: HostArray, column: str, text: str, 
         if not twice.size:
             return
         cells.database.register(repeated := "repeated", {"x": twice})
-    # Listing every tie's spellings would take twice as long as finding those that have several.
-    groups = f"FROM {rows} SEMI JOIN {repeated} USING (x) GROUP BY x"
-    cells.database.execute(
-        f"CREATE OR REPLACE TABLE ties AS SELECT x {groups} HAVING min(t) < max(t)"
+    # Listing every tie's spellings takes far longer than finding those that have several.
+    (count,) = one_row(
+        cells.database,
+        f"CREATE OR REPLACE TABLE ties AS SELECT x FROM {rows} SEMI JOIN {repeated} USING (x) "
+        "GROUP BY x HAVING min(cell) < max(cell)",
     )
+    if not count:
+        return
     spellings = cells.database.execute(
         f"SELECT x, list(DISTINCT t ORDER BY t) FROM {rows} SEMI JOIN ties USING (x) "
         "GROUP BY x ORDER BY x"

@@ -105,9 +105,9 @@ class Opener:
         if not files or files[0].format == "npz":
             return []
         database = self._database
-        from gpuauc._cli.readers.tables import open_table
+        from gpuauc._cli.readers.tables import open_tables
 
-        return [open_table(database, file, names, self._options, self._cleanup) for file in files]
+        return list(open_tables(database, files, names, self._options, self._cleanup))
 
     def _source(self, files: list[File], tables: list[Table], names: Sequence[str]) -> Joinable:
         def make_store(n_rows: int) -> Store:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from gpuauc._cli.readers.cells import NUMBERS, TEXT, Selection, text_item
 from gpuauc._cli.readers.files import File, is_parquet
@@ -48,26 +48,32 @@ class _Value(NamedTuple):
     """The list that it is an item of."""
 
 
+Schemas: TypeAlias = dict[object, list[_Value]]
+"""The columns of each schema that has been met. A dataset's many files mostly have one."""
+
+
 class Parquet:
     """A `Table` of a Parquet file."""
 
     doubts: Sequence[str] = ()
 
-    def __init__(self, database: Database, file: File) -> None:
+    def __init__(self, database: Database, file: File, schemas: Schemas) -> None:
         if not is_parquet(file.path):
             raise ValueError(
                 f"{file.name} cannot be read: it is cut off, encrypted or not Parquet. "
                 "If it is in another format, pass --format."
             )
         self.file = file
-        relation = database.sql(f"FROM {read_parquet([file])}")
         nodes = database.execute(
             "SELECT name, duckdb_type, precision, num_children "
             f"FROM parquet_schema({file_literal(file.path)})"
         ).fetchall()
-        fields = _Field.next_of(iter(nodes)).children
-        self.header = [field.name for field in fields]
-        self._columns = list(map(_Value, map(identifier, relation.columns), relation.types, fields))
+        if (schema := tuple(nodes)) not in schemas:
+            relation = database.sql(f"FROM {read_parquet([file])}")
+            names, fields = map(identifier, relation.columns), _Field.next_of(iter(nodes)).children
+            schemas[schema] = list(map(_Value, names, relation.types, fields))
+        self._columns = schemas[schema]
+        self.header = [column.field.name for column in self._columns]
         self.n_rows: int = one_row(database, f"SELECT count(*) FROM {read_parquet([file])}")[0]
 
     @property

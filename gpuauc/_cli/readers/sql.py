@@ -51,8 +51,8 @@ def reading(path: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps it.
-            raise error.__cause__ from None
+        if str(error) == "Query interrupted":  # What DuckDB makes of a signal.
+            raise KeyboardInterrupt from None
         raise
     except duckdb.OutOfMemoryException as error:
         raise MemoryError(

@@ -17,7 +17,7 @@ from gpuauc._cli.readers.delimited import Delimited
 from gpuauc._cli.readers.files import File
 from gpuauc._cli.readers.json_rows import JsonRows
 from gpuauc._cli.readers.numerals import parse_numbers
-from gpuauc._cli.readers.parquet import Parquet, read_parquet
+from gpuauc._cli.readers.parquet import Parquet, Schemas, read_parquet
 from gpuauc._cli.readers.source import MISSING, FileOptions, TooManyValues, listed, matches
 from gpuauc._cli.readers.sql import (
     Database,
@@ -41,21 +41,28 @@ _NUMPY_TYPES = {"BOOLEAN", *_FLOATS, *_INTEGERS, *("U" + name for name in _INTEG
 _relations = (f"cells{number}" for number in itertools.count())
 
 
-def open_table(
-    database: Database, file: File, names: Sequence[str], options: FileOptions, cleanup: ExitStack
-) -> Table:
-    """Read the file's header, which in text is found by the `names`."""
-    with reading(file.name):
-        if file.format == "parquet":
-            return Parquet(database, file)
-        if file.format == "json":
-            return JsonRows(database, file, options, cleanup)
-        if file.format == "csv":
-            return Delimited(file, names, options)
-    require("Reading a workbook", "python_calamine")
-    from gpuauc._cli.readers.workbook import open_sheet
+def open_tables(
+    database: Database,
+    files: Sequence[File],
+    names: Sequence[str],
+    options: FileOptions,
+    cleanup: ExitStack,
+) -> Iterator[Table]:
+    """Read each file's header, which in text is found by the `names`."""
+    schemas: Schemas = {}
+    for file in files:
+        with reading(file.name):
+            if file.format == "parquet":
+                yield Parquet(database, file, schemas)
+            elif file.format == "json":
+                yield JsonRows(database, file, options, cleanup)
+            elif file.format == "csv":
+                yield Delimited(file, names, options)
+            else:
+                require("Reading a workbook", "python_calamine")
+                from gpuauc._cli.readers.workbook import open_sheet
 
-    return open_sheet(file, names, options, cleanup)
+                yield open_sheet(file, names, options, cleanup)
 
 
 class Tables:
