@@ -96,10 +96,10 @@ def test_a_failure_at_any_step_leaves_the_earlier_report(report, monkeypatch, st
 def test_ctrl_c_in_a_query_is_not_taken_for_bad_input():
     def query(database):
         threading.Timer(0.1, _thread.interrupt_main).start()
-        sql.one_row(database, "SELECT sum(hash(range)) FROM range(10_000_000_000)")
+        sql.one_row(database, "SELECT sum(hash(range)) FROM range(500_000_000)")
 
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A batch job ignores it.
-    with pytest.raises(KeyboardInterrupt), sql.connect(2**30) as database, sql.reading("p.csv"):
+    with pytest.raises(KeyboardInterrupt), sql.connect(2**26) as database, sql.reading("p.csv"):
         query(database)
     signal.signal(signal.SIGINT, earlier)
 
