@@ -88,8 +88,8 @@ def _check_the_rest(backend: Backend) -> None:
         for total in (np.int64, np.float64):
             selfcheck.check("scatter_add", Route("", backend), (np.empty(0, total),))
         # Those for odd scores, or for billions of them.
-        for name in backend.route_names:
-            selfcheck.check("precision_sum", backend.route(name), (Rows(labels, scores[0]),))
+        for route in backend.routes.values():
+            selfcheck.check("precision_sum", route(), (Rows(labels, scores[0]),))
 
 
 def _agree(found: Any, expected: Any) -> bool:

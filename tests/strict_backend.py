@@ -3,7 +3,7 @@
 import array_api_strict as xp
 import numpy as np
 
-from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.backend import DefaultBackend
 from gpuauc._backends.numpy import NumpyBackend
 from gpuauc._inputs.column import Column
 
@@ -45,7 +45,7 @@ def _delegate(name, finish=_wrap):
     return method
 
 
-class StrictBackend(Backend):
+class StrictBackend(DefaultBackend):
     name = "strict"
     xp = xp
     device = DEVICE

@@ -6,7 +6,7 @@ import platform
 
 import numpy as np
 
-from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.backend import DefaultBackend
 from gpuauc._backends.records import RowCounts
 from gpuauc._config import thread_count
 from gpuauc._inputs.column import Column
@@ -15,7 +15,7 @@ from gpuauc._inputs.transfer import to_numpy
 from gpuauc._memory import available_host_memory
 
 
-class HostBackend(Backend):
+class HostBackend(DefaultBackend):
     xp = np
 
     def load(self, column: Column) -> Column:

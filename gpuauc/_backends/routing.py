@@ -9,8 +9,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("gpuauc_routes", default=None)
+
+
+def routed(kernel: Kernel) -> Kernel:
+    """Marks a primitive that calls `taking` before any launch. Others are checked whole."""
+    vars(kernel)["is_routed"] = True
+    return kernel
+
+
+def is_routed(kernel: Callable[..., Any]) -> bool:
+    return hasattr(kernel, "is_routed")
 
 
 def taking(*routes: str) -> None:

@@ -125,7 +125,7 @@ def sample_bytes(sample: Sample, metric: Metric[Any] | None = None) -> float:
 def segmented_bytes(sample: Sample, by_table: bool = True) -> float:
     """What a metric of segments allocates for a row. Plain unweighted AUCs need no table."""
     backend, dtype = sample.backend, sample.key_dtype
-    sorting = backend.segmented_bytes_per_row(dtype, sample.weights is not None)
+    sorting = backend.bytes_per_row("segments", dtype, sample.weights is not None)
     return load_bytes(sample) + max(sorting, by_table * (entry_bytes(dtype) + SEGMENT_BYTES))
 
 
@@ -147,7 +147,7 @@ def require_room_for_design(
     """The same for a `Design`, which places a model at a time."""
     backend, size, weighted = samples[0].backend, samples[0].size, samples[0].weights is not None
     if weighted or n_slicings or by_column:
-        placing = max(map(load_bytes, samples)) + backend.segmented_bytes_per_row(INT64, False)
+        placing = max(map(load_bytes, samples)) + backend.bytes_per_row("segments", INT64, False)
         kept = _DESIGN_BYTES + _WEIGHING_BYTES * weighted + _PIECE_BYTES * clustered
     else:
         placing = max(segmented_bytes(sample, by_table=False) for sample in samples)

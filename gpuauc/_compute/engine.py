@@ -25,7 +25,9 @@ def compute(metric: Metric[Result], sample: Sample) -> Result:
     if budget is None:
         try:
             if fused:
-                part = sample.run(partial(metric.fuse, backend), backend.fuses_float32_weights)
+                part = sample.run(
+                    partial(metric.fuse, backend), backend.short_cuts.takes_float32_weights
+                )
                 return metric.combine([part])
             return metric.of_table(backend, sample.run(backend.tie_table))
         except MemoryError:

@@ -159,21 +159,25 @@ class Matrix(NamedTuple):
             refuse_logits(self.sample.backend, scores)
 
     def _in_one_read(self, metric: Metric[float]) -> PerSegment | None:
-        """Each class against the rest by `Backend.one_vs_rest`, if that takes this input."""
+        """Each class against the rest by `ShortCuts.one_vs_rest`, if that takes this input."""
         sample, (backend, classes, scores, weights, policy) = self.sample, self.sample
         if self.classes is None or weights is not None or not metric.reads_column_counts:
             return None
         n_rows, n_columns = scores.shape
-        n_bytes = backend.one_vs_rest_bytes(
-            n_rows, n_columns, FLOAT64 if self.logits else sample.key_dtype
+        offered, dtype = (
+            backend.short_cuts.one_vs_rest,
+            FLOAT64 if self.logits else sample.key_dtype,
         )
-        cell_bytes = 8 if self.logits else score_load_bytes(sample)
-        if n_bytes is None or not fits(backend, n_bytes + scores.size * cell_bytes):
+        if not offered.takes(dtype, n_rows, n_columns):
+            return None
+        n_bytes = (n_rows + n_columns) * (offered.bytes_a_row(dtype) or 0)
+        n_bytes += scores.size * (8 if self.logits else score_load_bytes(sample))
+        if not fits(backend, n_bytes):
             return None
         ranked = self.logits.log_odds(scores) if self.logits else scores
         decimals = policy.decimals
         ranked = backend.load(ranked) if decimals is None else backend.to_float64(ranked, decimals)
-        found = backend.one_vs_rest(backend.load(classes), ranked, n_columns)
+        found = offered.kernel(backend.load(classes), ranked, n_columns)
         if decimals is not None:
             self._refuse_logits(scores)
         elif found.lowest <= found.highest:

@@ -7,20 +7,20 @@ kernels, so nothing above it starts again, loses state or leaves the other ranks
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Hashable
-from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
 
-from gpuauc._backends import describe_error, is_out_of_memory, routing
+from gpuauc._backends import describe_error, is_out_of_memory, routing, short_cuts
 from gpuauc._backends.contract import Backend, Route, WrongResultError
 from gpuauc._dispatch import selfcheck
 from gpuauc._dispatch.awkward import types_of
-from gpuauc._dispatch.reference import PRIMITIVES, run_on_host
+from gpuauc._dispatch.reference import PRIMITIVES, kernel_of, run_on_host
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import FLOAT32, Array, DType
+from gpuauc._inputs.dtypes import FLOAT32, Array
 from gpuauc._warnings import warn
 
 _FLOATS = Column(np.empty(0, np.float32), FLOAT32)
@@ -59,16 +59,21 @@ class _Guard:
         self._backend, self._is_named = backend, is_named
         self._health = _health_of(backend)
         self.xp = _Namespace(self, backend.xp) if backend.on_gpu else backend.xp
+        guarded = {name: self._guarded(name) for name in short_cuts.COSTS}
+        self.short_cuts = dataclasses.replace(backend.short_cuts, **guarded)
 
     def __getattr__(self, name: str) -> Any:
         if name in PRIMITIVES:
             return functools.partial(self.run, name)
         return getattr(self._backend, name)
 
-    # A short cut for which there is no check is not offered.
-
-    def piece_counter(self, dtype: DType) -> None:
-        return None
+    def _guarded(self, name: str) -> Any:
+        offered = getattr(self._backend.short_cuts, name)
+        if name == "label_regions":  # A library's work, with no kernel of ours.
+            return offered
+        if name not in PRIMITIVES:  # One that cannot be checked is not offered.
+            return short_cuts.ABSENT
+        return dataclasses.replace(offered, kernel=functools.partial(self.run, name))
 
     def start(self, anchor: Column) -> bool:
         """Open the device and run one kernel, while another backend can still take the call."""
@@ -101,14 +106,13 @@ class _Guard:
             if device in failures:
                 raise WrongResultError
 
-        if primitive not in backend.routed_primitives:
+        kernel = kernel_of(backend, primitive)
+        if not (is_routed := routing.is_routed(kernel)):
             self._check(device, primitive, like)
         while self._is_sound(device):
             try:
-                with routing.checked_by(
-                    check_route if primitive in backend.routed_primitives else None
-                ):
-                    return attrgetter(primitive)(backend)(*arguments, **options)
+                with routing.checked_by(check_route if is_routed else None):
+                    return kernel(*arguments, **options)
             except WrongResultError as error:  # A backend may check itself on the call's own rows.
                 failures.setdefault(device, describe_error(error))
         return run_on_host(backend, primitive, *arguments, **options)
@@ -122,7 +126,7 @@ class _Guard:
             return
         try:
             selfcheck.check(
-                primitive, backend.route(route) if route else Route("", backend), arguments
+                primitive, backend.routes[route]() if route else Route("", backend), arguments
             )
         except Exception as error:
             if is_out_of_memory(error):  # This may pass, so it is not remembered.

@@ -14,6 +14,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuauc._backends import short_cuts
+from gpuauc._backends.short_cuts import Costs
 from gpuauc._config import thread_count
 
 # Below this, a call is no faster with compiled kernels. Any batch of a stream is.
@@ -30,32 +32,17 @@ STARTING_A_GPU = 2.0
 LEAST_GPU_SAVING = 0.05
 
 
-class _Costs(NamedTuple):
-    """For one row of float32 scores. The times are in nanoseconds, and need only be rough."""
-
-    numpy: float
-    numba: float
-    """On one thread."""
-    gpu: float
-    """Its bytes and its share of the result, over a bus of 10 GB/s."""
-    gpu_bytes: int
-    """Room enough to copy it only once."""
-
-
+# The jobs that every backend has a primitive for, and those that a short cut does.
 _COSTS = {
-    "rank": _Costs(25, 4.6, 0.6, 32),
-    "precision_sum": _Costs(55, 7, 0.6, 48),
-    "weighted_count": _Costs(110, 14, 1.4, 128),
-    "focused_table": _Costs(60, 2.5, 0.6, 128),
-    "table": _Costs(40, 10, 1.5, 128),
-    "placement_sums": _Costs(65, 8, 0.6, 128),
-    "placements": _Costs(150, 15, 1.5, 192),
-    "segments": _Costs(150, 25, 0.6, 128),
-    "bins": _Costs(12, 2, 0.6, 32),
-    "gaps": _Costs(8, 3, 0.6, 32),
+    **{name: costs for name, costs in short_cuts.COSTS.items() if costs},
+    "rank": Costs(25, 4.6, 0.6, 32),
+    "table": Costs(40, 10, 1.5, 128),
+    "placements": Costs(150, 15, 1.5, 192),
+    "segments": Costs(150, 25, 0.6, 128),
+    "gaps": Costs(8, 3, 0.6, 32),
     # A row is a pair of embeddings. Its product takes 3 on any CPU backend, and nothing is copied.
-    "pairs": _Costs(5, 4, 0.05, 0),
-    "batch": _Costs(15, 3, 0.6, 32),
+    "pairs": Costs(5, 4, 0.05, 0),
+    "batch": Costs(15, 3, 0.6, 32),
 }
 
 
@@ -67,7 +54,7 @@ class Job(NamedTuple):
     n_rows: int
 
     @property
-    def _costs(self) -> _Costs:
+    def _costs(self) -> Costs:
         return _COSTS.get(self.work, _COSTS["table"])
 
     @property

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from gpuauc._backends.contract import Backend, Focus
+from gpuauc._backends import short_cuts
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.counts import precision_sum
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import (
     ColumnCounts,
@@ -19,35 +22,37 @@ from gpuauc._backends.records import (
     WeightedCounts,
     WeightedPrecision,
 )
+from gpuauc._backends.short_cuts import Focus, ShortCut, ShortCuts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, DTYPES
 
-PRIMITIVES: dict[str, tuple[int, ...]] = {
-    "to_float64": (),
-    "classify": (1,),
-    "select": (),
-    "pairwise_count": (),
-    "rank_count": (),
-    "segment_count": (),
-    "tie_table": (),
-    "placements": (),
-    "histogram": (2, 3),
-    "count_in_gaps": (2, 3),
-    "precision_sum": (),
-    "placement_sums": (),
-    "focused_table": (),
-    "weighted_count": (),
-    "weighted_precision": (),
-    "one_vs_rest": (),
-    "scatter_add": (0,),
-    "segmented_cumsum": (),
-    "xp.cumulative_sum": (),
-}
-"""All that a backend may do with kernels of its own, and the arguments that each adds into."""
+_PRIMITIVES = (
+    *("to_float64", "classify", "select", "pairwise_count", "rank_count", "segment_count"),
+    *("tie_table", "placements", "histogram", "count_in_gaps", "scatter_add", "segmented_cumsum"),
+    "xp.cumulative_sum",
+)
+_OUTPUTS = {"classify": (1,), "histogram": (2, 3), "count_in_gaps": (2, 3), "scatter_add": (0,)}
+
+
+def kernel_of(backend: Backend, name: str) -> Callable[..., Any]:
+    """A primitive, or a short cut's kernel."""
+    path = f"short_cuts.{name}.kernel" if name in short_cuts.COSTS else name
+    kernel: Callable[..., Any] = attrgetter(path)(backend)
+    return kernel
 
 
 class _Reference(NumpyBackend):
-    """Adds the primitives that NumPy lacks, and takes the quick way to the same pairs."""
+    """Has each short cut that a GPU may offer, and takes the quick way to the same pairs."""
+
+    def __init__(self) -> None:
+        self.short_cuts = ShortCuts(
+            precision_sum=ShortCut(functools.partial(precision_sum, self)),
+            placement_sums=ShortCut(self.placement_sums),
+            focused_table=ShortCut(self.focused_table),
+            weighted_count=ShortCut(self.weighted_count),
+            weighted_precision=ShortCut(self.weighted_precision),
+            one_vs_rest=ShortCut(self.one_vs_rest),
+        )
 
     def pairwise_count(self, rows: Rows) -> Counts:
         return self.rank_count(rows)
@@ -94,12 +99,15 @@ class _Reference(NumpyBackend):
 
 
 REFERENCE = _Reference()
+_SHORT_CUTS = [name for name in short_cuts.COSTS if getattr(REFERENCE.short_cuts, name).takes(BOOL)]
+PRIMITIVES = {name: _OUTPUTS.get(name, ()) for name in (*_PRIMITIVES, *_SHORT_CUTS)}
+"""All that a GPU may do with kernels of its own, and the arguments that each adds into."""
 
 
 def run_on_host(backend: Backend, primitive: str, *arguments: Any, **options: Any) -> Any:
     """Do what the backend's primitive would, with none of its kernels."""
     copies = [to_host(backend, argument) for argument in arguments]
-    result = attrgetter(primitive)(REFERENCE)(*copies, **options)
+    result = kernel_of(REFERENCE, primitive)(*copies, **options)
     for position in PRIMITIVES[primitive]:
         arguments[position][...] = to_device(backend, copies[position])
     return to_device(backend, result)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from gpuauc._backends.records import (
     WeightedPrecision,
 )
 from gpuauc._dispatch.awkward import Choices, awkward_arguments
-from gpuauc._dispatch.reference import PRIMITIVES, REFERENCE, to_device, to_host
+from gpuauc._dispatch.reference import PRIMITIVES, REFERENCE, kernel_of, to_device, to_host
 from gpuauc._inputs.column import Column
 
 # Only weighted products and precisions round. Sums of 10**5 of them agree far more closely.
@@ -29,8 +28,8 @@ def check(primitive: str, route: Route, like: tuple[Any, ...]) -> None:
     backend, outputs = route.backend, PRIMITIVES[primitive]
     arguments = awkward_arguments(primitive, like, route.n_rows, route.zero_bits)
     copies = [to_device(backend, argument) for argument in arguments]
-    found = [attrgetter(primitive)(backend)(*copies), *(copies[i] for i in outputs)]
-    expected = [attrgetter(primitive)(REFERENCE)(*arguments), *(arguments[i] for i in outputs)]
+    found = [kernel_of(backend, primitive)(*copies), *(copies[i] for i in outputs)]
+    expected = [kernel_of(REFERENCE, primitive)(*arguments), *(arguments[i] for i in outputs)]
     found = [to_host(backend, result) for result in found]
     if primitive == "focused_table":
         expected = [_merged(expected[0], arguments[1], found[0])]

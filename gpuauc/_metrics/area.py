@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from gpuauc._backends.contract import Backend, PieceCounter
+from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import MAX_SEGMENT_ROWS, ColumnCounts, Rows, SegmentCounts, Table
-from gpuauc._inputs.dtypes import Array, DType
+from gpuauc._backends.short_cuts import PieceCounter
+from gpuauc._inputs.dtypes import INT64, Array, DType
 from gpuauc._metrics import pairwise
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import (
@@ -84,13 +85,13 @@ class AUC(Metric[float]):
         if self.method == "trapezoid":
             return None
         if weighted:
-            return backend.fused_bytes_per_row("weighted_count", dtype)
+            return backend.short_cuts.weighted_count.bytes_a_row(dtype)
         # The steps of the pairwise method keep classes, masks, and where the rarer class is.
         return backend.bytes_per_row("rank", dtype, False) + 8 * (self.method == "pairwise")
 
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         if rows.weights is not None:
-            pos, neg, won, lost, found = backend.weighted_count(rows)
+            pos, neg, won, lost, found = backend.short_cuts.weighted_count.kernel(rows)
             return Part(pos, neg, (won, lost), found)
         if self.method == "pairwise":
             wins, ties, found = pairwise.count_in_steps(backend, rows)
@@ -99,7 +100,8 @@ class AUC(Metric[float]):
         return Part(found.n_pos, found.n_neg, (wins, ties), found)
 
     def piece_counter(self, backend: Backend, dtype: DType) -> PieceCounter | None:
-        return backend.piece_counter(dtype) if self.method in ("auto", "rank") else None
+        offered = backend.short_cuts.count_pieces
+        return offered.kernel if self.method in ("auto", "rank") and offered.takes(dtype) else None
 
     def of_column_counts(self, backend: Backend, found: ColumnCounts) -> PerSegment:
         return counted_aucs(backend, found.counts)
@@ -158,7 +160,8 @@ def total_pairs(parts: list[Part]) -> tuple[int, int, int, int]:
 
 def table_pairs(backend: Backend, table: Table, n_pos: int, n_neg: int) -> tuple[int, int]:
     """The wins and ties in a table of integer counts, which has these totals."""
-    if (found := backend.table_pairs(table)) is not None:
+    offered = backend.short_cuts.table_pairs
+    if offered.takes(INT64) and (found := offered.kernel(table)) is not None:
         return found
     not_won = ties = 0
     for block, fp in running_sums(backend, table.neg):

@@ -13,7 +13,7 @@ from gpuauc._metrics.metric import Metric, Part, RangeTotals, Result
 
 
 class FocusedMetric(Metric[Result]):
-    """One whose `needs` picks few ranges, so that `Backend.focused_table` orders few rows.
+    """One whose `needs` picks few ranges, so that `ShortCuts.focused_table` orders few rows.
 
     Merging the other ranges must change no bit of the result, since "auto" moves between backends
     that do and that do not. That rules out a sum of floats over the entries.
@@ -31,7 +31,7 @@ class FocusedMetric(Metric[Result]):
         return "table" if weighted else "focused_table"
 
     def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
-        n_bytes = None if weighted else backend.fused_bytes_per_row("focused_table", dtype)
+        n_bytes = None if weighted else backend.short_cuts.focused_table.bytes_a_row(dtype)
         return n_bytes and max(n_bytes, self.unfused_bytes(backend, dtype, weighted))
 
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
@@ -42,7 +42,7 @@ class FocusedMetric(Metric[Result]):
             return self.focus(whole.cut(pos, neg))
 
         if totals is None:
-            table, net_wins = backend.focused_table(rows, focus)
+            table, net_wins = backend.short_cuts.focused_table.kernel(rows, focus)
         else:  # `needs` is asked about all the rows at once, and has already picked this range.
             table, net_wins = backend.tie_table(rows), 0
         part = self.part_of(backend, table, totals)

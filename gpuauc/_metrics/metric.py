@@ -12,9 +12,10 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from gpuauc._backends.contract import Backend, PieceCounter
+from gpuauc._backends.contract import Backend
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import ColumnCounts, RowCounts, Rows, SegmentCounts, Table
+from gpuauc._backends.short_cuts import PieceCounter
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics.running import class_totals
@@ -129,7 +130,7 @@ class Metric(ABC, Generic[Result]):
         raise NotImplementedError
 
     def piece_counter(self, backend: Backend, dtype: DType) -> PieceCounter | None:
-        """`Backend.piece_counter`, if the summary of an unweighted range is its wins and ties."""
+        """`ShortCuts.count_pieces`, if the summary of an unweighted range is its wins and ties."""
         return None
 
     # Many curves at once: the classes or columns of a matrix, or groups of rows.
@@ -137,7 +138,7 @@ class Metric(ABC, Generic[Result]):
     reads_column_counts: ClassVar[bool] = False
 
     def of_column_counts(self, backend: Backend, found: ColumnCounts) -> PerSegment:
-        """Each column's result from `Backend.one_vs_rest`, if `reads_column_counts`."""
+        """Each column's result from `ShortCuts.one_vs_rest`, if `reads_column_counts`."""
         raise NotImplementedError
 
     def tabulate_segments(self, backend: Backend, rows: Rows) -> Table | SegmentCounts:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import PRECISION_BITS, ColumnCounts, Rows, Table
-from gpuauc._inputs.dtypes import Array, DType, HostArray
+from gpuauc._inputs.dtypes import INT64, Array, DType, HostArray
 from gpuauc._metrics.area import exact_dot
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import (
@@ -68,17 +68,17 @@ class AveragePrecision(Metric[float]):
         return "table" if weighted else "precision_sum"
 
     def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
-        n_bytes = backend.fused_bytes_per_row(
-            "weighted_precision" if weighted else "precision_sum", dtype
-        )
-        return n_bytes and self.unfused_bytes(backend, dtype, weighted) if weighted else n_bytes
+        if not weighted:
+            return backend.short_cuts.precision_sum.bytes_a_row(dtype)
+        is_offered = backend.short_cuts.weighted_precision.takes(dtype)
+        return self.unfused_bytes(backend, dtype, weighted) if is_offered else None
 
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         above = (0, 0) if totals is None else (totals.pos_above, totals.neg_above)
         if rows.weights is None:
-            total, counts = backend.precision_sum(rows, *above)
+            total, counts = backend.short_cuts.precision_sum.kernel(rows, *above)
             return Part(counts.n_pos, counts.n_neg, total, counts)
-        if (found := backend.weighted_precision(rows, *above)) is None:
+        if (found := backend.short_cuts.weighted_precision.kernel(rows, *above)) is None:
             return self.part_of(backend, backend.tie_table(rows), totals)
         pos, neg = finite_totals(found.total_pos, found.total_neg)
         return Part(pos, neg, Fraction(found.mean) * Fraction(pos), found.row_counts)
@@ -107,7 +107,8 @@ def _terms(pos: Array, tp: Array, fp: Array) -> Array:
 
 def _precision_sum(backend: Backend, table: Table, totals: RangeTotals) -> int:
     xp, total, pos_above = backend.xp, 0, totals.pos_above
-    if (found := backend.table_precisions(table, pos_above, totals.neg_above)) is not None:
+    offered = backend.short_cuts.table_precisions
+    if offered.takes(INT64) and (found := offered.kernel(table, *totals[2:4])) is not None:
         return found
     # No precision is under one in all the rows, so none has a bit set after this many.
     n_rows = int(totals.all_pos + totals.all_neg)

@@ -9,12 +9,27 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
-from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import BOOL, DTYPES, Array, HostArray
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import running_sums
 from gpuauc._warnings import UndefinedMetricWarning, warn
+
+_NEIGHBOURS = {4: np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool), 8: np.ones((3, 3), bool)}
+
+
+def _label_regions(backend: Backend, mask: Array, structure: HostArray) -> tuple[Array, int]:
+    """The connected regions of a boolean image, numbered from 1, and how many there are."""
+    if (offered := backend.short_cuts.label_regions).takes(BOOL):
+        return offered.kernel(mask, structure)
+    from scipy import ndimage
+
+    labels, count = ndimage.label(backend.to_host(mask), structure)
+    return backend.asarray(Column(labels, DTYPES[labels.dtype.name])), count
 
 
 def region_weights(backend: Backend, defect: Array, connectivity: int) -> Array:
@@ -29,7 +44,7 @@ def region_weights(backend: Backend, defect: Array, connectivity: int) -> Array:
     if not kept.shape[0]:
         return xp.zeros(0, dtype=xp.float64, device=backend.device)
     rows = xp.take(rows, kept, axis=0)
-    labels, n_regions = backend.label_regions(rows, connectivity)
+    labels, n_regions = _label_regions(backend, rows, _NEIGHBOURS[connectivity])
     regions = xp.astype(labels[rows], xp.int64)
     sizes = xp.zeros(n_regions + 1, dtype=xp.int64, device=backend.device)
     backend.scatter_add(sizes, regions, xp.ones_like(regions))

@@ -62,10 +62,10 @@ class DeLong(Metric[Estimate]):
         return "placement_sums"
 
     def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
-        return None if weighted else backend.fused_bytes_per_row("placement_sums", dtype)
+        return None if weighted else backend.short_cuts.placement_sums.bytes_a_row(dtype)
 
     def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
-        *sums, found = backend.placement_sums(rows)
+        *sums, found = backend.short_cuts.placement_sums.kernel(rows)
         return Part(found.n_pos, found.n_neg, tuple(sums), found)
 
 

@@ -61,10 +61,10 @@ def add_to_bins(
     is_by_row = weights is None or weights.shape[1] == 1
     if scores.is_cpu and is_by_row and backend in (None, "auto", "numba", "numpy"):
         anchor = read_numbers(scores, "preds")
-        count = choose(backend, anchor.size, anchor, work="bins", host_to_gpu=False).bin_counter()
-        if count is not None:
+        chosen = choose(backend, anchor.size, anchor, work="count_between", host_to_gpu=False)
+        if (offered := chosen.short_cuts.count_between).takes(anchor.dtype):
             per_row = None if weights is None else weights.numpy()[:, 0]
-            count(scores.numpy(), classes.numpy(), per_row, edges.numpy(), totals.numpy())
+            offered.kernel(scores.numpy(), classes.numpy(), per_row, edges.numpy(), totals.numpy())
             return totals
     add_in_place(totals, edges, (scores, classes, weights))
     return totals

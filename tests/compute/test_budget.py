@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._backends.cupy.backend import CupyBackend
+from gpuauc import _backends
+from gpuauc._backends import cupy
+from gpuauc._backends.short_cuts import ShortCuts
 from gpuauc._compute.budget import sample_bytes
 from gpuauc._compute.engine import compute
 from gpuauc._validation.policy import InputPolicy
@@ -22,7 +24,8 @@ NAMES = ["auc", "average precision", "ks", "eer", "f1", "min_precision", "fpr ra
 def test_it_is_an_upper_bound_and_a_job_that_fits_is_not_cut_up(
     name, weighted, mock_gpu, monkeypatch, caplog, rng
 ):
-    monkeypatch.setattr(CupyBackend, "fused_bytes_per_row", lambda *_: None)
+    monkeypatch.setitem(_backends._loaded, "cupy", without := cupy.create())
+    without.gpu.limits, without.short_cuts = mock_gpu.backend().gpu.limits, ShortCuts()
     n_rows, metric = 30_000, METRICS[name]
     y, s = rng.random(n_rows) < 0.95, rng.standard_normal(n_rows, np.float32)
     w = mock_gpu.place(rng.random(n_rows)) if weighted else None

@@ -17,9 +17,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuauc
-from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.counts import precision_sum
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import Rows, Table, WeightedCounts
+from gpuauc._backends.short_cuts import ShortCut, ShortCuts
 from gpuauc._compute.columns import AveragedMetric
 from gpuauc._compute.engine import compute
 from gpuauc._compute.histograms import count_keys, count_windows, new_counters
@@ -147,7 +148,7 @@ def test_under_a_memory_limit(name, weighted, target, rng):
 @pytest.mark.parametrize("shape", [*SHAPES, "separated"])
 @pytest.mark.parametrize("score_type", ["int16", "float32", "float64"])
 def test_a_short_cut_gives_the_very_float_of_the_table(score_type, shape, target, rng):
-    if not target.backend.fused_bytes_per_row("focused_table", DTYPES[score_type]):
+    if not target.backend.short_cuts.focused_table.bytes_a_row(DTYPES[score_type]):
         pytest.skip(f"{target.name} takes the table")
     spans = [area_over((0, 1e-9), None, True), area_over(None, (1 / 3, 0.9), False)]
     metrics = [*METRICS.values(), *spans, *(rule(end) for rule in EXTREME for end in (0, 1))]
@@ -344,13 +345,12 @@ class Fused(NumpyBackend):
 
     def __init__(self):
         self.sizes = []
-
-    def fused_bytes_per_row(self, primitive, dtype):
-        return 1
+        kernels = {"precision_sum": self.precision_sum, "weighted_count": self.weighted_count}
+        self.short_cuts = ShortCuts(**{k: ShortCut(v, lambda dtype: 1) for k, v in kernels.items()})
 
     def precision_sum(self, rows, *above):
         self.sizes.append(rows.size)
-        return Backend.precision_sum(self, rows, *above)
+        return precision_sum(self, rows, *above)
 
     def weighted_count(self, rows):
         self.sizes.append(rows.size)

@@ -1,9 +1,13 @@
 """A backend with only the abstract methods, on array-api-strict, which tests the defaults."""
 
+import functools
+
 import array_api_strict
 import numpy as np
 
-from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.backend import DefaultBackend
+from gpuauc._backends.defaults.counts import precision_sum
+from gpuauc._backends.short_cuts import ShortCut, ShortCuts
 from tests.strict_backend import DEVICE, StrictBackend, place
 
 
@@ -18,7 +22,7 @@ class _Namespace:
         return array_api_strict.astype(x, dtype, copy=copy)
 
 
-class MinimalBackend(Backend):
+class MinimalBackend(DefaultBackend):
     name = "minimal"
     xp = _Namespace()
     device = DEVICE
@@ -30,5 +34,5 @@ class MinimalBackend(Backend):
     free_memory = StrictBackend.free_memory
     scatter_add = StrictBackend.scatter_add
 
-    def fused_bytes_per_row(self, primitive, dtype):
-        return self.bytes_per_row("rank", dtype, False) if primitive == "precision_sum" else None
+    def __init__(self):
+        self.short_cuts = ShortCuts(ShortCut(functools.partial(precision_sum, self)))

@@ -15,11 +15,12 @@ KINDS += [(name, shape) for name in WIDTHS for shape in SHAPES if shape != "whol
 
 
 def offered(target, primitive, score_type):
-    n_bytes = target.backend.fused_bytes_per_row(primitive, DTYPES[score_type])
+    short_cut = getattr(target.backend.short_cuts, primitive)
+    n_bytes = short_cut.bytes_a_row(DTYPES[score_type])
     if n_bytes is None:
         pytest.skip(f"{target.name} has no {primitive} for {score_type}")
     assert n_bytes >= 0
-    return getattr(target.backend, primitive)
+    return short_cut.kernel
 
 
 def runs(is_pos, scores, weights):

@@ -1,4 +1,4 @@
-"""`Backend.one_vs_rest`, wherever a backend offers it."""
+"""`ShortCuts.one_vs_rest`, wherever a backend offers it."""
 
 import numpy as np
 import pytest
@@ -12,10 +12,10 @@ from tests.contract.test_fused import KINDS, runs
 
 def check_one_vs_rest(target, classes, scores, score_type):
     backend, (n_rows, n_columns), dtype = target.backend, scores.shape, DTYPES[score_type]
-    if backend.one_vs_rest_bytes(n_rows, n_columns, dtype) is None:
+    if not backend.short_cuts.one_vs_rest.takes(dtype, n_rows, n_columns):
         pytest.skip(f"{target.name} does not take this matrix in one read")
     columns = Column(classes.astype(np.int32), INT32), Column(stored(scores, score_type), dtype)
-    got = backend.one_vs_rest(*map(backend.load, columns), n_columns)
+    got = backend.short_cuts.one_vs_rest.kernel(*map(backend.load, columns), n_columns)
 
     expected, precisions, is_number = [], [], ~np.isnan(scores)
     for column, kept in enumerate(is_number.T):

@@ -125,9 +125,9 @@ def test_the_partition_with_its_real_limits(limited, rng, shape):
     target, case = limited(timed_rows=0), draw_case(rng, 2**23 + 4321, "float32", shape)
     rows = case.rows(target)
     assert target.backend.rank_count(rows)[:2] == midrank_counts(case.labels, case.scores)[2:]
-    assert target.backend.precision_sum(rows) == limited(
+    assert target.backend.short_cuts.precision_sum.kernel(rows, 0, 0) == limited(
         partition_rows=2**62
-    ).backend.precision_sum(rows)
+    ).backend.short_cuts.precision_sum.kernel(rows, 0, 0)
 
 
 def test_two_and_a_half_bytes_a_row_by_partition(limited):

@@ -7,4 +7,4 @@ ROUTES = [name for name in routes.NAMES if name not in _FOR_OTHER_WORK]
 
 
 def on_route(target, name):
-    return target._replace(backend=target.backend.route(name).backend)
+    return target._replace(backend=target.backend.routes[name]().backend)

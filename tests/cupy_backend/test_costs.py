@@ -10,6 +10,7 @@ import gpuauc
 from gpuauc import _backends
 from gpuauc._backends.cupy.tuning import Limits
 from gpuauc._backends.records import N_COUNTERS, Bins
+from gpuauc._dispatch.reference import kernel_of
 from gpuauc._inputs.dtypes import DTYPES
 from tests import targets
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
@@ -68,7 +69,11 @@ def test_what_the_partition_moves_and_keeps_for_each_further_row(
             case.scores.view(np.uint16)[::2] = 0
         rows = case._replace(weights=np.ones(n_rows) if work == "weighted" else None).rows(target)
         with emulator.watch(traffic=True) as usage:
-            (target.backend.weighted_count if rows.weights else target.backend.rank_count)(rows)
+            (
+                target.backend.short_cuts.weighted_count.kernel
+                if rows.weights
+                else target.backend.rank_count
+            )(rows)
         assert usage.syncs == 1
         # Settling reads the moved rows too: for each window, of which this small card has several.
         is_left_out = work != "bfloat16 values"
@@ -85,7 +90,7 @@ def test_a_batch_takes_two_launches_and_one_sync(emulator, rng, primitive, n_row
     target = target_of(emulator, batch_rows=Limits().batch_rows)
     rows = draw_case(rng, n_rows, "float32").rows(target)
     with emulator.watch() as usage:
-        getattr(target.backend, primitive)(rows)
+        kernel_of(target.backend, primitive)(rows, *[0, 0] * (primitive == "precision_sum"))
     assert (len(usage.traffic), usage.launches, usage.syncs) == (2, [], 1)  # Fills count too.
 
 
@@ -225,7 +230,7 @@ def test_bytes_per_row_is_an_upper_bound_and_not_twice_too_high(
     kind = DTYPES[score_type], case.weights is not None
     stated = backend.bytes_per_row(work.split()[-1], *kind)
     if "segmented" in work:
-        stated = backend.segmented_bytes_per_row(*kind)
+        stated = backend.bytes_per_row("segments", *kind)
     assert stated / 2 < usage.peak_bytes / n_rows <= stated
 
 

@@ -20,7 +20,9 @@ def sorts(monkeypatch):
 
 
 def check_precision(target, case, pos_above=0.0, neg_above=0.0):
-    got = target.backend.weighted_precision(case.rows(target), pos_above, neg_above)
+    got = target.backend.short_cuts.weighted_precision.kernel(
+        case.rows(target), pos_above, neg_above
+    )
     is_pos, scores, weights = case.kept()
     tp, fp, total = Fraction(pos_above), Fraction(neg_above), 0
     for neg, pos in runs(is_pos, scores, map(Fraction, weights.tolist())):
@@ -49,7 +51,9 @@ def test_several_batches_repeat_bit_for_bit(limited, rng, sorts, limits):
     targets = [limited(**SAMPLED | limits, striding_blocks=n) for n in (1, 3)]
     first, second = (check_weighted_count(target, case) for target in targets)
     assert first == second
-    first, second = (target.backend.weighted_precision(case.rows(target)) for target in targets)
+    first, second = (
+        target.backend.short_cuts.weighted_precision.kernel(case.rows(target)) for target in targets
+    )
     assert first == second is not None
     assert not sorts
 
@@ -62,7 +66,7 @@ def test_whole_weights_and_perfect_models_are_exact(limited, rng, sorts):
     case = case._replace(weights=rng.random(3000))
     perfect = case._replace(scores=case.scores + case.labels)
     assert check_weighted_count(target, perfect).lost == 0
-    assert target.backend.weighted_precision(perfect.rows(target)).mean == 1
+    assert target.backend.short_cuts.weighted_precision.kernel(perfect.rows(target)).mean == 1
     constant = check_weighted_count(target, case._replace(scores=np.ones(3000, np.float32)))
     assert constant.won == constant.lost
     assert not sorts
@@ -97,7 +101,7 @@ def test_weights_that_rounding_would_spoil_are_sorted(limited, rng, sorts, draw)
     case = case._replace(weights=draw(rng, case))
     check_weighted_count(target, case)
     assert sorts
-    assert target.backend.weighted_precision(case.rows(target)) is None
+    assert target.backend.short_cuts.weighted_precision.kernel(case.rows(target)) is None
 
 
 def test_keys_that_spread_too_far_are_sorted(limited, rng, sorts):
@@ -105,10 +109,12 @@ def test_keys_that_spread_too_far_are_sorted(limited, rng, sorts):
     case = weighted(rng, draw_case(rng, 9000, "float32", "whole range"), "float64")
     check_weighted_count(target, case)
     assert sorts
-    assert target.backend.weighted_precision(case.rows(target)) is None
+    assert target.backend.short_cuts.weighted_precision.kernel(case.rows(target)) is None
 
 
 def test_rows_below_a_weight_that_their_scale_cannot_hold(limited, rng):
     target = limited(**SAMPLED)
     case = draw_case(rng, 500, "float32")._replace(weights=np.full(500, 1e-200))
-    assert target.backend.weighted_precision(case.rows(target), 1e200, 1e200) is None
+    assert (
+        target.backend.short_cuts.weighted_precision.kernel(case.rows(target), 1e200, 1e200) is None
+    )

@@ -1,18 +1,20 @@
 """The check of a GPU's kernels: what it covers, what it notices, and how often it runs."""
 
+import dataclasses
 import inspect
-import typing
 
 import numpy as np
 import pytest
 
 import gpuauc
 from gpuauc import _backends
-from gpuauc._backends.contract import Backend, Fused, Route
+from gpuauc._backends import short_cuts
+from gpuauc._backends.contract import Backend, Route
 from gpuauc._backends.cupy import partition, timing
 from gpuauc._backends.cupy.gpu import Gpu, Striding
 from gpuauc._backends.cupy.merging import by_sorting
 from gpuauc._backends.records import FocusedTable, Rows
+from gpuauc._backends.short_cuts import ShortCut
 from gpuauc._dispatch import guard, reference, selfcheck
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT32, FLOAT64, INT32, INT64, UINT8
@@ -51,39 +53,32 @@ EVERY_PRIMITIVE = {
 def test_every_method_of_the_contract_is_checked_or_computes_nothing():
     methods = {name for name, _ in inspect.getmembers(Backend, inspect.isfunction)}
     moving = {"scope", "load", "load_ahead", "asarray", "to_host", "for_data"}
-    telling = {
-        "devices",
-        "current_device",
-        "route",
-        "one_vs_rest_bytes",
-        "free_memory",
-        "multiplies_on_gpu",
-    }
-    no_gpu_kernel_of_ours = {
-        "dot_products",
-        "label_regions",
-        "bin_counter",
-        "table_pairs",
-        "table_precisions",
-    }
-    optional = {"piece_counter", *typing.get_args(Fused)}
-    unchecked = methods - set(reference.PRIMITIVES) - moving - telling - optional
-    unchecked -= no_gpu_kernel_of_ours
-    assert [name for name in unchecked if not name.endswith("bytes_per_row")] == []
+    telling = {"devices", "current_device", "free_memory", "bytes_per_row", "multiplies_on_gpu"}
+    assert methods - set(reference.PRIMITIVES) - moving - telling == {"dot_products"}
     assert set(EVERY_PRIMITIVE) == set(reference.PRIMITIVES)
 
 
-def test_every_short_cut_has_a_check_or_is_not_offered():
-    assert set(typing.get_args(Fused)) <= set(reference.PRIMITIVES)
+def test_a_short_cut_with_no_check_is_not_offered():
     backend = _backends.probe("numba")
-    assert backend.piece_counter(FLOAT32)
-    assert guard.started(backend, column(FLOAT32), is_named=True).piece_counter(FLOAT32) is None
+    guarded = guard.started(backend, column(FLOAT32), is_named=True)
+
+    def offered(by):
+        return {name for name in short_cuts.COSTS if getattr(by.short_cuts, name).takes(FLOAT32)}
+
+    assert offered(guarded) == offered(backend) & set(reference.PRIMITIVES) != offered(backend)
+
+
+def replace_kernel(device, name, kernel):
+    if name in short_cuts.COSTS:
+        device.short_cuts = dataclasses.replace(device.short_cuts, **{name: ShortCut(kernel)})
+    else:
+        setattr(device, name, kernel)
 
 
 @pytest.mark.parametrize("field", ["scores", "pos", "neg", "net_wins"])
 def test_a_wrong_merge_of_a_focused_table_is_noticed(field):
     def faulty(rows, focus):
-        table, net_wins = _backends.probe("numba").focused_table(rows, focus)
+        table, net_wins = _backends.probe("numba").short_cuts.focused_table.kernel(rows, focus)
         assert table.pos.size < reference.REFERENCE.tie_table(rows).pos.size
         if field != "net_wins":
             getattr(table, field)[1:] = getattr(table, field)[:-1].copy()
@@ -91,7 +86,7 @@ def test_a_wrong_merge_of_a_focused_table_is_noticed(field):
 
     device = type(reference.REFERENCE)()
     selfcheck.check("focused_table", Route("", _backends.probe("numba")), (rows(),))
-    device.focused_table = faulty
+    replace_kernel(device, "focused_table", faulty)
     with pytest.raises(selfcheck.WrongResultError):
         selfcheck.check("focused_table", Route("", device), (rows(),))
 
@@ -116,7 +111,7 @@ def spoilings(record):
 @pytest.mark.parametrize("primitive", [name for name in EVERY_PRIMITIVE if "." not in name])
 def test_any_wrong_field_is_noticed(primitive):
     device, n_faults = type(reference.REFERENCE)(), 0
-    right, like = getattr(device, primitive), (EVERY_PRIMITIVE[primitive],)
+    right, like = reference.kernel_of(device, primitive), (EVERY_PRIMITIVE[primitive],)
     if primitive == "one_vs_rest":
         like = (column(INT32), *like)
 
@@ -132,7 +127,7 @@ def test_any_wrong_field_is_noticed(primitive):
     def faulty(*arguments):
         return next(fault for i, fault in enumerate(faults(arguments)) if i == n_faults)
 
-    setattr(device, primitive, faulty)
+    replace_kernel(device, primitive, faulty)
     for n_faults in range(99):  # noqa: B007
         try:
             selfcheck.check(primitive, Route("", device, 999), like)
@@ -165,18 +160,17 @@ def test_a_sound_backend_passes(request, name, dtype):
         request.getfixturevalue("mock_device")
     backend = _backends.probe(name)
     for primitive, like in EVERY_PRIMITIVE.items():
-        if primitive in typing.get_args(Fused) and not backend.fused_bytes_per_row(
-            primitive, dtype
-        ):
+        offered = getattr(backend.short_cuts, primitive, None)
+        if offered and not offered.takes(dtype):
             continue
         like = (like._replace(scores=column(dtype)) if isinstance(like, Rows) else like,)
         if primitive == "one_vs_rest":
-            if not backend.one_vs_rest_bytes(100, 100, dtype):
-                continue
             like = column(INT32), column(dtype)
         # Only the partition has a weighted precision.
         route = (
-            backend.route("partition") if primitive == "weighted_precision" else Route("", backend)
+            backend.routes["partition"]()
+            if primitive == "weighted_precision"
+            else Route("", backend)
         )
         selfcheck.check(primitive, route._replace(n_rows=3000), like)
 
@@ -260,7 +254,7 @@ def test_a_check_of_the_partition_takes_the_course_that_it_is_for(
         return outcome
 
     monkeypatch.setattr(partition._Partition, "run", noted)
-    selfcheck.check("rank_count", _backends.probe("cupy").route(route), (rows(),))
+    selfcheck.check("rank_count", _backends.probe("cupy").routes[route](), (rows(),))
     assert taken == courses
 
 

@@ -81,10 +81,10 @@ def check_against_numpy(case, target):
     tp, fp = pos.cumsum(), neg.cumsum()
     precisions = map(int, np.ldexp(tp / (tp + fp), 96)[pos > 0])
     total = sum(map(operator.mul, precisions, pos[pos > 0].tolist()))
-    assert target.backend.precision_sum(rows) == (total, row_counts)
+    assert target.backend.short_cuts.precision_sum.kernel(rows, 0, 0) == (total, row_counts)
     of_pos, of_neg = (2 * fp - neg).astype(object), (2 * tp - pos).astype(object)
     sums = neg @ of_neg, pos @ of_pos**2, neg @ of_neg**2
-    assert target.backend.placement_sums(rows) == (*sums, row_counts)
+    assert target.backend.short_cuts.placement_sums.kernel(rows) == (*sums, row_counts)
     *placed, positives_total = target.backend.placements(rows)
     for got, expected in zip(placed, NumpyBackend().placements(rows)[:-1], strict=True):
         np.testing.assert_array_equal(got, expected, strict=True)
@@ -103,7 +103,11 @@ def test_fused_sums_and_placements(target, rng, shape):
 def test_squared_placements_past_64_bits(target):
     n = 3_000_000
     case = Case(np.arange(2 * n) // n, np.arange(2 * n, dtype=np.float32) // n, "float32")
-    assert target.backend.placement_sums(case.rows(target))[:3] == (2 * n * n, 0, 4 * n**3)
+    assert target.backend.short_cuts.placement_sums.kernel(case.rows(target))[:3] == (
+        2 * n * n,
+        0,
+        4 * n**3,
+    )
     assert 4 * n**3 > 2**64
 
 
@@ -120,7 +124,7 @@ def test_no_bit_of_a_weighted_count_depends_on_the_threads(target, rng):
     counts = set()
     for n_threads in (1, 2, 7):
         with gpuauc.config_context(threads=n_threads):
-            counts.add(target.backend.weighted_count(rows))
+            counts.add(target.backend.short_cuts.weighted_count.kernel(rows))
     assert len(counts) == 1
 
 

@@ -34,7 +34,7 @@ def rankings(monkeypatch):
     def counted(primitive):
         return lambda self, rows, *args: sizes.append(rows.size) or primitive(self, rows, *args)
 
-    for name in ("tie_table", "rank_count", "segment_count", "precision_sum"):
+    for name in ("tie_table", "rank_count", "segment_count"):
         monkeypatch.setattr(NumpyBackend, name, counted(getattr(NumpyBackend, name)))
     with gpuauc.config_context(backend="numpy"):
         yield sizes

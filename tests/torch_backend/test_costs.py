@@ -42,9 +42,10 @@ def test_bytes_per_row_bounds_the_primitives(monkeypatch, rng, score_type):
     case.labels[0] = 5
     in_columns = segmented(rng, case, 10, "columns")
     table = backend.bytes_per_row("table", dtype, False)
+    precision = backend.short_cuts.precision_sum
     work = [
         (backend.rank_count, case, backend.bytes_per_row("rank", dtype, False)),
-        (backend.precision_sum, case, backend.fused_bytes_per_row("precision_sum", dtype)),
+        (lambda rows: precision.kernel(rows, 0, 0), case, precision.bytes_a_row(dtype)),
         (backend.placements, case, table),
         (backend.tie_table, in_columns, table),
         (backend.segment_count, in_columns, table),

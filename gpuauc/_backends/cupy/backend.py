@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any
 
-from gpuauc._backends.contract import Backend, Focus, Fused, Route
+from gpuauc._backends.contract import Route, Work
 from gpuauc._backends.cupy import (
     columns,
     counts,
@@ -23,32 +24,27 @@ from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.namespace import Namespace
 from gpuauc._backends.cupy.sharing import Sharing
 from gpuauc._backends.cupy.transfer import Chunk, Loader
-from gpuauc._backends.defaults.regions import NEIGHBOURS
+from gpuauc._backends.defaults.backend import DefaultBackend
 from gpuauc._backends.records import (
     Bins,
-    ColumnCounts,
     Counts,
-    FocusedTable,
     Gaps,
     Placements,
-    PlacementSums,
-    PrecisionSum,
     Rows,
     SegmentCounts,
     Table,
-    WeightedCounts,
-    WeightedPrecision,
 )
+from gpuauc._backends.routing import routed
+from gpuauc._backends.short_cuts import ShortCut, ShortCuts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
 
 _SPARE_BYTES = 0.5  # The radix sort's own counters, the cuts of a merge, a scan's partials.
 
 
-class CupyBackend(Backend):
+class CupyBackend(DefaultBackend):
     name = "cupy"
     on_gpu = True
-    routed_primitives, route_names = routes.ROUTED_PRIMITIVES, routes.NAMES
 
     def __init__(self, gpu: Gpu, wrapper: Any) -> None:
         """`wrapper` is the array API namespace of the arrays of `gpu`."""
@@ -57,6 +53,39 @@ class CupyBackend(Backend):
         self._sharing = Sharing(gpu.cupy)
         self._loader = Loader(gpu, self._sharing)
         self._wrapper = wrapper
+        self.routes = {name: functools.partial(self._route, name) for name in routes.NAMES}
+        self.short_cuts = self._short_cuts()
+
+    def _short_cuts(self) -> ShortCuts:
+        def ranking(dtype: DType) -> float:
+            return self.bytes_per_row("rank", dtype, False)
+
+        # Narrower keys are faster in a histogram.
+        def focusing(dtype: DType) -> float | None:
+            return self.bytes_per_row("table", dtype, False) if dtype.width >= 32 else None
+
+        # And wider ones leave no room for a position.
+        def weighing(dtype: DType) -> float | None:
+            return weighted.BYTES_A_ROW if dtype.width == 32 else None
+
+        def by_column(dtype: DType) -> float:
+            # A row's own score, its label and its edge's counters; or a column's results.
+            return self.bytes_per_row("segments", dtype, False) + 25
+
+        def on_gpu(kernel: Callable[..., Any]) -> Any:
+            return routed(functools.partial(kernel, self.gpu))
+
+        return ShortCuts(
+            precision_sum=ShortCut(on_gpu(counts.precision_sum), ranking),
+            placement_sums=ShortCut(on_gpu(counts.placement_sums), ranking),
+            focused_table=ShortCut(on_gpu(focused.focused_table), focusing),
+            weighted_count=ShortCut(on_gpu(weighted.weighted_count), weighing),
+            weighted_precision=ShortCut(on_gpu(weighted.weighted_precision), weighing),
+            one_vs_rest=ShortCut(
+                on_gpu(columns.one_vs_rest), by_column, functools.partial(columns.suits, self.gpu)
+            ),
+            label_regions=ShortCut(tiled.label_regions),
+        )
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
         return self._sharing.scope(anchor)
@@ -83,7 +112,7 @@ class CupyBackend(Backend):
     def current_device(self) -> int:
         return self._sharing.current_device()
 
-    def route(self, name: str) -> Route:
+    def _route(self, name: str) -> Route:
         limited = CupyBackend(routes.limited_to(self.gpu, name), self._wrapper)
         return Route(name, limited, zero_bits=routes.ZERO_BITS.get(name, 0))
 
@@ -93,7 +122,9 @@ class CupyBackend(Backend):
     def free_memory(self) -> int:
         return self._sharing.free_memory()
 
-    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+    def bytes_per_row(self, work: Work, dtype: DType, weighted: bool) -> float:
+        if work == "segments":
+            return self._segmented_bytes(dtype, weighted)
         key = key_dtype(dtype).itemsize
         if dtype.width <= 16:
             # Narrow keys are sorted only while they are fewer than the bins of their histogram,
@@ -107,7 +138,7 @@ class CupyBackend(Backend):
         # A copy of the rows that count; their keys and order; the argsort's copy of both, twice.
         return _SPARE_BYTES + (1 + key + 8) + 3 * (key + 8)
 
-    def segmented_bytes_per_row(self, dtype: DType, weighted: bool) -> float:
+    def _segmented_bytes(self, dtype: DType, weighted: bool) -> float:
         # A segment takes 4 bytes in each copy of a row.
         key = key_dtype(dtype).itemsize
         if not weighted and dtype.width < 64:
@@ -126,15 +157,19 @@ class CupyBackend(Backend):
     def pairwise_count(self, rows: Rows) -> Counts:
         return counts.pairwise_count(self.gpu, rows)
 
+    @routed
     def rank_count(self, rows: Rows) -> Counts:
         return counts.rank_count(self.gpu, rows)
 
+    @routed
     def segment_count(self, rows: Rows) -> SegmentCounts:
         return counts.segment_count(self.gpu, rows)
 
+    @routed
     def tie_table(self, rows: Rows) -> Table:
         return tables.tie_table(self.gpu, rows)
 
+    @routed
     def placements(self, rows: Rows) -> Placements:
         return counts.placements(self.gpu, rows)
 
@@ -152,44 +187,6 @@ class CupyBackend(Backend):
 
     def multiplies_on_gpu(self) -> bool:
         return self._sharing.serves_torch() or tiled.has_cublas(self.gpu.cupy)
-
-    def label_regions(self, mask: Array, connectivity: int) -> tuple[Array, int]:
-        return tiled.label_regions(mask, NEIGHBOURS[connectivity])
-
-    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
-        if primitive in ("precision_sum", "placement_sums"):
-            return self.bytes_per_row("rank", dtype, False)
-        # Narrower keys are faster in a histogram.
-        if primitive == "focused_table":
-            return self.bytes_per_row("table", dtype, False) if dtype.width >= 32 else None
-        # Wider ones leave no room for a position.
-        return weighted.BYTES_A_ROW if dtype.width == 32 else None
-
-    def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
-        return counts.precision_sum(self.gpu, rows, pos_above, neg_above)
-
-    def placement_sums(self, rows: Rows) -> PlacementSums:
-        return counts.placement_sums(self.gpu, rows)
-
-    def focused_table(self, rows: Rows, focus: Focus) -> FocusedTable:
-        return focused.focused_table(self.gpu, rows, focus)
-
-    def weighted_count(self, rows: Rows) -> WeightedCounts:
-        return weighted.weighted_count(self.gpu, rows)
-
-    def weighted_precision(
-        self, rows: Rows, pos_above: float = 0, neg_above: float = 0
-    ) -> WeightedPrecision | None:
-        return weighted.weighted_precision(self.gpu, rows, pos_above, neg_above)
-
-    def one_vs_rest_bytes(self, n_rows: int, n_columns: int, dtype: DType) -> float | None:
-        if not columns.suits(self.gpu, n_rows, n_columns, dtype):
-            return None
-        # Each row's own score, its label and its edge's counters; and each column's results.
-        return n_rows * (self.segmented_bytes_per_row(dtype, False) + 25) + 64 * n_columns
-
-    def one_vs_rest(self, classes: Column, scores: Column, n_columns: int) -> ColumnCounts:
-        return columns.one_vs_rest(self.gpu, classes, scores, n_columns)
 
     def scatter_add(self, out: Array, index: Array, values: Array) -> None:
         scans.scatter_add(self.gpu, out, index, values)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuauc._backends.contract import Focus
 from gpuauc._backends.cupy import counts, passes, tables
 from gpuauc._backends.cupy.arguments import bits_type, item_type, rows_struct
 from gpuauc._backends.cupy.gpu import Gpu, Striding
@@ -18,6 +17,7 @@ from gpuauc._backends.cupy.tuning import CROWDED_BINS, FOCUS_BITS
 from gpuauc._backends.defaults.keys import above_nans
 from gpuauc._backends.records import Bins, FocusedTable, RowCounts, Rows
 from gpuauc._backends.routing import taking
+from gpuauc._backends.short_cuts import Focus
 from gpuauc._inputs.dtypes import Array, HostArray
 
 _LISTED, _COUNTED = 1, 2  # The two lists of ``pick_rows``.

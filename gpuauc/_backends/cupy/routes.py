@@ -6,13 +6,6 @@ from typing import Any
 
 from gpuauc._backends.cupy.gpu import Gpu
 
-ROUTED_PRIMITIVES = frozenset(
-    {
-        *("rank_count", "precision_sum", "placement_sums", "weighted_count", "weighted_precision"),
-        *("segment_count", "tie_table", "focused_table", "placements", "one_vs_rest"),
-    }
-)
-
 _NEVER = 2**62
 
 # With so few blocks, each takes several tiles, as it does of a large input.

@@ -52,7 +52,7 @@ def weighted_count(gpu: Gpu, rows: Rows) -> WeightedCounts:
 
 
 def weighted_precision(
-    gpu: Gpu, rows: Rows, pos_above: float, neg_above: float
+    gpu: Gpu, rows: Rows, pos_above: float = 0, neg_above: float = 0
 ) -> WeightedPrecision | None:
     found = _partitioned(gpu, rows, Metric("PRECISIONS", neg_above, pos_above))
     if found is None or not math.isfinite(2 * (pos_above + neg_above) * found.scale):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gpuauc import _config
+from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.defaults.passes import blocks, counted_classes
 from gpuauc._backends.records import (
@@ -18,9 +17,6 @@ from gpuauc._backends.records import (
     Rows,
 )
 from gpuauc._inputs.dtypes import Array
-
-if TYPE_CHECKING:
-    from gpuauc._backends.contract import Backend
 
 # The pairs compared at once: about one core's L2 cache of bytes, or enough to repay a launch.
 _HOST_TILE, _GPU_TILE = 2**21, 2**26

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import keys_of, values_of
 from gpuauc._backends.records import Gaps
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType
-
-if TYPE_CHECKING:
-    from gpuauc._backends.contract import Backend
 
 # Or down to half as many. More would shorten a search by less than they cost in cache misses.
 _CELLS_PER_EDGE = 2

@@ -6,15 +6,11 @@ read through `Backend.asarray`, as the signed integers of its own width.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, INT32, Array, DType, HostArray
-
-if TYPE_CHECKING:
-    from gpuauc._backends.contract import Backend
 
 
 def bits_of(backend: Backend, column: Column) -> Array:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import bits_of, column_of, decoded, is_nan, keys_of
 from gpuauc._backends.records import N_COUNTERS, SKIPPED, Bins, RowCounts, Rows
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array
-
-if TYPE_CHECKING:
-    from gpuauc._backends.contract import Backend
 
 # On the host a block's temporaries stay in cache. On a GPU a block repays its launches.
 _HOST_BLOCK, _GPU_BLOCK = 2**17, 2**25

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import keys_of, values_of
 from gpuauc._backends.defaults.passes import counted_classes, segments_of
 from gpuauc._backends.records import POSITIVE, SKIPPED, Rows, SegmentCounts, Table
 from gpuauc._inputs.dtypes import Array
-
-if TYPE_CHECKING:
-    from gpuauc._backends.contract import Backend
 
 # A long run's weights are added in pieces of this many, which keeps its rounding error small.
 _PIECE = 2**12

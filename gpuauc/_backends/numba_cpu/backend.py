@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import numpy as np
 
-from gpuauc._backends.contract import BinCounter, Focus, Fused, PieceCounter
+from gpuauc._backends.contract import Work
 from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numba_cpu import (
     edges,
@@ -24,25 +22,41 @@ from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import (
     Bins,
     Counts,
-    FocusedTable,
     Gaps,
     Placements,
-    PlacementSums,
-    PrecisionSum,
     Rows,
     SegmentCounts,
     Table,
-    WeightedCounts,
 )
+from gpuauc._backends.short_cuts import ShortCut, ShortCuts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
 
 class NumbaBackend(HostBackend):
     name = "numba"
-    fuses_float32_weights = True
 
-    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+    def __init__(self) -> None:
+        def focused_bytes(dtype: DType) -> float:
+            # At worst every bucket is listed, and the table copied.
+            return self.bytes_per_row("table", dtype, False) + dtype.decoded.width // 8 + 16
+
+        self.short_cuts = ShortCuts(
+            precision_sum=ShortCut(fused.precision_sum, _piece_bytes),
+            placement_sums=ShortCut(fused.placement_sums, _piece_bytes),
+            focused_table=ShortCut(focused.focused_table, focused_bytes),
+            weighted_count=ShortCut(fused.weighted_count, lambda dtype: 8 + _piece_bytes(dtype)),
+            # A bucket keeps 2 bytes of a 32-bit key, and the whole of a longer one.
+            count_pieces=ShortCut(
+                pairs.count_pieces, lambda dtype: 2 if dtype.width == 32 else None
+            ),
+            count_between=ShortCut(edges.count_between),
+            table_pairs=ShortCut(table_sums.pairs),
+            table_precisions=ShortCut(table_sums.precisions),
+            takes_float32_weights=True,
+        )
+
+    def bytes_per_row(self, work: Work, dtype: DType, weighted: bool) -> float:
         moved = 8 if dtype.width == 64 else 2
         if work == "rank":
             # At worst all rows share a bucket, which is given classes and partitioned again.
@@ -64,13 +78,6 @@ class NumbaBackend(HostBackend):
     def rank_count(self, rows: Rows) -> Counts:
         return pairs.rank_count(rows)
 
-    def piece_counter(self, dtype: DType) -> PieceCounter | None:
-        # A bucket keeps 2 bytes of a 32-bit key, and the whole of a longer one.
-        return pairs.count_pieces if dtype.width == 32 else None
-
-    def bin_counter(self) -> BinCounter:
-        return edges.count_between
-
     def segment_count(self, rows: Rows) -> SegmentCounts:
         return pairs.segment_count(rows)
 
@@ -88,37 +95,15 @@ class NumbaBackend(HostBackend):
     ) -> None:
         gaps.count_in_gaps(scores, among, counts, lowest)
 
-    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
-        if primitive == "weighted_precision":
-            return None
-        if primitive == "focused_table":  # At worst every bucket is listed, and the table copied.
-            return self.bytes_per_row("table", dtype, False) + dtype.decoded.width // 8 + 16
-        weights = 8 * (primitive == "weighted_count")
-        # The keys and the pieces in hand. At worst, 64-bit keys share one bucket, sorted whole.
-        return weights + {16: 4, 32: 6, 64: 33}[max(dtype.width, 16)]
-
-    def precision_sum(self, rows: Rows, pos_above: int = 0, neg_above: int = 0) -> PrecisionSum:
-        return fused.precision_sum(rows, pos_above, neg_above)
-
-    def placement_sums(self, rows: Rows) -> PlacementSums:
-        return fused.placement_sums(rows)
-
-    def focused_table(self, rows: Rows, focus: Focus) -> FocusedTable:
-        return focused.focused_table(rows, focus)
-
-    def weighted_count(self, rows: Rows) -> WeightedCounts:
-        return fused.weighted_count(rows)
-
-    def table_pairs(self, table: Table) -> tuple[int, int] | None:
-        return table_sums.pairs(table)
-
-    def table_precisions(self, table: Table, pos_above: int, neg_above: int) -> int | None:
-        return table_sums.precisions(table, pos_above, neg_above)
-
     def segmented_cumsum(self, values: HostArray, offsets: HostArray) -> HostArray:
         sums = np.empty_like(values)
         over_ranges(lambda a, b: _cumulate(values, offsets[a : b + 1], sums), offsets)
         return sums
+
+
+def _piece_bytes(dtype: DType) -> float:
+    """The keys and the pieces in hand. At worst, 64-bit keys share one bucket, sorted whole."""
+    return {16: 4, 32: 6, 64: 33}[max(dtype.width, 16)]
 
 
 @kernel

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuauc._backends.contract import Focus
 from gpuauc._backends.defaults.keys import above_nans
 from gpuauc._backends.numba_cpu.pairs import exact_sizes, pairs_within
 from gpuauc._backends.numba_cpu.partition import fill_some, plan_buckets
 from gpuauc._backends.numba_cpu.table import table_of
 from gpuauc._backends.records import FocusedTable, Rows, Table
+from gpuauc._backends.short_cuts import Focus
 
 
 def focused_table(rows: Rows, focus: Focus) -> FocusedTable:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from typing import Literal
 
 import numpy as np
 
+from gpuauc._backends.contract import Work
 from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numba_cuda import device
 from gpuauc._backends.numba_cuda.columns import bits_of
@@ -70,7 +70,7 @@ class NumbaCudaBackend(HostBackend):
     def free_memory(self) -> int:
         return device.free_memory()
 
-    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+    def bytes_per_row(self, work: Work, dtype: DType, weighted: bool) -> float:
         # A class, a key and its spare. A table of distinct scores peaks at the last of its totals,
         # with a class, key, segment and flag, and five 64-bit arrays.
         size = dtype.width // 8

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import numpy as np
 
-from gpuauc._backends.contract import BinCounter
+from gpuauc._backends.contract import Work
 from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numpy.classify import Classified, classify
 from gpuauc._backends.numpy.edges import count_between
@@ -19,6 +17,7 @@ from gpuauc._backends.records import (
     Rows,
     Table,
 )
+from gpuauc._backends.short_cuts import ShortCut, ShortCuts
 from gpuauc._inputs.dtypes import DType, HostArray
 
 # 512 x 4,096 comparisons make a 2 MiB tile, about one core's L2 cache.
@@ -27,8 +26,9 @@ _TILE_POS, _TILE_NEG = 512, 4096
 
 class NumpyBackend(HostBackend):
     name = "numpy"
+    short_cuts = ShortCuts(count_between=ShortCut(count_between))
 
-    def bytes_per_row(self, work: Literal["rank", "table"], dtype: DType, weighted: bool) -> float:
+    def bytes_per_row(self, work: Work, dtype: DType, weighted: bool) -> float:
         # Keys, label keys, masks and the indices inside `compress`; then an order and the table.
         size = dtype.width // 8
         return 3 * size + 22 if work == "rank" else 6 * size + 56 + 16 * weighted
@@ -45,9 +45,6 @@ class NumpyBackend(HostBackend):
         scores = rows.scores._replace(values=rows.scores.values[chosen])
         weights = rows.weights and rows.weights._replace(values=rows.weights.values[chosen])
         return Rows.classified(found.is_pos[chosen].view(np.uint8), scores, weights)
-
-    def bin_counter(self) -> BinCounter:
-        return count_between
 
     def pairwise_count(self, rows: Rows) -> Counts:
         found = classify(rows)

@@ -13,23 +13,32 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from gpuauc._backends import torch_product
-from gpuauc._backends.contract import Backend, Fused
+from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.backend import DefaultBackend
+from gpuauc._backends.defaults.counts import precision_sum
+from gpuauc._backends.short_cuts import ShortCut, ShortCuts
 from gpuauc._backends.torch.namespace import Namespace
 from gpuauc._backends.torch.operators import StandardOperators
 from gpuauc._backends.torch_memory import idle_bytes
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import Array, DType, HostArray
+from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._inputs.transfer import has_negative_stride, to_numpy
 from gpuauc._memory import available_host_memory
 
 
-class TorchBackend(Backend):
+class TorchBackend(DefaultBackend):
     name = "torch"
 
     def __init__(self, device: torch.device) -> None:
         """A GPU's `device` has no index, and so means the one that `scope` makes current."""
         self.xp, self.device = Namespace(), device
         self.on_gpu = device.type != "cpu"
+        self.short_cuts = ShortCuts(
+            precision_sum=ShortCut(
+                functools.partial(precision_sum, self),
+                lambda dtype: self.bytes_per_row("rank", dtype, False) + 8,
+            )
+        )
 
     def for_data(self, on_gpu: bool) -> Backend:
         if on_gpu == self.on_gpu:
@@ -73,11 +82,6 @@ class TorchBackend(Backend):
         if not self.on_gpu:
             return available_host_memory()
         return torch.cuda.mem_get_info()[0] + idle_bytes(torch.cuda, self.current_device())
-
-    def fused_bytes_per_row(self, primitive: Fused, dtype: DType) -> float | None:
-        if primitive != "precision_sum":
-            return None
-        return self.bytes_per_row("rank", dtype, False) + 8
 
     def dot_products(self, left: Tensor, right: Tensor, out: Tensor) -> None:
         torch_product.dot_products(torch, left, right, out)
