@@ -244,7 +244,8 @@ def verification(
     Parameters
     ----------
     embeddings : array_like
-        A finite vector in each row. Each unordered pair of rows is scored once.
+        A finite vector in each row: a matrix, or a column of lists or arrays. Each unordered pair
+        of rows is scored once.
     ids : array_like of int or str
         The identity of each row. Several columns, such as a data frame's, make an id together.
     against, against_ids : array_like, optional

@@ -11,7 +11,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, HostArray
 from gpuauc._inputs.ids import read_ids
-from gpuauc._inputs.read import read_numbers
+from gpuauc._inputs.vectors import bad_rows_error, read_vectors
 from gpuauc._validation.sample import is_vector
 
 _ONLY_ITSELF = (
@@ -21,31 +21,31 @@ _ONLY_ITSELF = (
 
 
 def read_set(embeddings: Any, ids: Any, name: str, ids_name: str) -> tuple[Column, Column]:
-    vectors = read_numbers(embeddings, name)
+    vectors = read_vectors(embeddings, name)
     if len(vectors.shape) != 2 or not vectors.size:
         raise ValueError(
             f"{name} has shape {vectors.shape}; pass a matrix with one embedding in each row."
         )
-    each_row = Column(np.broadcast_to(False, vectors.shape[:1]), BOOL)
-    labels = read_ids(ids, ids_name, each_row)
+    labels = read_row_ids(ids, ids_name, vectors)
+    return _complete(vectors), labels
+
+
+def read_row_ids(ids: Any, name: str, vectors: Column) -> Column:
+    """An id for each row of the embeddings."""
+    labels = read_ids(ids, name, Column(np.broadcast_to(False, vectors.shape[:1]), BOOL))
     if not is_vector(labels) or labels.shape[0] != vectors.shape[0]:
         raise ValueError(
-            f"{ids_name} has shape {labels.shape} but {name} has {vectors.shape[0]:,} rows; "
+            f"{name} has shape {labels.shape} but {vectors.name} has {vectors.shape[0]:,} rows; "
             "pass one id per embedding."
         )
-    for column in (vectors, labels):
-        if column.missing is not None:
-            absent = column.missing.reshape(column.shape[0], -1).sum(axis=1) > 0
-            raise bad_rows_error(column.name, absent, "a missing value")
-    return vectors, labels
+    return _complete(labels)
 
 
-def bad_rows_error(name: str, is_bad: HostArray, fault: str) -> ValueError:
-    rows = np.flatnonzero(is_bad)
-    which = f"Row {rows[0]:,} of {name} has"
-    if rows.size > 1:
-        which = f"{rows.size:,} rows of {name}, from row {rows[0]:,} on, have"
-    return ValueError(f"{which} {fault}; leave such rows out.")
+def _complete(column: Column) -> Column:
+    if column.missing is not None:
+        absent = column.missing.reshape(column.shape[0], -1).sum(axis=1) > 0
+        raise bad_rows_error(column.name, absent, "a missing value")
+    return column
 
 
 def shared_numbers(backend: Backend, columns: Sequence[Column]) -> list[HostArray]:

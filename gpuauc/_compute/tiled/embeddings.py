@@ -13,7 +13,7 @@ from gpuauc._compute.tiled.matrix import Matrix, room_for_copy
 from gpuauc._compute.tiled.near import mend_cosines, mend_distances
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, Array, DType, HostArray
-from gpuauc._validation.embeddings import bad_rows_error
+from gpuauc._inputs.vectors import bad_rows_error
 
 Similarity: TypeAlias = Literal["cosine", "dot", "euclidean"]
 
