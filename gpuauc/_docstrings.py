@@ -74,6 +74,8 @@ c_miss, c_fa : float
 masks : array_like
     Images of shape ``(N, H, W)`` or ``(N, 1, H, W)``, or a list of images or batches of any sizes.
     A normal pixel is 0, and a defect is True or one whole number, such as 1 or 255.
+pro.ignore_index : int, optional
+    The value, such as 255, that marks void pixels. They count nowhere and join no regions.
 anomaly_maps : array_like
     A real score for each pixel of `masks`, higher for a defect.
 pro.max_fpr : float

@@ -20,8 +20,8 @@ from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.regions import AUPRO, absent_pixels
 from gpuauc._metrics.running import class_totals
 from gpuauc._metrics.thresholds import OperatingPoint
-from gpuauc._pickling import public
-from gpuauc._validation.images import read_stacks
+from gpuauc._pickling import check_version, public
+from gpuauc._validation.images import check_ignore_index, read_stacks
 from gpuauc._validation.options import check_choice, check_max_fpr
 
 _NO_INTERVALS = (
@@ -40,15 +40,16 @@ class PixelTable(TieTable):
     """
 
     __slots__ = ("_weights",)
-    _weights: Array
-    """At each entry that has defect pixels, the sum of one over their regions' sizes."""
+    _weights: Array | None
+    """At each entry that has defect pixels, the sum of one over their regions' sizes. None after a
+    merge with a plain table, whose rows have no regions."""
 
     def __init__(self) -> None:
         raise TypeError("A PixelTable is made by gpuauc.pixel_table.")
 
     @classmethod
     def _with_weights(
-        cls, backend: Backend, table: Table, dtype: DType, origin: Origin, weights: Array
+        cls, backend: Backend, table: Table, dtype: DType, origin: Origin, weights: Array | None
     ) -> PixelTable:
         self = cls._of(backend, table, dtype, origin)
         self._weights = weights
@@ -56,10 +57,12 @@ class PixelTable(TieTable):
 
     def __getstate__(self) -> dict[str, Any]:
         with self._scope():
-            return super().__getstate__() | {"weights": self._backend.to_host(self._weights)}
+            weights = None if self._weights is None else self._backend.to_host(self._weights)
+        return super().__getstate__() | {"version": 2, "weights": weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        check_version(state["version"], 2, "PixelTable")  # Version 1 always had weights.
+        super().__setstate__(state | {"version": 1})
         self._weights = state["weights"]
 
     @shared_parameters
@@ -84,14 +87,17 @@ class PixelTable(TieTable):
         return fpr, pro, thresholds
 
     def merged(self, other: TieTable) -> TieTable:
-        """A new table of the pixels of both. It is a `PixelTable` if the other is one."""
+        """A new table of the pixels of both. It has no regions if the other is a plain table."""
         both, backend = super().merged(other), self._backend
-        if not isinstance(other, PixelTable):
-            return both
+        if not isinstance(other, PixelTable) or self._weights is None or other._weights is None:
+            return self._merged_into(both)
         with self._scope():
             sides = [part._defects_on(backend, both._dtype) for part in (self, other)]
             weights = merge_tables(backend, sides, both._dtype).pos
         return self._with_weights(backend, both._table, both._dtype, self._origin, weights)
+
+    def _merged_into(self, both: TieTable) -> TieTable:
+        return self._with_weights(both._backend, both._table, both._dtype, both._origin, None)
 
     def _read(self, metric: Metric[Result]) -> Result:
         found = super()._read(metric)
@@ -109,6 +115,11 @@ class PixelTable(TieTable):
         return Table(widen(backend, scores, dtype), weights, backend.xp.zeros_like(weights))
 
     def _by_region(self) -> Table:
+        if self._weights is None:
+            raise ValueError(
+                "This table was merged with a plain TieTable, whose rows have no regions. Build "
+                "each part with gpuauc.pixel_table."
+            )
         xp, (scores, pos, neg) = self._backend.xp, self._table[:3]
         weights = xp.zeros_like(pos, dtype=xp.float64)
         self._backend.scatter_add(weights, xp.nonzero(pos > 0)[0], self._weights)
@@ -122,6 +133,7 @@ def aupro(
     *,
     max_fpr: float = 0.3,
     connectivity: int = 8,
+    ignore_index: int | None = None,
     backend: str | None = None,
 ) -> float:
     """The area under the curve of per-region overlap against FPR (Bergmann et al., 2021).
@@ -134,7 +146,7 @@ def aupro(
 
     Parameters
     ----------
-    {masks, anomaly_maps, pro.max_fpr, connectivity, backend}
+    {masks, anomaly_maps, pro.max_fpr, connectivity, pro.ignore_index, backend}
 
     Examples
     --------
@@ -142,19 +154,24 @@ def aupro(
     0.75
     """
     metric = AUPRO(check_max_fpr(max_fpr))
-    with _pixels(masks, anomaly_maps, connectivity, backend, "gaps") as pixels:
+    with _pixels(masks, anomaly_maps, connectivity, ignore_index, backend, "gaps") as pixels:
         return pixels.aupro(metric)
 
 
 @shared_parameters
 def pro_curve(
-    masks: Any, anomaly_maps: Any, *, connectivity: int = 8, backend: str | None = None
+    masks: Any,
+    anomaly_maps: Any,
+    *,
+    connectivity: int = 8,
+    ignore_index: int | None = None,
+    backend: str | None = None,
 ) -> tuple[Array, Array, Array]:
     """The per-region overlap against the FPR of the normal pixels. See `aupro`.
 
     Parameters
     ----------
-    {masks, anomaly_maps, connectivity, backend}
+    {masks, anomaly_maps, connectivity, pro.ignore_index, backend}
 
     Returns
     -------
@@ -167,18 +184,25 @@ def pro_curve(
     >>> fpr, pro
     (array([0., 0., 0., 1., 1.]), array([0.  , 0.5 , 0.75, 0.75, 1.  ]))
     """
-    return pixel_table(masks, anomaly_maps, connectivity=connectivity, backend=backend).pro_curve()
+    return pixel_table(
+        masks, anomaly_maps, connectivity=connectivity, ignore_index=ignore_index, backend=backend
+    ).pro_curve()
 
 
 @shared_parameters
 def pixel_table(
-    masks: Any, anomaly_maps: Any, *, connectivity: int = 8, backend: str | None = None
+    masks: Any,
+    anomaly_maps: Any,
+    *,
+    connectivity: int = 8,
+    ignore_index: int | None = None,
+    backend: str | None = None,
 ) -> PixelTable:
     """Rank the pixels once, for AUPRO, the PRO curve and the metrics of a `TieTable`.
 
     Parameters
     ----------
-    {masks, anomaly_maps, connectivity, backend}
+    {masks, anomaly_maps, connectivity, pro.ignore_index, backend}
 
     Examples
     --------
@@ -186,7 +210,7 @@ def pixel_table(
     >>> table.aupro(max_fpr=0.5), round(table.auc(), 3)
     (0.75, 0.833)
     """
-    with _pixels(masks, anomaly_maps, connectivity, backend, "table") as pixels:
+    with _pixels(masks, anomaly_maps, connectivity, ignore_index, backend, "table") as pixels:
         table, weights = pixels.tie_table()
     origin = Origin.of(anomaly_maps[0] if isinstance(anomaly_maps, list | tuple) else anomaly_maps)
     return PixelTable._with_weights(pixels.backend, table, pixels.dtype, origin, weights)
@@ -194,12 +218,18 @@ def pixel_table(
 
 @contextmanager
 def _pixels(
-    masks: Any, anomaly_maps: Any, connectivity: int, backend: str | None, work: str
+    masks: Any,
+    anomaly_maps: Any,
+    connectivity: int,
+    ignore_index: int | None,
+    backend: str | None,
+    work: str,
 ) -> Iterator[Pixels]:
     check_choice(connectivity, "connectivity", (4, 8))
+    ignore_index = check_ignore_index(ignore_index)
     stacks = read_stacks(masks, anomaly_maps)
     columns = [stack.maps for stack in stacks] + [stack.masks for stack in stacks]
     anchor = next((column for column in columns if column.on_gpu), columns[0])
     chosen = choose(backend, sum(stack.maps.size for stack in stacks), anchor, work=work)
     with chosen.scope(anchor):
-        yield Pixels(chosen, stacks, connectivity)
+        yield Pixels(chosen, stacks, connectivity, ignore_index)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.read import read_numbers
+from gpuauc._validation.options import whole_number
 
 # Read as a stack, an image with channels would have its regions cut into rows.
 _CHANNELS, _LEAST_SIDE = (1, 3, 4), 32
@@ -78,10 +79,29 @@ def check_defect_values(name: str, low: float, high: float) -> None:
     """Given the least and the greatest of the masks' values other than 0."""
     if not (low == high and low >= 1 and low.is_integer()):
         found = f"the value {low:g}" if low == high or math.isnan(low) else f"{low:g} and {high:g}"
+        remedy = f"Pass a comparison, such as {name} > 0.5."
+        if low.is_integer() and high.is_integer():
+            remedy = (
+                "If a value marks void pixels, which count nowhere, pass it as in "
+                f"ignore_index={int(low if low < 0 else high)}. If all mark defects, make them one "
+                "value."
+            )
         raise ValueError(
             f"{name} has {found} beside 0. A mask has 0 for normal pixels, and one whole number, "
-            f"such as 1 or 255, for defects; pass a comparison such as {name} > 0."
+            f"such as 1 or 255, for defects. {remedy}"
         )
+
+
+def check_ignore_index(value: Any) -> int | None:
+    if value is None:
+        return None
+    if (index := whole_number(value, "ignore_index", -(2**62))) in (0, 1):
+        marked = ("normal pixels", "defects")[index]
+        raise ValueError(
+            f"ignore_index={index} would leave out the {marked}. Mark void pixels with another "
+            "value, such as 255."
+        )
+    return index
 
 
 def _read(data: Any, name: str) -> list[Column]:

@@ -8,13 +8,18 @@ import torch
 from torch import Tensor
 
 from gpuauc._api.anomaly import PixelTable
-from gpuauc._compute.tiled.pixels import defect_values, is_defect
+from gpuauc._compute.tiled.pixels import defect_values, pixel_kinds
 from gpuauc._dispatch import choose
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics import regions
 from gpuauc._pickling import public
-from gpuauc._validation.images import check_defect_values, check_images, match_images
+from gpuauc._validation.images import (
+    check_defect_values,
+    check_ignore_index,
+    check_images,
+    match_images,
+)
 from gpuauc._validation.options import check_choice, check_max_fpr
 from gpuauc.torch._batch import check_tensor
 from gpuauc.torch._eager import eager
@@ -23,7 +28,7 @@ from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._stored import decoded, encoded
 
 # Each would drop pixels from a region, or has no meaning for a mask.
-_OTHER_METRICS_OPTIONS = ("ignore_index", "nan_policy", "pos_label", "thresholds")
+_OTHER_METRICS_OPTIONS = ("nan_policy", "pos_label", "thresholds")
 
 
 @public
@@ -39,6 +44,8 @@ class AUPRO(RankingMetric):
         The curve is interpolated at this FPR, and its area up to there is divided by it.
     connectivity : {8, 4}
         Whether pixels that touch only at a corner are in one region, or not.
+    ignore_index : int, optional
+        The value, such as 255, that marks void pixels. They count nowhere and join no regions.
     validate_args : bool
         If false, a NaN score on the host is raised by `compute`, as on a GPU, not by `update`.
     **kwargs
@@ -61,13 +68,14 @@ class AUPRO(RankingMetric):
         max_fpr: float = 0.3,
         *,
         connectivity: int = 8,
+        ignore_index: int | None = None,
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
         if refused := [name for name in _OTHER_METRICS_OPTIONS if name in kwargs]:
-            raise ValueError(f"AUPRO takes no {refused[0]}: it counts every pixel, as given.")
+            raise ValueError(f"AUPRO takes no {refused[0]}: it ranks the pixels as they are given.")
         check_choice(connectivity, "connectivity", (4, 8))
-        super().__init__(1, None, None, validate_args, **kwargs)
+        super().__init__(1, None, check_ignore_index(ignore_index), validate_args, **kwargs)
         self.max_fpr, self.connectivity = check_max_fpr(max_fpr), int(connectivity)
         # The weights in the state depend on it.
         self.layout = encoded(decoded(self.layout) | {"connectivity": self.connectivity})
@@ -97,15 +105,20 @@ class AUPRO(RankingMetric):
         backend = choose(self._backend, 0, masks)  # Labelling needs no compiled kernel.
         home = torch.empty(0, device=self._home(target.device))
         with backend.scope(masks):
-            defect = is_defect(backend, stack)
+            defect, void, _ = pixel_kinds(backend, stack, self.ignore_index)
             if marks := defect_values(backend, stack, defect):
                 check_defect_values("target", *marks)
                 summary = self._state().summary.with_defect_marks(*marks)
                 check_defect_values("target", *summary.defect_marks())
             own = regions.region_weights(backend, defect, self.connectivity)
-            own = Origin.of(home).restore(own)
+            restore = Origin.of(home).restore
+            own, void = restore(own), None if void is None else restore(void)
         labels = (target.detach() != 0).to(home.device).reshape(stack.shape)
+        if void is not None:
+            labels &= ~void
         weights = torch.ones_like(labels, dtype=torch.float64).masked_scatter_(labels, own)
+        if void is not None and self.ignore_index is not None:
+            labels = labels.long().masked_fill_(void, self.ignore_index)
         super()._add(preds.reshape(stack.shape), labels, weights, None)
         if marks:
             state = self._state()

@@ -52,10 +52,14 @@ def regions(mask, connectivity):
         yield tuple(zip(*region, strict=True))
 
 
-def pro_curve(masks, maps, connectivity=8):
+def pro_curve(masks, maps, connectivity=8, void=None):
     """FPR and PRO as fractions, and the thresholds."""
     pairs = list(zip(masks, maps, strict=True))
-    defects = [image[region] for mask, image in pairs for region in regions(mask, connectivity)]
+    defects = [
+        image[region]
+        for mask, image in pairs
+        for region in regions((mask != 0) & (mask != void), connectivity)
+    ]
     normal = np.concatenate([image[mask == 0] for mask, image in pairs])
     thresholds = np.unique(np.concatenate([normal, *defects]))[::-1]
 
@@ -67,8 +71,8 @@ def pro_curve(masks, maps, connectivity=8):
     return [0, *fpr], [0, *pro], np.append(np.inf, thresholds)
 
 
-def aupro(masks, maps, max_fpr=0.3, connectivity=8):
-    fpr, pro, _ = pro_curve(masks, maps, connectivity)
+def aupro(masks, maps, max_fpr=0.3, connectivity=8, void=None):
+    fpr, pro, _ = pro_curve(masks, maps, connectivity, void)
     area, limit = 0, Fraction(max_fpr)
     for x0, x1, y0, y1 in zip(fpr, fpr[1:], pro, pro[1:], strict=False):
         if x0 < min(x1, limit):

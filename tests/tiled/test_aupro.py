@@ -126,7 +126,62 @@ def test_one_table_gives_the_pixel_metrics_too(target, rng):
     assert table.average_precision() == pytest.approx(metrics.average_precision_score(y, s))
     best = table.operating_point(maximize="f1").threshold
     assert metrics.f1_score(y, s >= best) == max(metrics.f1_score(y, s >= t) for t in set(s))
-    assert type(table.merged(gpuauc.tie_table([0, 1], [1.0, 2.0]))) is gpuauc.TieTable
+
+
+def test_pixels_merged_with_plain_rows_still_give_no_intervals(rng):
+    masks, maps = images(rng)
+    first, plain = gpuauc.pixel_table(masks[:2], maps[:2]), (masks[2:].ravel(), maps[2:].ravel())
+    rest = gpuauc.tie_table(*plain)
+    for table in (first.merged(rest),):
+        assert table.auc() == pytest.approx(metrics.roc_auc_score(masks.ravel(), maps.ravel()))
+        for each in (table, pickle.loads(pickle.dumps(table)), first.merged(table)):
+            with pytest.raises(ValueError, match="gives no intervals"):
+                each.auc_interval()
+            with pytest.raises(ValueError, match="gives no intervals"):
+                each.operating_point(max_fpr=0.1).interval("tpr")
+            with pytest.raises(ValueError, match="whose rows have no regions"):
+                each.aupro()
+
+
+def with_void(rng, void, dtype):
+    """Void pixels would bridge regions, and have the highest scores or none. One image is void."""
+    masks, maps = images(rng, (6, 12, 11))
+    masks, is_void = masks.astype(dtype), rng.random(masks.shape) < 0.3
+    is_void[2] = True
+    masks[is_void], maps[is_void] = void, rng.choice([99, np.nan], is_void.sum())
+    return masks, maps
+
+
+@pytest.mark.parametrize(("void", "dtype"), [(255, "u1"), (-100, "i8"), (255, "f4")])
+def test_void_pixels_count_nowhere_and_join_no_regions(target, rng, void, dtype):
+    if target.name == "cupy" and dtype != "u1":
+        pytest.skip("CuPy compiles its own functions again for each dtype")
+    masks, maps = with_void(rng, void, dtype)
+    given = target.place(masks), target.place(maps)
+    options, kept = {"ignore_index": void, "backend": target.name}, masks != void
+    expected = pytest.approx(oracles.aupro(masks, maps, void=void), abs=ROUNDING)
+    assert gpuauc.aupro(*given, **options) == expected
+    curve = list(map(to_numpy, gpuauc.pro_curve(*given, **options)))
+    expected = np.array(oracles.pro_curve(masks, maps, void=void), float)
+    np.testing.assert_allclose(curve, expected, rtol=0, atol=ROUNDING)
+    auc = gpuauc.pixel_table(*given, **options).auc()
+    assert auc == pytest.approx(metrics.roc_auc_score(masks[kept], maps[kept]), abs=ROUNDING)
+
+
+def test_void_pixels_are_never_advised_to_be_defects(rng):
+    masks, maps = with_void(rng, 255, "u1")
+    with pytest.raises(ValueError, match=r"1 and 255 beside 0.*ignore_index=255\.") as caught:
+        gpuauc.aupro(masks, maps)
+    assert "> 0" not in str(caught.value)
+    with pytest.raises(ValueError, match="1 and 255 beside 0"):  # Not the same bits as -1.
+        gpuauc.aupro(masks, maps, ignore_index=-1)
+    with pytest.warns(gpuauc.UndefinedMetricWarning, match="no defect pixel"):
+        assert np.isnan(gpuauc.aupro(masks[2:3], maps[2:3], ignore_index=255))
+    with pytest.raises(ValueError, match="no defect pixel"):
+        gpuauc.pro_curve(masks[2:3], maps[2:3], ignore_index=255)
+    maps[masks == 0] = np.nan
+    with pytest.raises(ValueError, match="anomaly_maps has a NaN"):
+        gpuauc.aupro(masks, maps, ignore_index=255)
 
 
 @pytest.mark.parametrize(("value", "absent"), [(0, "defect"), (1, "normal")])
@@ -172,6 +227,10 @@ def test_bad_options_are_named():
         gpuauc.aupro(MASKS, MASKS, max_fpr=0)
     with pytest.raises(ValueError, match="connectivity must be one of 4, 8, got 2"):
         gpuauc.aupro(MASKS, MASKS, connectivity=2)
+    with pytest.raises(ValueError, match="ignore_index=0 would leave out the normal pixels"):
+        gpuauc.aupro(MASKS, MASKS, ignore_index=0)
+    with pytest.raises(TypeError, match="ignore_index must be an integer, got '255'"):
+        gpuauc.aupro(MASKS, MASKS, ignore_index="255")
 
 
 def test_the_memory_limit_holds(rng, monkeypatch):

@@ -10,7 +10,7 @@ from torchmetrics import MetricCollection
 
 from gpuauc.torch import AUPRO, BinaryAUROC
 from tests.tiled import oracles
-from tests.tiled.test_aupro import ROUNDING, images
+from tests.tiled.test_aupro import ROUNDING, images, with_void
 
 
 @pytest.mark.parametrize("backend", ["numpy", "torch"])
@@ -65,8 +65,29 @@ def test_bad_input_is_named_and_changes_nothing():
         with pytest.raises(ValueError, match=message):
             metric.update(preds, target)
     assert metric.compute() == 1
-    with pytest.raises(ValueError, match="AUPRO takes no ignore_index"):
-        AUPRO(ignore_index=255)
+    with pytest.raises(ValueError, match="AUPRO takes no nan_policy"):
+        AUPRO(nan_policy="omit")
+    with pytest.raises(ValueError, match="ignore_index=1 would leave out the defects"):
+        AUPRO(ignore_index=1)
+
+
+@pytest.mark.parametrize(("backend", "void", "dtype"), [("numpy", 255, "u1"), ("torch", -1, "f4")])
+def test_void_pixels(rng, backend, void, dtype):
+    masks, maps = with_void(rng, void, dtype)
+    masks[-1] = 0
+    maps[-1] = 3
+    metric = AUPRO(ignore_index=void, backend=backend)
+    for part in (slice(2), slice(2, 3), slice(3, 5)):
+        metric.update(torch.tensor(maps[part]), torch.tensor(masks[part]))
+    metric = pickle.loads(pickle.dumps(metric))
+    metric.update(torch.tensor(maps[5:]), torch.tensor(masks[5:]).bool())
+    expected = pytest.approx(oracles.aupro(masks, maps, void=void), abs=ROUNDING)
+    assert float(metric.compute()) == expected
+    table, kept = metric.table(), masks != void
+    assert table.aupro() == expected
+    assert table.auc() == pytest.approx(metrics.roc_auc_score(masks[kept], maps[kept]))
+    with pytest.raises(ValueError, match=f"has ignore_index={void}, but this metric has"):
+        AUPRO().merge_state(metric)
 
 
 def test_defects_have_one_value_in_every_batch():

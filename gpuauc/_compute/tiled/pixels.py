@@ -6,14 +6,15 @@ import itertools
 import math
 import threading
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.gaps import signed_key
-from gpuauc._backends.defaults.keys import bits_of, decoded
+from gpuauc._backends.defaults.keys import bits_of, decoded, keys_of
 from gpuauc._backends.defaults.keys import column_of as bits_as
-from gpuauc._backends.records import Rows, Table
+from gpuauc._backends.records import SKIPPED, Rows, Table
 from gpuauc._compute.budget import memory_limit, require_memory, reserving
 from gpuauc._compute.tables import compute_table
 from gpuauc._compute.tiled.tables import Positives, Window, column_of, sweep
@@ -24,6 +25,7 @@ from gpuauc._metrics.metric import Part, RangeTotals
 from gpuauc._metrics.regions import AUPRO, region_weights
 from gpuauc._metrics.running import class_totals
 from gpuauc._validation.images import Stack, check_defect_values
+from gpuauc._validation.policy import label_key
 from gpuauc._validation.sample import Sample
 
 # On the host, enough to repay some fifty calls of NumPy.
@@ -39,10 +41,12 @@ class Pixels(Tiles):
 
     activity = "counting"
 
-    def __init__(self, backend: Backend, stacks: list[Stack], connectivity: int) -> None:
+    def __init__(
+        self, backend: Backend, stacks: list[Stack], connectivity: int, ignore_index: int | None
+    ) -> None:
         is_narrow = all(holds(FLOAT32, stack.maps.dtype) for stack in stacks)
         self.backend, self.dtype = backend, FLOAT32 if is_narrow else FLOAT64
-        self._connectivity = connectivity
+        self._connectivity, self._ignore_index = connectivity, ignore_index
         largest = max(math.prod(stack.shape[1:]) for stack in stacks)
         what = f"An image of {largest:,} pixels"
         require_memory(backend, largest * TILE_BYTES * 2, what, "Pass smaller images")
@@ -56,7 +60,8 @@ class Pixels(Tiles):
         ]
         self.size = sum(math.prod(stack.shape) for stack in stacks)
         self._seen: dict[int, tuple[int, float, HostArray]] = {}
-        """Each tile's defect pixels, their weight, and a sample of its normal pixels' scores."""
+        """For each tile: its pixels that are not normal, its defects' weight, and a sample of its
+        normal pixels' scores."""
         self._marks: list[float] = []
         self._lock = threading.Lock()
 
@@ -65,7 +70,7 @@ class Pixels(Tiles):
 
     def positives(self, tile: int, thread: int) -> tuple[Array, Array]:
         stack = self._tiles[tile]
-        defect = is_defect(self.backend, stack)
+        defect, _, not_normal = pixel_kinds(self.backend, stack, self._ignore_index)
         if marks := defect_values(self.backend, stack, defect):
             check_defect_values(stack.masks.name, *marks)
             with self._lock:
@@ -74,17 +79,18 @@ class Pixels(Tiles):
         weights = region_weights(self.backend, defect, self._connectivity)
         xp, scores = self.backend.xp, self._scores(stack)
         step = self.size // min(_SAMPLE_SIZE, self.sizes.n_keys) | 1
-        drawn, is_drawn_defect = (xp.reshape(each, (-1,))[::step] for each in (scores, defect))
-        sample = self.backend.to_host(drawn[~is_drawn_defect & ~xp.isnan(drawn)])
-        self._seen[tile] = weights.shape[0], float(xp.sum(weights)), sample
+        drawn, is_left_out = (xp.reshape(each, (-1,))[::step] for each in (scores, not_normal))
+        sample = self.backend.to_host(drawn[~is_left_out & ~xp.isnan(drawn)])
+        self._seen[tile] = int(xp.count_nonzero(not_normal)), float(xp.sum(weights)), sample
         return scores[defect], weights
 
     def negatives(self, tile: int, thread: int) -> Array:
         xp, stack = self.backend.xp, self._tiles[tile]
-        scores = self._checked_scores(stack)
-        if self._seen[tile][0]:
-            scores = xp.asarray(scores, copy=True)
-            scores[is_defect(self.backend, stack)] = math.nan
+        if not self._seen[tile][0]:
+            return xp.reshape(self._checked_scores(stack, None), (-1,))
+        kinds = pixel_kinds(self.backend, stack, self._ignore_index)
+        scores = xp.asarray(self._checked_scores(stack, kinds.void), copy=True)
+        scores[kinds.not_normal] = math.nan
         return xp.reshape(scores, (-1,))
 
     def aupro(self, metric: AUPRO) -> float:
@@ -121,8 +127,12 @@ class Pixels(Tiles):
         scores = xp.empty(self.size, dtype=getattr(xp, self.dtype.name), device=backend.device)
         ends = list(itertools.accumulate(math.prod(stack.shape) for stack in self._tiles))
         for stack, start, stop in zip(self._tiles, [0, *ends], ends, strict=False):
-            scores[start:stop] = xp.reshape(self._checked_scores(stack), (-1,))
-            classes[start:stop] = xp.astype(xp.reshape(is_defect(backend, stack), (-1,)), xp.uint8)
+            defect, void, _ = pixel_kinds(backend, stack, self._ignore_index)
+            scores[start:stop] = xp.reshape(self._checked_scores(stack, void), (-1,))
+            own = xp.astype(defect, xp.uint8)
+            if void is not None:
+                own[void] = SKIPPED
+            classes[start:stop] = xp.reshape(own, (-1,))
         rows = Rows.classified(classes, column_of(self, scores))
         with reserving(n_bytes + 8 * weights.shape[0]):
             table = compute_table(Sample.of_rows(backend, rows, "anomaly_maps"), _CURVE_BYTES)
@@ -132,8 +142,11 @@ class Pixels(Tiles):
         scores = widen(self.backend, self.backend.load(stack.maps), self.dtype)
         return self.backend.xp.reshape(scores, stack.shape)
 
-    def _checked_scores(self, stack: Stack) -> Array:
+    def _checked_scores(self, stack: Stack, void: Array | None) -> Array:
+        """A void pixel's score may be anything, and is given as 0."""
         xp, maps, scores = self.backend.xp, stack.maps, self._scores(stack)
+        if void is not None:
+            scores = xp.where(void, 0.0, scores)
         if maps.dtype.kind == "f" and xp.any(xp.isnan(scores)):
             raise ValueError(f"{maps.name} has a NaN; every pixel needs a score.")
         if not holds(self.dtype, maps.dtype) and xp.any(xp.abs(scores) >= _EXACT_INTEGERS):
@@ -141,12 +154,26 @@ class Pixels(Tiles):
         return scores
 
 
-def is_defect(backend: Backend, stack: Stack) -> Array:
-    masks = backend.load(stack.masks)
+class Kinds(NamedTuple):
+    """Boolean images."""
+
+    defect: Array
+    void: Array | None
+    """None if no pixel could be void."""
+    not_normal: Array
+
+
+def pixel_kinds(backend: Backend, stack: Stack, ignore_index: int | None) -> Kinds:
+    xp, masks = backend.xp, backend.load(stack.masks)
     if masks.dtype == BOOL:
-        return backend.xp.reshape(backend.asarray(masks), stack.shape)
+        marked = xp.reshape(backend.asarray(masks), stack.shape)
+        return Kinds(marked, None, marked)
     values = decoded(backend, masks) if masks.dtype.kind == "f" else bits_of(backend, masks)
-    return backend.xp.reshape(values != 0, stack.shape)
+    marked = xp.reshape(values != 0, stack.shape)
+    if (key := label_key(masks, ignore_index)) is None:
+        return Kinds(marked, None, marked)
+    void = xp.reshape(keys_of(backend, masks) == key - masks.dtype.top, stack.shape)
+    return Kinds(marked & ~void, void, marked)
 
 
 def defect_values(backend: Backend, stack: Stack, defect: Array) -> list[float]:
