@@ -18,6 +18,7 @@ from gpuauc._metrics.running import both_totals
 from gpuauc._pickling import public
 from gpuauc._stats.brier import sample_brier_score
 from gpuauc._stats.calibration import Isotonic, Platt
+from gpuauc._validation.classes import Pooling, check_pooling
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, missing_values_error
 from gpuauc._validation.sample import Sample, read_columns
 
@@ -132,6 +133,7 @@ def calibrate(
     y_score: Any,
     *,
     method: Literal["isotonic", "platt"] = "isotonic",
+    average: Pooling = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
@@ -149,7 +151,7 @@ def calibrate(
         ``"isotonic"`` is the best fit that never falls: straight between its knots, and level
         beyond them. ``"platt"`` is a sigmoid [1]_, and needs finite scores. Its prior takes
         weights as counts of rows, as scikit-learn's does, so give them a mean of 1 if they are not.
-    {sample_weight, pos_label, nan_policy, decimals, backend}
+    {pooled.average, sample_weight, pos_label, nan_policy, decimals, backend}
 
     References
     ----------
@@ -164,7 +166,9 @@ def calibrate(
     if method not in list(_MAPS):
         raise ValueError(f"method must be 'isotonic' or 'platt', got {method!r}.")
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    sample = Sample.read(y_true, y_score, sample_weight, policy, backend)
+    labels, scores, weights = read_columns(y_true, y_score, sample_weight)
+    check_pooling(labels, average)
+    sample = Sample.of(labels, scores, weights, policy, backend, pooled=average is None)
     chosen = sample.backend
     with sample.scope():
         table = compute_table(sample, _FIT_ENTRY_BYTES)

@@ -83,7 +83,7 @@ def auc_interval(
     >>> y = [0, 0, 0, 0, 1, 1, 1, 1]
     >>> found = auc_interval(y, [1, 2, 4, 6, 3, 5, 7, 8])
     >>> found.estimate, round(found.low, 2), round(found.high, 2)
-    (0.8125, 0.34, 1.0)
+    (0.8125, 0.32, 1.0)
     """
     level, resampling = interval_options(method, confidence_level, n_resamples, rng)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)

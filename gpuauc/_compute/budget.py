@@ -25,6 +25,7 @@ _ALWAYS_FREE = 32 * 2**20
 _SHARE_OF_FREE = 0.9
 _PLACEMENT_BYTES, _CLUSTER_BYTES, _VARIANCE_BYTES = 9, 4, 6 * 8
 _DESIGN_BYTES, _WEIGHING_BYTES, _PIECE_BYTES = 64, 72, 96
+_TOTAL_BYTES = 160  # Both classes' sums in a cluster, and the terms of their variance.
 _SMALL_ROWS = 2**16
 _SMALLEST_BUDGET = 2**12
 _DIGIT_ROWS = 2**20  # From about here, a product of three counts may pass 2**63.
@@ -156,6 +157,15 @@ def require_room_for_design(
     n_bytes = size * (placing + kept + 4 * n_slicings)
     way_out = "Slices, clusters, weights and columns need all the rows at once, so pass a subsample"
     require_memory(backend, n_bytes, f"Placing {size:,} rows", way_out)
+
+
+def require_room_for_clusters(samples: Sequence[Sample], n_totals: int) -> None:
+    """The same once the clusters are counted. Each has a total for each column."""
+    size = samples[0].size
+    n_bytes = size * (_CLUSTER_BYTES + _PLACEMENT_BYTES * (1 + len(samples)))
+    n_bytes += n_totals * _TOTAL_BYTES
+    way_out = "A clustered variance needs all the clusters at once, so pass some of them"
+    require_memory(samples[0].backend, n_bytes, f"Placing {size:,} rows", way_out)
 
 
 def most_entries(dtype: DType, n_rows: int) -> int:

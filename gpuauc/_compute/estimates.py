@@ -7,7 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuauc._compute.budget import require_room_for_design, require_room_to_place
+from gpuauc._compute.budget import (
+    require_room_for_clusters,
+    require_room_for_design,
+    require_room_to_place,
+)
 from gpuauc._inputs.column import Column
 from gpuauc._metrics.area import undefined
 from gpuauc._stats.adjusted import Spread
@@ -30,7 +34,7 @@ def estimate_aucs(
 ) -> tuple[list[float], Spread]:
     """Of the rows that have a value in every column."""
     backend = samples[0].backend
-    is_plain = clusters is weight_type is average is None
+    is_plain = not (clusters or weight_type or average)
     with shared_scope(samples):
         if is_plain:
             require_room_to_place(samples)
@@ -41,6 +45,8 @@ def estimate_aucs(
         samples, structure = align_cells(samples, clusters, weight_type, average)
         if is_plain:
             return paired_estimates(backend, *(each.run(backend.placements) for each in samples))
+        if structure.clusters is not None:
+            require_room_for_clusters(samples, structure.clusters.n_segments * structure.n_columns)
         design = Design(samples[0], weight_type, structure)
         first, *others = (auc_influences(design, sample) for sample in samples)
         if not has_both_classes(design):
@@ -61,7 +67,8 @@ def has_both_classes(design: Design) -> bool:
     """In every column. Warns if not."""
     lacking = np.flatnonzero(~design.totals.all(axis=1))
     if lacking.size and design.n_columns == 1:
-        undefined(*design.totals[0, ::-1].tolist(), "AUC")
+        neg, pos = design.totals[0].tolist()
+        undefined(pos, neg, "AUC")
     elif lacking.size:
         warn(lacks_a_class(lacking.tolist()), UndefinedMetricWarning)
     return not lacking.size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -97,7 +98,8 @@ def chosen_tail(tail: float, n_rows: float) -> float:
     return tail / max(math.log2(n_rows), 1.0)
 
 
-def plausible_counts(limit: float, n_rows: int) -> list[int]:
+@functools.lru_cache(maxsize=8)
+def plausible_counts(limit: float, n_rows: int) -> tuple[int, ...]:
     """How many of a class's rows may pass the threshold whose true rate is `limit`.
 
     The count is binomial. These are its low and its high quantile at each of `_CRITICAL_VALUES` in
@@ -109,7 +111,7 @@ def plausible_counts(limit: float, n_rows: int) -> list[int]:
         centre = mean + (z * z - 1) * (1 - 2 * limit) / 6 * min(error, 1.0)
         counts += [min(round(centre - z * error), math.floor(mean))]
         counts += [max(round(centre + z * error), math.ceil(mean))]
-    return [min(max(count, 0), n_rows) for count in counts]
+    return tuple(min(max(count, 0), n_rows) for count in counts)
 
 
 def limited_interval(
@@ -117,7 +119,7 @@ def limited_interval(
     rate: Rate,
     tail: float,
     limited: LimitedRate,
-    neighbours: Sequence[tuple[int, int]],
+    neighbours: Sequence[tuple[float, float]],
 ) -> Interval:
     """The interval of a rate where the true curve meets a limit on FPR or on TPR.
 

@@ -15,9 +15,9 @@ import math
 from typing import NamedTuple
 
 _ADDED_ROW = 1 / 3
-_ADDED_FOR_TIES = 0.5
+_ADDED_FOR_TIES = 0.8
 # The squared errors of placement, in whole rows, at which the added row is halved.
-_ENOUGH_ERRORS, _ENOUGH_DISAGREEMENT = 0.6, 2.0
+_ENOUGH_ERRORS, _ENOUGH_DISAGREEMENT = 1.0, 2.0
 # Two models that differ a little on many rows add up to few such errors. The added row is also
 # halved when this many rows share the variance, out of at least this many.
 _ENOUGH_SUPPORT, _ENOUGH_ROWS = 10, 500

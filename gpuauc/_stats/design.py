@@ -296,8 +296,9 @@ class Design:
             return backend.to_host(xp.reshape(xp.sum(values, axis=0), (-1,))).reshape(1, *shape)
         width = int(np.prod(shape))
         index = self._owners[:, None] * width + xp.arange(width, device=backend.device)
-        flat = (xp.reshape(each, (-1,)) for each in (values, index))
-        return backend.to_host(self._scattered(*flat, self.n_slices * width)).reshape(-1, *shape)
+        values, index = (xp.reshape(each, (-1,)) for each in (values, index))
+        totals = self._scattered(values, index, self.n_slices * width)
+        return backend.to_host(totals).reshape(-1, *shape)
 
     def _scattered(self, values: Array, index: Array, size: int) -> Array:
         out = self.backend.xp.zeros(size, dtype=values.dtype, device=self.backend.device)

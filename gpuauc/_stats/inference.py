@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -230,6 +231,7 @@ def _upper_tail(statistic: float, freedom: float | None) -> float:
     return float(stdtr(freedom, -statistic))
 
 
+@functools.lru_cache(maxsize=256)
 def critical_value(tail: float, freedom: float | None = None) -> float:
     if freedom is None:
         return -statistics.NormalDist().inv_cdf(tail)

@@ -105,6 +105,15 @@ def test_omit_drops_a_row_from_every_model(backend):
         gpuauc.evaluate(y[:4], {"b": b[:4], "a": a[:4]}, **options)
 
 
+def test_only_delongs_interval_of_a_perfect_model_needs_a_warning(rows):
+    y, scores = rows[:2]
+    found = gpuauc.evaluate(y, scores + 99 * y).to_dict()
+    assert found["models"]["score"]["interval"]["low"] < 1
+    assert not found["warnings"]
+    (warning,) = gpuauc.evaluate(y, scores + 99 * y, method="delong").to_dict()["warnings"]
+    assert "zero width" in warning
+
+
 def test_decimals_round_every_figure():
     found = gpuauc.evaluate([0, 1, 0, 1], [0.11, 0.12, 0.0, 1.04], decimals=1).to_dict()
     assert found["models"]["score"]["auc"] == 0.875
@@ -125,7 +134,6 @@ def test_decimals_round_every_figure():
         (lambda y, s: (y[:40], s[:40]), "has only"),
         (lambda y, s: (y, s > 0.5), "heavy ties"),
         (lambda y, s: (y, -s), "is under 0.5"),
-        (lambda y, s: (y, s + 99 * y), "zero width"),
     ],
 )
 def test_warnings(rows, change, words):

@@ -41,6 +41,16 @@ def test_the_default_holds_where_delongs_does_not(trial, least):
     assert np.mean([trial("delong") for _ in range(120)]) < 0.9
 
 
+@pytest.mark.parametrize("n_pos", [3, 10, 20, 50])
+def test_a_rule_with_no_false_alarm_is_held_at_every_recall(n_pos):
+    """The positives that it finds are binomial, so the share is exact."""
+    rows, n_found = np.arange(2 * n_pos), np.arange(n_pos + 1)
+    found = [auc_interval(rows < n_pos, rows < count) for count in n_found]
+    for recall in np.linspace(0.01, 0.99, 99):
+        held = [coverage.holds(each, (1 + recall) / 2) for each in found]
+        assert stats.binom.pmf(n_found, n_pos, recall) @ held >= 0.93
+
+
 @pytest.mark.parametrize("auc", [0.5, 0.8, 0.99])
 @pytest.mark.parametrize("rho", [0, 0.9, 0.995])
 def test_on_thousands_of_rows_the_width_is_delongs(rng, auc, rho):

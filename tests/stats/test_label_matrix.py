@@ -1,5 +1,6 @@
 """Intervals, tests and reports of several labels a row."""
 
+import tracemalloc
 from dataclasses import astuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gpuauc
 from gpuauc import auc_interval, compare_auc, evaluate
+from gpuauc._compute import budget
 from tests.stats.reference import pair_matrix
 
 RATES = np.array([0.1, 0.3, 0.5, 0.8])
@@ -134,6 +136,7 @@ def test_refusals(cells):
         (lambda: evaluate(y & (RATES < 0.8), a), "column 3 has only one class"),
         (lambda: evaluate(y, a).plot(), "A macro average has no curves"),
         (lambda: gpuauc.tie_table(y, a), 'average="micro"'),
+        (lambda: gpuauc.calibrate(y, a), 'average="micro"'),
         (lambda: gpuauc.mean_roc(y, a, np.arange(150) % 3), 'average="micro"'),
     ]:
         with pytest.raises(ValueError, match=words):
@@ -187,6 +190,25 @@ def test_pooled_rates_of_repeated_rows(cells, rng):
     repeated = evaluate(y.repeat(times, axis=0), a.repeat(times, axis=0), **options)
     found, expected = (r.to_dict()["models"]["score"]["at_threshold"] for r in (counted, repeated))
     assert found["intervals"]["tpr"] == pytest.approx(expected["intervals"]["tpr"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((50_000, 2), {}),
+        ((50_000, 2), {"average": "micro"}),
+        ((100_000,), {"clusters": range(100_000)}),
+    ],
+)
+def test_the_memory_asked_for_is_enough(rng, monkeypatch, shape, options):
+    y, (a, b), asked = rng.random(shape) < 0.5, rng.random((2, *shape)), []
+    monkeypatch.setattr(budget, "require_memory", lambda _, n_bytes, *__: asked.append(n_bytes))
+    compare_auc(y, a, b, backend="numpy", **options)  # The first call imports SciPy.
+    tracemalloc.start()
+    compare_auc(y, a, b, backend="numpy", **options)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < max(asked)
 
 
 def test_the_macro_interval_holds_its_level(rng):
