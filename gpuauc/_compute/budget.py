@@ -29,6 +29,10 @@ _TOTAL_BYTES = 160  # Both classes' sums in a cluster, and the terms of their va
 _SMALL_ROWS = 2**16
 _SMALLEST_BUDGET = 2**12
 _DIGIT_ROWS = 2**20  # From about here, a product of three counts may pass 2**63.
+CHUNK_SHARE = 1 / 12
+"""Of a budget. The rest is for the gathered ranges, whose size sets the number of passes."""
+POINT_BYTES = 3 * 8
+"""A curve's point: two rates and a threshold."""
 MIN_ROWS = 1024
 """The least that a chunk or a range is cut to, whatever the limit."""
 

@@ -11,6 +11,8 @@ import numpy as np
 from gpuauc._backends.records import NEGATIVE, POSITIVE, Table
 from gpuauc._compute.columns import table_of_bins
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._metrics.area import AUC
+from gpuauc._metrics.at_fixed import AtFixed
 from gpuauc._metrics.metric import HOST, Metric
 from gpuauc._metrics.precision import AveragePrecision
 
@@ -20,6 +22,8 @@ TOLERATED = 0.01
 
 def doubt_in(metric: Metric[float], totals: HostArray) -> HostArray:
     """For each column, how far apart the best and the worst value are; 0 where there is none."""
+    if isinstance(metric, AUC):  # Every step of training asks, so it takes a short cut.
+        return tied_share(totals)
     tables = [ordered(totals, POSITIVE), table_of_bins(totals)]  # KS may be least with ties.
     if isinstance(metric, AveragePrecision):
         values = [_least_average_precision(totals)]
@@ -28,6 +32,20 @@ def doubt_in(metric: Metric[float], totals: HostArray) -> HostArray:
     values += [metric.of_segments(HOST, table).values for table in tables]
     doubt: HostArray = np.nan_to_num(np.ptp(values, axis=0))
     return doubt
+
+
+def doubt_in_rates(metric: AtFixed, totals: HostArray, reached: HostArray) -> HostArray:
+    """The same for the rates `reached` at the bins' edges, which no exact rate is below."""
+    best = [metric.of_table(HOST, ordered(column[None], POSITIVE)).value for column in totals]
+    doubt: HostArray = np.nan_to_num(np.array(best) - reached)
+    return doubt
+
+
+def tied_share(totals: HostArray) -> HostArray:
+    """The share of pairs that fall within one bin, from totals of shape ``(..., bins, 2)``."""
+    sums = totals.sum(axis=-2, keepdims=True)
+    share: HostArray = (totals / np.where(sums > 0, sums, 1)).prod(axis=-1).sum(axis=-1)
+    return share
 
 
 def ordered(totals: HostArray, higher: int) -> Table:

@@ -1,13 +1,19 @@
-"""A metric of one sample: at once if that fits in memory, and otherwise by key range."""
+"""`run`: any metrics of any source of ranges. And the usual source, which is one sample."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from gpuauc import _config
 from gpuauc._compute.budget import fits, is_small, memory_limit, sample_bytes, with_retries
-from gpuauc._compute.passes import by_ranges, survey
-from gpuauc._metrics.metric import Metric, Result
+from gpuauc._compute.passes import Survey, by_ranges, survey
+from gpuauc._compute.source import Source, TableSource, totals_of
+from gpuauc._compute.tables import compute_table
+from gpuauc._metrics.metric import Metric, Part, Result
+from gpuauc._metrics.together import Together
+from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 
 DEFAULT_MAX_PAIRS = 10**12
@@ -17,23 +23,59 @@ LONG_SORT_ROWS = 2**27
 _MAX_SORT_STEPS = 16
 
 
+def run(metrics: Sequence[Metric[Any]], source: Source) -> list[Any]:
+    """Each metric's result, from one ordering of the rows. Call it within the backend's scope."""
+    if len(metrics) == 1:  # Alone, it may have a short cut that builds no table.
+        return [run_one(metrics[0], source)]
+    return run_one(Together(metrics), source)
+
+
+def run_one(metric: Metric[Result], source: Source) -> Result:
+    parts = source.parts(metric)
+    if not (parts[0].pos or parts[0].neg):
+        require_weight(sum(totals_of(parts)))
+    return metric.combine(parts)
+
+
 def compute(metric: Metric[Result], sample: Sample) -> Result:
-    """Call it within the sample's scope. It raises for bad input, and keeps to the memory limit."""
-    backend = sample.backend
-    fused = metric.fused_bytes(backend, sample.key_dtype, sample.weights is not None) is not None
-    budget = None if is_small(sample) else _budget(metric, sample, fused)
-    if budget is None:
-        try:
-            if fused:
-                part = sample.run(
-                    partial(metric.fuse, backend), backend.short_cuts.takes_float32_weights
-                )
-                return metric.combine([part])
-            return metric.of_table(backend, sample.run(backend.tie_table))
-        except MemoryError:
-            pass  # The traceback holds the failed attempt's arrays until this block ends.
-    by_budget = partial(by_ranges, metric, sample)
-    return with_retries(backend, by_budget, budget or sample_bytes(sample, metric), budget is None)
+    return run_one(metric, SampleSource(sample))
+
+
+class SampleSource(Source):
+    """One range if that keeps to the memory limit, or else passes. It raises for bad input."""
+
+    __slots__ = ("_sample", "_survey")
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._survey: Survey | None = None
+
+    def parts(self, metric: Metric[Any]) -> list[Part]:
+        sample = self._sample
+        backend, weighted = sample.backend, sample.weights is not None
+        fused = metric.fused_bytes(backend, sample.key_dtype, weighted) is not None
+        budget = None if is_small(sample) else _budget(metric, sample, fused)
+        if budget is None:
+            try:
+                if fused:
+                    fuse = partial(metric.fuse, backend)
+                    return [sample.run(fuse, backend.short_cuts.takes_float32_weights)]
+                return [metric.part_of(backend, sample.run(backend.tie_table))]
+            except MemoryError:
+                pass  # The traceback holds the failed attempt's arrays until this block ends.
+
+        def within(budget: int) -> list[Part]:
+            return by_ranges(metric, self.survey(budget), budget)
+
+        return with_retries(backend, within, budget or sample_bytes(sample, metric), budget is None)
+
+    def whole(self, result_bytes: int = 0) -> TableSource:
+        return TableSource(self._sample.backend, compute_table(self._sample, result_bytes))
+
+    def survey(self, budget: int) -> Survey:
+        """The first pass, which is made once."""
+        self._survey = self._survey or survey(self._sample, budget)
+        return self._survey
 
 
 def _budget(metric: Metric[Result], sample: Sample, fused: bool) -> int | None:

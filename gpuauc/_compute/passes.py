@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gpuauc._backends.records import Bins, RowCounts, Rows
 from gpuauc._compute.budget import (
+    CHUNK_SHARE,
     MIN_ROWS,
     load_bytes,
     selected_bytes,
@@ -28,8 +29,6 @@ logger = logging.getLogger("gpuauc")
 
 # Long enough to repay starting threads or a launch, and short enough to notice Ctrl-C.
 _CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 2**23, 2**25
-# The rest of the budget is for the gathered ranges, whose size sets the number of passes.
-_CHUNK_SHARE = 1 / 12
 
 
 class Survey(NamedTuple):
@@ -100,18 +99,16 @@ class Shards:
                 buffers[i].append(piece)
 
 
-def by_ranges(metric: Metric[Result], sample: Sample, budget: int) -> Result:
-    surveyed = survey(sample, budget)
-    if sample.weights is None and (counted := _count_pieces(metric, surveyed, budget)):
-        return counted[0].combine(counted[1])
+def by_ranges(metric: Metric[Any], surveyed: Survey, budget: int) -> list[Part]:
+    sample = surveyed.sample
+    if sample.weights is None and (parts := _count_pieces(metric, surveyed, budget)):
+        return parts
     shards = Shards(surveyed, metric, budget)
     ranges = Ranges(metric, shards.plan, sample.key_dtype)
-    return ranges.combine(shards.map(partial(summarize, metric, sample.backend), ranges.needed))
+    return ranges.parts(shards.map(partial(summarize, metric, sample.backend), ranges.needed))
 
 
-def _count_pieces(
-    metric: Metric[Result], surveyed: Survey, budget: int
-) -> tuple[Ranges[Result], list[Part]] | None:
+def _count_pieces(metric: Metric[Any], surveyed: Survey, budget: int) -> list[Part] | None:
     """Where the backend counts rows as they come, none are gathered, so a pass takes far more."""
     sample, first, _ = surveyed
     backend, dtype = sample.backend, sample.key_dtype
@@ -136,7 +133,7 @@ def _count_pieces(
                 raise changed_rows_error()
             parts.append(Part(counts.row_counts.n_pos, counts.row_counts.n_neg, counts[:2]))
             check_unchanged(*parts[-1][:2], keys)
-    return ranges, parts
+    return ranges.parts(parts)
 
 
 def _plan(surveyed: Survey, budget: int, max_rows: float) -> Plan:
@@ -166,7 +163,7 @@ def _summed(sample: Sample, budget: int, count: Callable[[Rows], Histogram]) -> 
 def _divide(sample: Sample, budget: int, row_bytes: float) -> tuple[int, float]:
     """The rows of a chunk, each of which takes `row_bytes`; and the bytes left for the ranges."""
     most = _GPU_CHUNK_ROWS if sample.backend.on_gpu else _CPU_CHUNK_ROWS
-    n_rows = min(int(budget * _CHUNK_SHARE / row_bytes), most)
+    n_rows = min(int(budget * CHUNK_SHARE / row_bytes), most)
     return max(n_rows, MIN_ROWS), budget - n_rows * row_bytes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows, Table
-from gpuauc._compute.ranks import Group
+from gpuauc._compute.distributed import ALONE, Group
 from gpuauc._compute.rows import fields, with_arrays
 from gpuauc._compute.segments import require_room_for_groups
 from gpuauc._inputs.column import Column
@@ -43,14 +43,12 @@ def compute_queries(
     rows: Rows,
     ids: Column,
     top_k: int | None,
-    group: Group | None,
+    group: Group,
 ) -> PerQuery:
     """`ids` is a loaded int64 column. In a group, each query's rows go to one rank."""
-    if group is None:
-        parts = [_own_queries(metric, backend, rows, ids, top_k)]
-    else:
+    if group is not ALONE:
         rows, ids = _dealt(backend, rows, ids, group)
-        parts = group.gather(_own_queries(metric, backend, rows, ids, top_k))
+    parts = group.gather(_own_queries(metric, backend, rows, ids, top_k))
     whole = PerQuery(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.argsort(whole.ids, kind="stable")
     order = order[(whole.n_pos + whole.n_neg)[order] > 0]

@@ -1,11 +1,11 @@
-"""A metric from a plan and the rows of some of its key ranges."""
+"""A metric's parts, from a plan and the rows of some of its key ranges."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +15,19 @@ from gpuauc._compute.plan import KeyRange, Plan
 from gpuauc._compute.rows import changed_rows_error
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, DType
-from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
+from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals
 from gpuauc._metrics.running import class_totals
 
 _WEIGHT_TOLERANCE = 1e-6  # Far more than summing the same weights in another order can change.
 
 
-class Ranges(Generic[Result]):
+class Ranges:
     """A plan's ranges, of which the metric needs the rows of some and only the totals of the rest.
 
     A range of one key is never needed, since its totals are its exact entry in the tie table.
     """
 
-    def __init__(self, metric: Metric[Result], plan: Plan, dtype: DType) -> None:
+    def __init__(self, metric: Metric[Any], plan: Plan, dtype: DType) -> None:
         self._metric, self._table = metric, plan.table(dtype)
         self.class_totals = class_totals(HOST, self._table)
         self._above = [np.concatenate(([0], np.cumsum(side))) for side in (plan.pos, plan.neg)]
@@ -42,9 +42,10 @@ class Ranges(Generic[Result]):
             keys._replace(totals=self._totals(i, i + 1))
             for i, keys in zip(self._needed, plan.ranges(is_needed), strict=True)
         ]
-        """Falling, as `combine` takes their parts."""
+        """Falling, as `parts` takes them."""
 
-    def combine(self, needed_parts: Sequence[Part]) -> Result:
+    def parts(self, needed_parts: Sequence[Part]) -> list[Part]:
+        """Those of the needed ranges, with one for each run of the others in its place."""
         edges, parts = [-1, *self._needed, self._table.pos.size], []
         for (before, stop), part in itertools.zip_longest(itertools.pairwise(edges), needed_parts):
             if before + 1 < stop or not self._needed:
@@ -53,7 +54,7 @@ class Ranges(Generic[Result]):
                 parts.append(Part(*totals[:2], self._metric.summarize(HOST, table, totals)))
             if part is not None:
                 parts.append(part)
-        return self._metric.combine(parts)
+        return parts
 
     def _totals(self, start: int, stop: int) -> RangeTotals:
         pos, neg = (side[start:stop].sum().item() for side in self._table[1:3])

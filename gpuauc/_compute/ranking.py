@@ -1,98 +1,163 @@
-"""Rows that are ranked once, for any number of metrics to read, in one process or across ranks.
+"""The columns of rows that a stream keeps, ranked once if several metrics will read them.
 
 With a `Group`, every function and method is a collective, and each rank keeps only its share of
-the tie table. All are called within the backend's scope, with classified rows.
+the tie table.
 """
 
 from __future__ import annotations
 
-import itertools
-from abc import ABC, abstractmethod
-from typing import TypeVar
+import contextlib
+import uuid
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows, Table
-from gpuauc._compute.columns import AveragedMetric
+from gpuauc._compute.budget import (
+    POINT_BYTES,
+    entry_bytes,
+    fits,
+    memory_limit,
+    sample_bytes,
+    segmented_bytes,
+    selected_bytes,
+)
+from gpuauc._compute.by_column import (
+    ColumnSources,
+    DealtColumns,
+    RowColumns,
+    TableColumns,
+    each_column,
+)
+from gpuauc._compute.distributed import ALONE, Group
+from gpuauc._compute.pieces import PieceSource
 from gpuauc._compute.plan import Plan
 from gpuauc._compute.ranges import Ranges
-from gpuauc._compute.ranks import Group, across_ranks, own_columns
-from gpuauc._compute.rows import column_blocks
+from gpuauc._compute.source import Source, TableSource
+from gpuauc._dispatch import choose
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType
-from gpuauc._metrics.metric import HOST, Metric, Part, RangeTotals, Result
+from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import blocks, class_totals
-from gpuauc._metrics.segments import PerSegment, joined
+from gpuauc._validation.sample import Sample
 
-Item = TypeVar("Item")
-
-
-class Ranking(ABC):
-    """Each method gives an item for each column."""
-
-    @abstractmethod
-    def results(self, metric: Metric[Result], group: Group | None) -> list[Result]: ...
-
-    @abstractmethod
-    def values(self, metric: Metric[float], group: Group | None) -> PerSegment:
-        """On the host, with no warning of the columns in which the metric is undefined."""
-
-    @abstractmethod
-    def tables(self, group: Group | None) -> list[Table]:
-        """Whole tables: the backend's own, but on the host if they were gathered from a group."""
+Ranked: TypeAlias = Callable[[Group], ColumnSources]
+"""A rank's share of the tables. It outlives the call, and so the `Group`, that made it."""
 
 
-def rank(backend: Backend, rows: Rows, group: Group | None) -> Ranking:
-    count = rows.n_segments
-    if group is None:
-        table = backend.tie_table(rows)
-        return ranking_of(backend, table, rows.scores.dtype)
-    if count > 1 and count >= group.size:
-        mine = own_columns(backend, rows, group)
-        return _ByColumn(backend, backend.tie_table(mine))
+class KeptRows(NamedTuple):
+    """Classified rows, with a segment for each column, that are loaded only if they must be."""
+
+    load: Callable[[Backend], Rows]
+    size: int
+    is_pooled: bool
+    is_weighted: bool
+    anchor: Column
+    backend: str | None
+    rankings: dict[Hashable, Any]
+    key: Hashable
+    """Where their ranking is kept, for as long as the rows do not change."""
+    is_shared: bool
+    """Whether other metrics will read the same rows."""
+
+
+@contextlib.contextmanager
+def opened(kept: KeptRows, metric: Metric[Any] | None, group: Group) -> Iterator[ColumnSources]:
+    """The columns, within their backend's scope. With no `metric`, their tables are wanted.
+
+    They are left unranked for a metric that has them to itself, since it may then need no table,
+    and where there is no room for the table.
+    """
+    key, is_shared = (kept.key, group is ALONE), kept.is_shared
+    mark, backend, ranked = kept.rankings.get(key, (None, None, None))
+    if group is not ALONE:
+        # A rank's share is of use only if every rank still has its own from the same exchange.
+        offers = group.gather((is_shared, mark, uuid.uuid4().bytes))
+        is_shared = any(offer[0] for offer in offers)
+        if any(offer[1] != mark for offer in offers):
+            ranked = None
+        mark = offers[0][2]
+    if ranked is None:
+        work = "table" if metric is None or is_shared else metric.primitive(kept.is_weighted)
+        work = work if kept.is_pooled else "segments"
+        backend = choose(kept.backend, kept.size, kept.anchor, work=work)
+    with backend.scope(kept.anchor):
+        if ranked is None:
+            rows = kept.load(backend)
+            if is_shared or metric is None:
+                kept.rankings.pop(key, None)
+                ranked = _rank(backend, rows, group)
+            if ranked is None:
+                yield unranked(backend, rows, group)
+                return
+            del rows
+            if is_shared:
+                kept.rankings[key] = mark, backend, ranked
+        yield ranked(group)
+
+
+def unranked(backend: Backend, rows: Rows, group: Group) -> ColumnSources:
+    """Ranks take whole columns if those go round and fit, and otherwise ranges of each in turn."""
+    if group is ALONE:
+        return RowColumns(backend, rows)
+    if _takes_columns(rows, group) and _share_fits(backend, rows, group):
+        return DealtColumns(RowColumns(backend, group.deal_columns(backend, rows)), group)
+    return ColumnSources(lambda: _spread(backend, rows, group))
+
+
+def _rank(backend: Backend, rows: Rows, group: Group) -> Ranked | None:
+    """None if the tables cannot fit."""
+    if group is ALONE:
+        sample, count = Sample.of_rows(backend, rows), rows.n_segments
+        n_bytes = sample_bytes(sample) if count == 1 else rows.size * segmented_bytes(sample)
+        with contextlib.suppress(MemoryError):
+            if fits(backend, n_bytes + rows.size * POINT_BYTES):
+                return _of_table(backend, backend.tie_table(rows), rows.scores.dtype)
+        return None
+    if not _share_fits(backend, rows, group):
+        return None
+    if _takes_columns(rows, group):
+        own = TableColumns(backend, backend.tie_table(group.deal_columns(backend, rows)))
+        return lambda group: DealtColumns(own, group)
     columns = []
-    for i in range(count):
-        own = rows if count == 1 else column_blocks(backend, rows, [(i, i + 1)])
-        indexer = _Indexer(rows.scores.dtype.decoded)
-        columns.append((indexer, across_ranks(AveragedMetric(indexer), backend, own, group)))
-    return _ByRange(columns, None)
+    for source in _spread(backend, rows, group):
+        keeper = _BlockKeeper(rows.scores.dtype.decoded)
+        columns.append((keeper, keeper.combine(source.parts(keeper))))
+    return lambda group: ColumnSources(lambda: (_BlockSource(*each, group) for each in columns))
 
 
-def ranking_of(backend: Backend, table: Table, dtype: DType) -> Ranking:
-    """From all the rows' table, which may have a segment for each column."""
-    if table.offsets is not None:
-        return _ByColumn(backend, table)
-    indexer = _Indexer(dtype.decoded)
-    return _ByRange([(indexer, indexer.index(backend, table))], table)
+def _of_table(backend: Backend, table: Table, dtype: DType) -> Ranked:
+    columns: ColumnSources = TableColumns(backend, table)
+    if table.offsets is None and len(list(blocks(backend, table.pos.shape[0]))) > 1:
+        keeper, whole = _BlockKeeper(dtype.decoded), TableSource(backend, table)
+        source = _BlockSource(keeper, keeper.keep(backend, table), ALONE, whole)
+        columns = ColumnSources(lambda: [source])
+    return lambda _: columns
 
 
-class _ByColumn(Ranking):
-    """Each rank has the whole tables of a block of columns."""
-
-    def __init__(self, backend: Backend, table: Table) -> None:
-        self._backend, self._table = backend, table
-
-    def results(self, metric: Metric[Result], group: Group | None) -> list[Result]:
-        return _from_all(group, [metric.of_table(self._backend, t) for t in self._own()])
-
-    def values(self, metric: Metric[float], group: Group | None) -> PerSegment:
-        found = metric.of_segments(self._backend, self._table)
-        return joined(HOST, _from_all(group, [PerSegment(*map(self._backend.to_host, found))]))
-
-    def tables(self, group: Group | None) -> list[Table]:
-        if group is None:
-            return self._own()
-        return _from_all(group, [_on_host(self._backend, table) for table in self._own()])
-
-    def _own(self) -> list[Table]:
-        table = self._table
-        if table.offsets is None:
-            return [table]
-        spans = itertools.pairwise(self._backend.to_host(table.offsets).tolist())
-        return [_entries(table, slice(*span)) for span in spans]
+def _spread(backend: Backend, rows: Rows, group: Group) -> Iterator[Source]:
+    for own in each_column(backend, rows):
+        yield PieceSource(backend, [own], rows.scores.dtype, group)
 
 
-class _Indexer(Metric[Plan]):
+def _takes_columns(rows: Rows, group: Group) -> bool:
+    return rows.n_segments >= max(group.size, 2)
+
+
+def _share_fits(backend: Backend, rows: Rows, group: Group) -> bool:
+    """Whether every rank has room to send its rows, and to rank and keep its share of them all."""
+    dtype, count = rows.scores.dtype, rows.n_segments
+    held = selected_bytes(dtype, rows.weights is not None)
+    row_bytes = held + segmented_bytes(Sample.of_rows(backend, rows), by_table=False)
+    room = (memory_limit(backend) - 2 * held * rows.size) / (row_bytes + entry_bytes(dtype))
+    sizes, rooms = zip(*group.gather((rows.size, room)), strict=True)
+    share = -(-count // group.size) / count if _takes_columns(rows, group) else 1 / group.size
+    return bool(sum(sizes) * share <= min(rooms))
+
+
+class _BlockKeeper(Metric[Plan]):
     """Keeps each table that it is shown, in blocks. Its result is the plan of all ranks' blocks."""
 
     name = "The tie table"
@@ -103,8 +168,9 @@ class _Indexer(Metric[Plan]):
         self.blocks: dict[int, tuple[Backend, Table]] = {}
         """By their lowest keys."""
 
-    def index(self, backend: Backend, table: Table) -> Plan:
-        pieces = [_entries(table, block) for block in blocks(backend, table.pos.shape[0])]
+    def keep(self, backend: Backend, table: Table) -> Plan:
+        spans = blocks(backend, table.pos.shape[0])
+        pieces = [Table(*(field[span] for field in table[:3])) for span in spans]
         ends = [
             backend.to_host(p.scores[i : i + 1]) for p in pieces for i in (0, p.pos.shape[0] - 1)
         ]
@@ -116,65 +182,29 @@ class _Indexer(Metric[Plan]):
         return Plan(low, high, np.zeros(len(pieces), np.int64), pos, neg)
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> Plan:
-        return self.index(backend, table)
+        return self.keep(backend, table)
 
     def combine(self, parts: list[Part]) -> Plan:
         return Plan(*map(np.concatenate, zip(*(part.summary for part in parts), strict=True)))
 
 
-class _ByRange(Ranking):
+class _BlockSource(Source):
     """Every rank knows each block's totals, so a metric reads only the blocks that it needs."""
 
-    def __init__(self, columns: list[tuple[_Indexer, Plan]], whole: Table | None) -> None:
-        self._columns, self._whole = columns, whole
+    def __init__(
+        self, keeper: _BlockKeeper, plan: Plan, group: Group, whole: TableSource | None = None
+    ) -> None:
+        self._keeper, self._plan, self._group, self._whole = keeper, plan, group, whole
 
-    def results(self, metric: Metric[Result], group: Group | None) -> list[Result]:
-        return [self._result(metric, *column, group) for column in self._columns]
-
-    def values(self, metric: Metric[float], group: Group | None) -> PerSegment:
-        def one(indexer: _Indexer, plan: Plan) -> PerSegment:
-            found = metric.of_segments(HOST, plan.table(indexer.dtype))
-            if not found.defined[0]:
-                return found
-            return found._replace(values=np.array([self._result(metric, indexer, plan, group)]))
-
-        return joined(HOST, itertools.starmap(one, self._columns))
-
-    def tables(self, group: Group | None) -> list[Table]:
-        if self._whole is not None:
-            return [self._whole]
-        return [self._gathered(*column, group) for column in self._columns]
-
-    def _result(
-        self, metric: Metric[Result], indexer: _Indexer, plan: Plan, group: Group | None
-    ) -> Result:
-        if group is None and len(indexer.blocks) == 1:
-            return metric.of_table(*next(iter(indexer.blocks.values())))
-        ranges = Ranges(metric, plan, indexer.dtype)
+    def parts(self, metric: Metric[Any]) -> list[Part]:
+        ranges, kept = Ranges(metric, self._plan, self._keeper.dtype), self._keeper.blocks
         own = [
-            (low, Part(*totals[:2], metric.summarize(*indexer.blocks[low], totals)))
+            (low, Part(*totals[:2], metric.summarize(*kept[low], totals)))
             for low, _, _, totals in ranges.needed
-            if low in indexer.blocks
+            if low in kept
         ]
-        parts = dict(_from_all(group, own))
-        return ranges.combine([parts[keys.low] for keys in ranges.needed])
+        parts = dict(self._group.concatenate(own))
+        return ranges.parts([parts[keys.low] for keys in ranges.needed])
 
-    def _gathered(self, indexer: _Indexer, plan: Plan, group: Group | None) -> Table:
-        own = [(low, _on_host(*block)) for low, block in indexer.blocks.items()]
-        found = dict(_from_all(group, own))
-        pieces = [found[low][:3] for low in plan.low.tolist()] or [plan.table(indexer.dtype)[:3]]
-        scores, pos, neg = map(np.concatenate, zip(*pieces, strict=True))
-        return Table(scores, pos, neg)
-
-
-def _from_all(group: Group | None, own: list[Item]) -> list[Item]:
-    return own if group is None else list(itertools.chain(*group.gather(own)))
-
-
-def _entries(table: Table, span: slice) -> Table:
-    return Table(table.scores[span], table.pos[span], table.neg[span])
-
-
-def _on_host(backend: Backend, table: Table) -> Table:
-    scores, pos, neg = map(backend.to_host, table[:3])
-    return Table(scores, pos, neg)
+    def whole(self, result_bytes: int = 0) -> TableSource:
+        return self._whole or super().whole(result_bytes)

@@ -28,7 +28,9 @@ from gpuauc._compute.plan import KeyRange, Plan
 from gpuauc._compute.rows import join
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
+from gpuauc._metrics.running import class_totals
 from gpuauc._progress import Progress
+from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 
 _WAY_OUT = (
@@ -42,8 +44,15 @@ _DRAWN_PER_ROOT = 16
 def compute_table(sample: Sample, result_bytes: int = 0) -> Table:
     """The tie table, unless it cannot fit along with `result_bytes` for each of its entries.
 
-    Like `engine.compute`, it is called within the sample's scope, and raises for bad input.
+    It is called within the sample's scope, and raises for bad input.
     """
+    table = _within_limit(sample, result_bytes)
+    if not (table.pos.shape[0] or sample.policy.allow_empty):
+        require_weight(sum(class_totals(sample.backend, table)))
+    return table
+
+
+def _within_limit(sample: Sample, result_bytes: int) -> Table:
     backend, dtype = sample.backend, sample.key_dtype
     entry = entry_bytes(dtype)
     # While its pieces are joined, the table exists twice.

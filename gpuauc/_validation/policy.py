@@ -36,6 +36,13 @@ class ManyLabelsError(ValueError):
         return ValueError, self.args  # Pickles hold no private names.
 
 
+class NoWeightError(ValueError):
+    """A result was asked of rows whose weights are all zero."""
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return ValueError, self.args
+
+
 class InputSummary(NamedTuple):
     """A `RowCounts` with labels in place of keys, so that it merges across label dtypes."""
 
@@ -175,8 +182,17 @@ def require_rows(n_kept: int, n_given: int, *names: str) -> None:
         raise ValueError(f"{subject} no rows{' without a missing value' * bool(n_given)}.")
 
 
+def require_weight(total: float) -> None:
+    """Refuse a result of rows whose weights add up to 0, as scikit-learn does.
+
+    The total of rows that have no weights is an integer, and is never refused here.
+    """
+    if isinstance(total, float) and not total:
+        raise no_weight_error()
+
+
 def no_weight_error() -> ValueError:
-    return ValueError(f"{NO_WEIGHT}, which leaves no rows.")
+    return NoWeightError(f"{NO_WEIGHT}, which leaves no rows.")
 
 
 def missing_values_error(name: str, count: int) -> ValueError:

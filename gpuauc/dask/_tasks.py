@@ -29,7 +29,7 @@ Bare arrays in a bare tuple are what Dask knows how to weigh, spill and send wit
 """
 
 
-class Job(NamedTuple):
+class TaskOptions(NamedTuple):
     """The call's options, and the caller's settings, which workers do not share."""
 
     metric: Metric[Any]
@@ -62,7 +62,7 @@ class Keys(NamedTuple):
         )
 
 
-class Survey(NamedTuple):
+class BlockSurvey(NamedTuple):
     """What the first pass found in some blocks."""
 
     aligned: bool = True
@@ -70,8 +70,8 @@ class Survey(NamedTuple):
     summary: InputSummary = InputSummary()
     keys: Keys | None = None
 
-    def merged(self, other: Survey) -> Survey:
-        return Survey(
+    def merged(self, other: BlockSurvey) -> BlockSurvey:
+        return BlockSurvey(
             self.aligned and other.aligned,
             self.n_rows + other.n_rows,
             self.summary.merged(other.summary),
@@ -83,21 +83,21 @@ def length(block: Any) -> int:
     return int(block.shape[0])
 
 
-def survey(job: Job, *block: Any) -> Survey:
+def survey(options: TaskOptions, *block: Any) -> BlockSurvey:
     """Bad values are counted, not raised for, so that the error gives the count in all blocks."""
     if len(set(map(length, block))) > 1:
-        return Survey(aligned=False)
+        return BlockSurvey(aligned=False)
     columns = _read(*block)
-    if columns[1].inexact and job.policy.decimals is None:
+    if columns[1].inexact and options.policy.decimals is None:
         raise too_many_digits_error("y_score", "its chunks cannot be ranked together")
     n_labels, n_scores, n_weights = (
         0 if column is None or column.missing is None else int(column.missing.sum())
         for column in columns
     )
-    nulls = Survey(True, length(block[0]), InputSummary(0, 0, n_scores, n_labels, n_weights))
+    nulls = BlockSurvey(True, length(block[0]), InputSummary(0, 0, n_scores, n_labels, n_weights))
     if n_weights:
         return nulls
-    with _opened(job, *columns) as sample:
+    with _opened(options, *columns) as sample:
         if not sample.size:
             return nulls
         backend, dtype = sample.backend, sample.key_dtype
@@ -105,14 +105,14 @@ def survey(job: Job, *block: Any) -> Survey:
         histogram = count_keys(backend, sample.rows(), counters).to_host(backend)
         found = sample.summary(RowCounts.from_counters(backend.to_host(counters).tolist()))
         weighted = sample.weights is not None
-        scratch = work_bytes(job.metric, backend, dtype, weighted)
+        scratch = work_bytes(options.metric, backend, dtype, weighted)
         row_bytes = selected_bytes(dtype, weighted) + scratch
         keys = Keys(histogram, dtype, sample.anchor.on_gpu, row_bytes, backend.free_memory())
-        return nulls.merged(Survey(summary=found, keys=keys))
+        return nulls.merged(BlockSurvey(summary=found, keys=keys))
 
 
-def refine(job: Job, windows: Sequence[Bins], *block: Any) -> Histogram | None:
-    with _opened(job, *_read(*block)) as sample:
+def refine(options: TaskOptions, windows: Sequence[Bins], *block: Any) -> Histogram | None:
+    with _opened(options, *_read(*block)) as sample:
         if not sample.size:
             return None
         return count_windows(sample.backend, sample.rows(), windows).to_host(sample.backend)
@@ -122,9 +122,9 @@ def merge_histograms(first: Histogram | None, second: Histogram | None) -> Histo
     return first.merged(second) if first and second else first or second
 
 
-def split(job: Job, spans: Sequence[tuple[int, int]], *block: Any) -> list[Piece]:
+def split(options: TaskOptions, spans: Sequence[tuple[int, int]], *block: Any) -> list[Piece]:
     """A block's piece for each span of keys, on the side of the bus where the block is."""
-    with _opened(job, *_read(*block)) as sample:
+    with _opened(options, *_read(*block)) as sample:
         backend = sample.backend
 
         def piece(rows: Rows) -> Piece:
@@ -138,19 +138,19 @@ def split(job: Job, spans: Sequence[tuple[int, int]], *block: Any) -> list[Piece
         ]
 
 
-def count(job: Job, keys: KeyRange, *pieces: Piece) -> Part:
+def count(options: TaskOptions, keys: KeyRange, *pieces: Piece) -> Part:
     columns = [[read_numbers(array, "y_score") for array in piece] for piece in pieces if piece]
     if not columns:
         raise changed_rows_error()
     anchor = next((scores for _, scores, *_ in columns if scores.on_gpu), columns[0][1])
-    backend = _backend(job, keys.n_rows, anchor)
-    with config_context(threads=job.threads), backend.scope(anchor):
+    backend = _backend(options, keys.n_rows, anchor)
+    with config_context(threads=options.threads), backend.scope(anchor):
         parts = (
             Rows(classes, scores, weights=next(iter(rest), None))
             for classes, scores, *rest in columns
         )
         rows = join(backend, parts, keys.n_rows)
-        return summarize(job.metric, backend, rows, keys)
+        return summarize(options.metric, backend, rows, keys)
 
 
 def _read(labels: Any, scores: Any, weights: Any = None) -> tuple[Column, Column, Column | None]:
@@ -158,15 +158,19 @@ def _read(labels: Any, scores: Any, weights: Any = None) -> tuple[Column, Column
 
 
 @contextmanager
-def _opened(job: Job, labels: Column, scores: Column, weights: Column | None) -> Iterator[Sample]:
-    backend = _backend(job, scores.size, anchor_of(labels, scores, weights))
-    policy = job.policy._replace(nan_policy="omit", allow_empty=True)
-    with config_context(threads=job.threads):
+def _opened(
+    options: TaskOptions, labels: Column, scores: Column, weights: Column | None
+) -> Iterator[Sample]:
+    backend = _backend(options, scores.size, anchor_of(labels, scores, weights))
+    policy = options.policy._replace(nan_policy="omit", allow_empty=True)
+    with config_context(threads=options.threads):
         sample = Sample.of(labels, scores, weights, policy, backend)
         with sample.scope():
             yield sample
 
 
-def _backend(job: Job, n_rows: int, anchor: Column) -> Backend:
+def _backend(options: TaskOptions, n_rows: int, anchor: Column) -> Backend:
     # Unless told to, host chunks stay on the CPU: a machine's workers would all take its first GPU.
-    return choose(job.backend, n_rows, anchor, work=job.metric.primitive(False), host_to_gpu=False)
+    return choose(
+        options.backend, n_rows, anchor, work=options.metric.primitive(False), host_to_gpu=False
+    )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 from torchmetrics import Metric
 
+from gpuauc._compute.doubt import doubt_in
 from gpuauc._metrics import log_area, precision
 from gpuauc._metrics.metric import Metric as Definition
 from gpuauc._metrics.partial import area_up_to
@@ -15,7 +16,6 @@ from gpuauc.torch import _step
 from gpuauc.torch._batch import TaskName
 from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
-from gpuauc.torch._doubt import doubt_in, warn_of_doubt
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._tasks import (
@@ -28,6 +28,7 @@ from gpuauc.torch._tasks import (
     for_task,
     task_name,
 )
+from gpuauc.torch._thresholds import warn_of_doubt
 
 _AVERAGES = ("macro", "weighted", "micro")
 

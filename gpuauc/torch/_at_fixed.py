@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 from torchmetrics import Metric
 
+from gpuauc._compute.doubt import doubt_in_rates
 from gpuauc._metrics import at_fixed
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.segments import PerSegment
@@ -15,10 +16,10 @@ from gpuauc._validation.options import real
 from gpuauc.torch._batch import TaskName
 from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
-from gpuauc.torch._doubt import doubt_in_rates, warn_of_doubt
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._tasks import Binary, Multiclass, Multilabel, Thresholds, for_task
+from gpuauc.torch._thresholds import warn_of_doubt
 
 
 class _AtFixed(RankingMetric):

@@ -13,6 +13,7 @@ from torchmetrics.utilities.plot import plot_curve
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
+from gpuauc._compute.doubt import doubt_in
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics import column_curves
 from gpuauc._metrics.area import AUC
@@ -26,7 +27,6 @@ from gpuauc.torch._areas import AveragedValue
 from gpuauc.torch._batch import TaskName
 from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
-from gpuauc.torch._doubt import doubt_in, warn_of_doubt
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._tasks import (
@@ -38,7 +38,7 @@ from gpuauc.torch._tasks import (
     for_task,
     task_name,
 )
-from gpuauc.torch._thresholds import read_thresholds, reported_bins
+from gpuauc.torch._thresholds import read_thresholds, reported_bins, warn_of_doubt
 
 CurveAverage = Literal["micro", "macro", "none"] | None
 

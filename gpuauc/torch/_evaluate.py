@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,14 +15,14 @@ from gpuauc._api.anomaly import PixelTable
 from gpuauc._api.table import TieTable
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import POSITIVE, SKIPPED, Rows, Table
-from gpuauc._compute.budget import fits, sample_bytes, segmented_bytes
-from gpuauc._compute.columns import AveragedMetric, table_of_bins
-from gpuauc._compute.engine import compute
+from gpuauc._compute.budget import POINT_BYTES
+from gpuauc._compute.by_column import ColumnSources, TableColumns
+from gpuauc._compute.columns import table_of_bins
+from gpuauc._compute.distributed import Group
+from gpuauc._compute.doubt import doubt_in
+from gpuauc._compute.engine import run_one
 from gpuauc._compute.queries import PerQuery, compute_queries
-from gpuauc._compute.ranking import Ranking, rank, ranking_of
-from gpuauc._compute.ranks import across_ranks
-from gpuauc._compute.rows import column_blocks
-from gpuauc._compute.tables import compute_table
+from gpuauc._compute.ranking import KeptRows, opened, unranked
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, DTYPES, FLOAT64, Array, DType, HostArray
@@ -35,20 +33,17 @@ from gpuauc._metrics.metric import HOST, Metric, Result
 from gpuauc._metrics.segments import PerSegment
 from gpuauc._streaming.exact import stream_dtype
 from gpuauc._validation.images import check_defect_values
-from gpuauc._validation.policy import InputPolicy, InputSummary
+from gpuauc._validation.policy import InputPolicy, InputSummary, require_weight
 from gpuauc._validation.sample import Sample
 from gpuauc._warnings import warn
 from gpuauc.torch._batch import BatchReader
 from gpuauc.torch._checks import check
-from gpuauc.torch._doubt import doubt_in, warn_of_doubt
-from gpuauc.torch._group import TorchGroup
 from gpuauc.torch._logits import log_odds_of, probabilities
 from gpuauc.torch._state import State
 from gpuauc.torch._stored import check_same_options
+from gpuauc.torch._thresholds import warn_of_doubt
 
 Item = TypeVar("Item")
-
-_POINT_BYTES = 3 * 8  # Two rates and a threshold.
 
 
 class RankSummary(NamedTuple):
@@ -59,18 +54,15 @@ class RankSummary(NamedTuple):
     n_samples: int
     dtypes: list[str]
     is_weighted: bool
+    has_weight: bool
+    """Whether any row counts, and weighs more than 0. Read only if some rank `is_weighted`."""
     has_logits: bool
     has_unnormalized_rows: bool
     defect_marks: list[float]
 
 
-class _EachColumn(AveragedMetric):
-    def averaged(self, found: PerSegment) -> Any:
-        return found
-
-
 class Evaluation:
-    """One call of `compute`. With a group, each method is a collective.
+    """One call of `compute`. Across ranks, each method is a collective.
 
     `pooled` takes all the columns as one binary problem, except that of an ignored class.
     """
@@ -82,7 +74,7 @@ class Evaluation:
         edges: Tensor | None,
         backend: str | None,
         summaries: list[RankSummary],
-        group: TorchGroup | None,
+        group: Group,
         *,
         is_final: bool,
         result_dtype: torch.dtype,
@@ -97,7 +89,11 @@ class Evaluation:
             raise ValueError("This metric has no rows; call update before compute.")
         if marks := [mark for summary in summaries for mark in summary.defect_marks]:
             check_defect_values("target", min(marks), max(marks))
-        self._weighted = any(summary.is_weighted for summary in summaries)
+        total = sum(summary.has_weight for summary in summaries)
+        has_rows = bool(total or found.n_pos or found.n_neg)
+        self._weighted = has_rows and any(summary.is_weighted for summary in summaries)
+        if self._weighted:
+            require_weight(float(total))
         dtypes = [DTYPES[name] for summary in summaries for name in summary.dtypes]
         self._kept_dtype = stream_dtype(dtypes or [BOOL], "preds")
         self._state, self._reader, self._edges = state, reader, edges
@@ -112,49 +108,28 @@ class Evaluation:
         return self._is_normalized and self._edges is None and not self._ranks_probabilities
 
     def pooled(self, metric: Metric[float]) -> float:
-        value: float = self._value(AveragedMetric(metric))
-        return value
+        with self._opened(True, metric) as columns:
+            (source,) = columns.sources()
+            return run_one(metric, source)
 
     def columns(self, metric: Metric[float]) -> PerSegment:
         """On the host, with no warning of those in which the metric is undefined."""
-        found: PerSegment = self._value(_EachColumn(metric, None))
-        return found
-
-    def _value(self, wanted: AveragedMetric) -> Any:
-        metric, pooled, group = wanted.metric, wanted.is_pooled, self._group
-        if self._edges is not None:
-            return wanted.of_totals(self.totals(pooled))
-        with self._ranked(pooled, metric) as (backend, ranking):
-            if ranking is None:
-                rows = self._rows(backend, pooled)
-                if group is None:
-                    return wanted.of_rows(backend, rows)
-                return across_ranks(wanted, backend, rows, group)
-            return ranking.results(metric, group)[0] if pooled else ranking.values(metric, group)
+        with self._opened(False, metric) as columns:
+            return columns.values(metric)
 
     def each(self, metric: Metric[Result]) -> list[Result]:
         """Each column's result, which need not be a float."""
-        is_single, group = self._reader.n_columns == 1, self._group
-        with self._ranked(is_single, metric if is_single else None) as (backend, ranking):
-            if ranking is not None:
-                return ranking.results(metric, group if self._edges is None else None)
-            rows = self._rows(backend, is_single)
-            if group is not None:
-                return [across_ranks(AveragedMetric(metric), backend, rows, group)]
-            return [compute(metric, sample) for sample in _columns(backend, rows)]
+        is_single = self._reader.n_columns == 1
+        with self._opened(is_single, metric if is_single else None) as columns:
+            return columns.results(metric)
 
     def from_tables(
         self, read: Callable[[Backend, Table, DType], Item], pooled: bool
     ) -> list[Item]:
         """What `read` makes of each column's whole tie table."""
         dtype = self._key_dtype()
-        with self._ranked(pooled, None) as (backend, ranking):
-            if ranking is None:
-                samples = _columns(backend, self._rows(backend, pooled))
-                return [read(backend, compute_table(s, _POINT_BYTES), dtype) for s in samples]
-            group = self._group if self._edges is None else None
-            holder = backend if group is None else HOST
-            return [read(holder, table, dtype) for table in ranking.tables(group)]
+        with self._opened(pooled, None) as columns:
+            return [read(each.backend, each.table, dtype) for each in columns.tables(POINT_BYTES)]
 
     def table(self) -> TieTable:
         origin, self._ranks_probabilities = Origin.of(self._state.faults), self._is_normalized
@@ -179,10 +154,11 @@ class Evaluation:
                 return backend.select(only._replace(weights=rows.weights), 0, max_key)
 
             max_key = rows.scores.dtype.max_key
-            (table,) = rank(backend, rows._replace(weights=None), group).tables(group)
-            (weighted,) = rank(backend, defects(), group).tables(group)
-        holder, origin = backend if group is None else HOST, Origin.of(self._state.faults)
-        return PixelTable._with_weights(holder, table, self._key_dtype(), origin, weighted.pos)
+            (pixels,) = unranked(backend, rows._replace(weights=None), group).tables()
+            (weighted,) = unranked(backend, defects(), group).tables()
+        dtype, origin = self._key_dtype(), Origin.of(self._state.faults)
+        weights = weighted.table.pos
+        return PixelTable._with_weights(pixels.backend, pixels.table, dtype, origin, weights)
 
     def queries(self, metric: Metric[float], top_k: int | None) -> PerQuery:
         backend, state = self._choose("segments"), self._state
@@ -203,7 +179,7 @@ class Evaluation:
         is_second = self._is_normalized and self._reader.normalization == "auto"
         own = self._state.normalized if is_second else self._state.totals
         totals = own.cpu().numpy().astype(np.float64 if self._weighted else np.int64)
-        return totals if self._group is None else self._group.sum(totals)
+        return self._group.sum(totals)
 
     def precise(self, values: Array) -> Tensor:
         """Numbers, or an array of any backend, as float64 on the device of the state."""
@@ -217,58 +193,35 @@ class Evaluation:
         tensor = values if isinstance(values, Tensor) else self.precise(values)
         return tensor.to(self._state.faults.device, self._result_dtype)
 
-    @contextlib.contextmanager
-    def _ranked(
+    def _opened(
         self, pooled: bool, metric: Metric[Any] | None
-    ) -> Iterator[tuple[Backend, Ranking | None]]:
-        """A backend's scope, and the ranking to read; or None, if the rows must be read instead.
-
-        That is where one metric has the rows to itself, since it may then need no table, and where
-        one process has no room for the table. With no `metric`, tables are wanted.
-        """
+    ) -> contextlib.AbstractContextManager[ColumnSources]:
+        """With no `metric`, tables are wanted."""
         if self._edges is not None:
-            lows = np.append(-np.inf, self._edges.numpy())
-            yield HOST, ranking_of(HOST, table_of_bins(self.totals(pooled), lows), FLOAT64)
-            return
-        cache, group = self._state.cache, self._group
+            lows = np.concatenate([[-np.inf], self._edges.numpy()])
+            bins = TableColumns(HOST, table_of_bins(self.totals(pooled), lows))
+            return contextlib.nullcontext(bins)
+        cache = self._state.cache
         scale = self._reader.policy.decimals, self._is_normalized, self._ranks_probabilities
-        key = pooled, scale, self._requested, group is None
-        mark, backend, ranking = cache.rankings.get(key, (None, None, None))
-        is_shared = cache.is_shared
-        if group is not None:
-            # A rank's share is of use only if every rank still has its own from the same exchange.
-            offers = group.gather((is_shared, mark, uuid.uuid4().bytes))
-            is_shared = any(offer[0] for offer in offers)
-            if any(offer[1] != mark for offer in offers):
-                ranking = None
-            mark = offers[0][2]
-        wants_ranking = ranking is None and (is_shared or metric is None)
-        if ranking is None:
-            lone = metric is not None and not is_shared
-            work = metric.primitive(self._weighted) if metric and lone else "table"
-            backend = self._choose(work if pooled else "segments")
-        with backend.scope(self._anchor):
-            if wants_ranking:
-                cache.rankings.pop(key, None)
-                ranking = self._rank(backend, pooled)
-                if is_shared and ranking is not None:
-                    cache.rankings[key] = mark, backend, ranking
-            yield backend, ranking
-
-    def _rank(self, backend: Backend, pooled: bool) -> Ranking | None:
-        rows = self._rows(backend, pooled)
-        if self._group is not None:
-            return rank(backend, rows, self._group)
-        sample = Sample.of_rows(backend, rows)
-        n_bytes = sample_bytes(sample) if pooled else rows.size * segmented_bytes(sample)
-        with contextlib.suppress(MemoryError):
-            if fits(backend, n_bytes + rows.size * _POINT_BYTES):
-                return rank(backend, rows, None)
-        return None
+        kept = KeptRows(
+            load=functools.partial(self._rows, pooled=pooled),
+            size=self._size,
+            is_pooled=pooled,
+            is_weighted=self._weighted,
+            anchor=self._anchor,
+            backend=self._requested,
+            rankings=cache.rankings,
+            key=(pooled, scale, self._requested),
+            is_shared=cache.is_shared,
+        )
+        return opened(kept, metric, self._group)
 
     def _choose(self, work: str) -> Backend:
-        size = sum(piece.numel() for piece in self._state.scores)
-        return choose(self._requested, size, self._anchor, work=work)
+        return choose(self._requested, self._size, self._anchor, work=work)
+
+    @property
+    def _size(self) -> int:
+        return sum(piece.numel() for piece in self._state.scores)
 
     @property
     def _dtype(self) -> DType:
@@ -319,9 +272,3 @@ def _are_logits(reader: BatchReader, summaries: list[RankSummary]) -> bool:
         )
         return False
     return has_logits
-
-
-def _columns(backend: Backend, rows: Rows) -> Iterator[Sample]:
-    for span in itertools.pairwise(range(rows.n_segments + 1)):
-        own = rows if rows.n_segments == 1 else column_blocks(backend, rows, [span])
-        yield Sample.of_rows(backend, own, "preds")

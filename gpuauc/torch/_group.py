@@ -12,7 +12,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from gpuauc._backends.contract import Backend
-from gpuauc._compute.ranks import Group, Item
+from gpuauc._compute.distributed import Group, Item
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._inputs.read import read_numbers

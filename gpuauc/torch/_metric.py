@@ -16,17 +16,18 @@ import torch.distributed as dist
 from torch import Tensor
 from torchmetrics import Metric
 
+from gpuauc._compute.distributed import ALONE
 from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
 from gpuauc._streaming.base import stream_policy
 from gpuauc._streaming.bins import MAX_BINS
 from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.options import whole_number
-from gpuauc._validation.policy import InputPolicy, NanPolicy
+from gpuauc._validation.policy import NO_WEIGHT, InputPolicy, NanPolicy, NoWeightError
+from gpuauc._warnings import UndefinedMetricWarning, warn
 from gpuauc.torch import _step
 from gpuauc.torch._batch import CPU, Batch, BatchReader, TaskName, check_tensor, dtype_of, moved
 from gpuauc.torch._checks import UNNORMALIZED, check, classify
-from gpuauc.torch._doubt import warn_of_doubt
 from gpuauc.torch._eager import eager
 from gpuauc.torch._evaluate import Evaluation, RankSummary
 from gpuauc.torch._graphs import Tally, can_capture, is_capturing, outside_graphs, refusal
@@ -43,7 +44,7 @@ from gpuauc.torch._stored import (
     read_state,
     unpickled,
 )
-from gpuauc.torch._thresholds import bin_edges
+from gpuauc.torch._thresholds import bin_edges, warn_of_doubt
 
 # Work that is put off is done once this many batches wait for it, or about this many scores. On a
 # GPU that spreads some forty launches over the batches. On the host the rows are still in cache.
@@ -327,7 +328,7 @@ class RankingMetric(Metric):
             if self._step_doubt is not None and self._step_doubt[1].device == doubt.device:
                 doubt = torch.maximum(doubt, self._step_doubt[1])
             self._step_doubt = name, doubt
-        return _step.unless_refused(figure(*totals), state, self._reader)
+        return _step.unless_refused(figure(*totals), torch.add(*totals).sum(), state, self._reader)
 
     def _warn_of_steps(self) -> None:
         """The warning that `forward` would have had to wait for."""
@@ -376,21 +377,26 @@ class RankingMetric(Metric):
         options = {name: getattr(self, name, None) for name in (*self._options, "skip_undefined")}
         try:
             return self._evaluate(self._result, {"metric": type(self).__name__} | options)
+        except NoWeightError:
+            if not self._in_forward:
+                raise
+            warn(f"The value of this batch is undefined: {NO_WEIGHT}.", UndefinedMetricWarning)
         except (TypeError, ValueError):
+            # On one rank of several, the error waits for a call that all of them make.
             if not self._in_forward or not self._is_distributed() or self._is_collective():
                 raise
-        return self._undefined_result()  # The error waits for a call that all ranks make.
+        return self._undefined_result()
 
     @outside_graphs
     def _evaluate(self, read: Callable[[Evaluation], Any], options: dict[str, Any]) -> Any:
         """All ranks must have the same `options`."""
         with contextlib.ExitStack() as stack:
-            group = None
+            group = ALONE
             if self._is_collective():
                 device = self._state().totals.device
                 group = stack.enter_context(joined_group(self.process_group, device))
             summary = self._summary(options)
-            summaries = [summary] if group is None else group.gather(summary)
+            summaries = group.gather(summary)
             evaluation = Evaluation(
                 self._state(),
                 self._reader,
@@ -411,12 +417,14 @@ class RankingMetric(Metric):
             raise (TypeError if is_type_error else ValueError)(message)
         found = state.summary.on_host()
         check(self._reader, found)
+        is_weighted = state.is_weighted
         return RankSummary(
             decoded(self.layout) | {"decimals": self._reader.policy.decimals} | options,
             found,
             int(state.seen),
             [dtype_of(marker).name for marker in state.dtypes],
-            state.is_weighted,
+            is_weighted,
+            state.has_weight() if is_weighted or self._is_collective() else True,
             state.summary.has_logits(),
             bool(state.faults[UNNORMALIZED]),
             state.summary.defect_marks(),

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpuauc._backends.records import SKIPPED
 from gpuauc._streaming.exact import stream_dtype
 from gpuauc.torch._batch import CPU, Batch, BatchReader, copy_of, dtype_of, moved, signed
 from gpuauc.torch._checks import TensorSummary, classify
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _JOIN_EVERY = 32
 _SMALL_PIECE = 2**13
 _SMALL_PER_ITEM = 8
+_SCANNED_ROWS = 2**14
 
 _NO_WEIGHTS = torch.empty(0, dtype=torch.uint8, device=CPU)
 TOTALS = ("totals", "normalized")
@@ -133,6 +135,16 @@ class State(NamedTuple):
     @property
     def is_weighted(self) -> bool:
         return self.totals.is_floating_point() or any(piece.numel() for piece in self.weights)
+
+    def has_weight(self) -> bool:
+        """Whether any row of a flushed state counts, and weighs more than 0. Few need reading."""
+        for classes, weights in zip(self.classes, self.weights, strict=True):
+            for start in range(0, len(classes), _SCANNED_ROWS):
+                rows = slice(start, start + _SCANNED_ROWS)
+                counts = classes[rows] != SKIPPED
+                if (counts & (weights[rows] > 0) if weights.numel() else counts).any():
+                    return True
+        return bool(self.totals.any())
 
     def changed(self, **fields: Any) -> State:
         """`_replace`, with nothing in the cache. A given list of scores must be a new one."""

@@ -91,11 +91,13 @@ def doubt(figure: Figure, pos: Tensor, neg: Tensor) -> Tensor:
     return (best - figure(halves(none, pos), halves(neg, none))).nan_to_num()
 
 
-def unless_refused(value: Tensor, state: State, reader: BatchReader) -> Tensor:
-    """NaN if `check` would raise for the input so far."""
+def unless_refused(value: Tensor, total: Tensor, state: State, reader: BatchReader) -> Tensor:
+    """NaN if `check` would raise for the input so far, or if its rows weigh 0 in `total`."""
     policy, low, high = reader.policy, state.extremes[0], -state.extremes[1]
     first = 0 if policy.nan_policy == "raise" else 2
     is_refused = state.faults[first:3].any() | (low < high)
+    if total.is_floating_point():
+        is_refused |= (total == 0) & state.extremes[:3].isfinite().any()
     if policy.pos_label is None:
         is_refused |= (low == high) & (low != 0) & (low != -1)
     elif float(policy.pos_label).is_integer():

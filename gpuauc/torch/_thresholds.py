@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from gpuauc._backends.records import POSITIVE, SKIPPED
+from gpuauc._compute.doubt import TOLERATED
 from gpuauc._dispatch import choose
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._inputs.read import read_numbers
 from gpuauc._streaming.bins import MAX_BINS
 from gpuauc._validation.options import whole_number
+from gpuauc._warnings import warn
 from gpuauc.torch._batch import CPU
 
 
@@ -101,3 +103,14 @@ def reported_bins(
         first_bins = np.concatenate([[0], inner + 1, [cuts.size + 1]])
         thresholds = np.concatenate([[-np.inf], cuts[inner], [np.inf]])
     return first_bins, thresholds
+
+
+def warn_of_doubt(name: str, doubt: float, is_final: bool) -> None:
+    if doubt > TOLERATED:
+        # Python shows a warning once if its text is the same at every step.
+        amount = f"{doubt:.3f}" if is_final else f"over {TOLERATED} for a batch"
+        warn(
+            f"{name} is in doubt by {amount}: the order of scores that lie between the same two "
+            "thresholds is unknown. Pass more thresholds, ones that fit the scores, or "
+            "thresholds=None for the exact value."
+        )

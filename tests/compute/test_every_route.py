@@ -8,6 +8,7 @@ import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from functools import partial
 
 import dask
 import dask.array as da
@@ -21,19 +22,19 @@ from gpuauc._backends.defaults.counts import precision_sum
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import Rows, Table, WeightedCounts
 from gpuauc._backends.short_cuts import ShortCut, ShortCuts
-from gpuauc._compute.columns import AveragedMetric
-from gpuauc._compute.engine import compute
+from gpuauc._compute.distributed import Group
+from gpuauc._compute.engine import SampleSource, compute, run, run_one
 from gpuauc._compute.histograms import count_keys, count_windows, new_counters
+from gpuauc._compute.pieces import PieceSource
 from gpuauc._compute.plan import plan_ranges
 from gpuauc._compute.ranges import Ranges, summarize
-from gpuauc._compute.ranks import Group, across_ranks
+from gpuauc._compute.source import TableSource
 from gpuauc._inputs.dtypes import DTYPES
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics import at_fixed, thresholds
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.detection import MinDCF
 from gpuauc._metrics.log_area import LogAUC
-from gpuauc._metrics.merge import WholeTable
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.precision import AveragePrecision
@@ -101,7 +102,7 @@ def by_ranges(metric, rows, max_rows):
     plan = plan_ranges(first, lambda windows: count_windows(HOST, rows, windows), dtype, max_rows)
     ranges = Ranges(metric, plan, dtype)
     parts = [summarize(metric, HOST, HOST.select(rows, *k[:2]), k) for k in ranges.needed]
-    return ranges.combine(parts)
+    return metric.combine(ranges.parts(parts))
 
 
 def outcome(call):
@@ -250,14 +251,16 @@ class Threads(Group):
         return [np.concatenate([own[self.rank] for own in self.gather(c)]) for c in cut]
 
 
-def on_ranks(wanted, shares):
+def on_ranks(read, shares, limits=(None,) * 3):
     slots, barrier = [None] * len(shares), threading.Barrier(len(shares), timeout=300)
 
-    def run(rank):
-        return across_ranks(wanted, HOST, shares[rank], Threads(rank, slots, barrier))
+    def on_rank(rank):
+        rows, group = shares[rank], Threads(rank, slots, barrier)
+        with gpuauc.config_context(memory_limit=limits[rank]):
+            return read(PieceSource(HOST, [rows], rows.scores.dtype, group))
 
     with ThreadPoolExecutor(len(shares)) as pool:
-        return list(pool.map(run, range(len(shares))))
+        return list(pool.map(on_rank, range(len(shares))))
 
 
 def dealt(y, s):
@@ -267,7 +270,7 @@ def dealt(y, s):
 @each_metric
 def test_across_ranks(name, rng):
     y, s = cases.make("one huge tie", rng, 2000)
-    for found in on_ranks(AveragedMetric(METRICS[name]), dealt(y, s)):
+    for found in on_ranks(partial(run_one, METRICS[name]), dealt(y, s)):
         assert_same(found, of_table(METRICS[name], y, s), exactly=name != IN_FLOATS)
 
 
@@ -275,10 +278,45 @@ def test_across_ranks(name, rng):
 def test_the_whole_table_across_ranks(positives, rng):
     y, s = rng.random(500) < positives, rng.standard_normal(500).round(1)
     distinct, index = np.unique(s, return_inverse=True)
-    for table in on_ranks(AveragedMetric(WholeTable()), dealt(y, s)):
+    for table in on_ranks(lambda source: source.whole().table, dealt(y, s)):
         assert table.scores.tolist() == distinct[::-1].tolist()
         assert table.pos.tolist() == np.bincount(index, y)[::-1].tolist()
         assert table.neg.tolist() == np.bincount(index, ~y)[::-1].tolist()
+
+
+def test_the_least_memory_limit_of_any_rank_bounds_the_ranges_of_all(monkeypatch, rng):
+    y, s = rng.random(60_000) < 0.3, rng.random(60_000)
+    sizes, count = [], NumpyBackend.rank_count
+    monkeypatch.setattr(
+        NumpyBackend, "rank_count", lambda self, rows: sizes.append(rows.size) or count(self, rows)
+    )
+    found = on_ranks(partial(run_one, AUC()), dealt(y, s), limits=(None, 200_000, None))
+    assert found == [exact_auc(y, s)] * 3
+    assert sum(sizes) == 60_000
+    assert max(sizes) * (9 + HOST.bytes_per_row("rank", DTYPES["float64"], False)) < 200_000
+
+
+@pytest.mark.parametrize("kind", ["in memory", "under a limit", "a table", "pieces", "ranks"])
+def test_several_metrics_order_each_row_once(kind, monkeypatch, rng):
+    y, s = cases.make("logits", rng, 5000)
+    expected = [of_table(metric, y, s) for metric in METRICS.values()]
+    sizes, order = [], NumpyBackend.tie_table
+    monkeypatch.setattr(
+        NumpyBackend, "tie_table", lambda self, rows: sizes.append(rows.size) or order(self, rows)
+    )
+    read = partial(run, list(METRICS.values()))
+    with gpuauc.config_context(memory_limit=None if kind == "in memory" else 1):
+        if kind == "ranks":
+            found = on_ranks(read, dealt(y, s))[0]
+        elif kind == "pieces":
+            found = read(PieceSource(HOST, dealt(y, s), DTYPES["float64"]))
+        elif kind == "a table":
+            found = read(TableSource(HOST, HOST.tie_table(as_rows(y, s))))
+        else:
+            found = read(SampleSource(Sample.read(y, s, None, InputPolicy(), "numpy")))
+    assert 0 < sum(sizes) <= 5000
+    for name, mine, alone in zip(METRICS, found, expected, strict=True):
+        assert_same(mine, alone, exactly=name != IN_FLOATS)
 
 
 @each_metric

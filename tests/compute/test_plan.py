@@ -41,7 +41,8 @@ def counted(rows, plan):
     ranges = Ranges(PairCount(), plan, rows.scores.dtype)
     pieces = partition(HOST, rows, [(keys.low, keys.high) for keys in ranges.needed])
     both = zip(pieces, ranges.needed, strict=True)
-    return ranges.combine([summarize(PairCount(), HOST, *each) for each in both])[2:]
+    parts = [summarize(PairCount(), HOST, *each) for each in both]
+    return PairCount().combine(ranges.parts(parts))[2:]
 
 
 @pytest.mark.parametrize("max_rows", [1, 37, 900, 10**9])

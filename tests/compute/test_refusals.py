@@ -102,7 +102,7 @@ def test_pairwise_steps_add_up(positives, backend, monkeypatch, rng):
     assert counts == gpuauc.PairCounts(*midrank_counts(y[s == s], s[s == s]))
 
 
-def test_rows_that_all_weigh_nothing_give_an_empty_table_at_any_limit(rng):
+def test_rows_that_all_weigh_nothing_are_refused_at_any_limit(rng):
     y, s = cases.make("logits", rng, 3000)
-    with gpuauc.config_context(memory_limit=1):
-        assert len(gpuauc.tie_table(y, s, sample_weight=np.zeros(3000))) == 0
+    with gpuauc.config_context(memory_limit=1), pytest.raises(ValueError, match="0 in every row"):
+        gpuauc.tie_table(y, s, sample_weight=np.zeros(3000))

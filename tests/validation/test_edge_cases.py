@@ -156,10 +156,10 @@ CASES = {
     "a zero weight": Case(1.0, w=[1, 0, 1, 1]),
     "a class of zero weight": Case(Undefined("no negative"), w=[0, 0, 1, 1]),
     "every weight zero": Case(
-        Undefined(NO_WEIGHT),
+        Refused(NO_WEIGHT),
         w=[0, 0, 0, 0],
         exceptions=dict.fromkeys(
-            [*SCIKIT_LEARNS_NAMES, "partial_auc", "evaluate", "command"], Refused(NO_WEIGHT)
+            ["float16 accumulator", "binned accumulator", "window"], Undefined(NO_WEIGHT)
         ),
     ),
     "a negative weight": Case(Refused("finite and at least 0"), w=[1, -1, 1, 1]),

@@ -1,4 +1,4 @@
-"""`Ranking`: any metric of `Pairs`, from one table if that fits in memory."""
+"""`Ranking`: the `Source` of `Pairs`, which is one table if that fits in memory."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.budget import entry_bytes, require_memory
+from gpuauc._compute.engine import run_one
+from gpuauc._compute.source import Source, TableSource
 from gpuauc._compute.tiled.pairs import Pairs
 from gpuauc._compute.tiled.tables import Positives, Window, gathered, key_at, sweep, table_at
 from gpuauc._compute.tiled.tiles import Tiles
@@ -26,8 +28,8 @@ _COARSE_EDGES = 2**12
 _CURVE_BYTES = 48  # For each point: three float64 results, and as much while they are made.
 
 
-class Ranking:
-    """Call its methods within the backend's scope.
+class Ranking(Source):
+    """For metrics that are the same whether or not runs of negatives are merged.
 
     If the distinct positive scores are too many for one pass, `table` is only a coarse one, and
     each metric makes passes over the ranges that it needs.
@@ -52,13 +54,21 @@ class Ranking:
         return cls(backend, pairs.dtype, table_at(pairs, _coarse_keys(pairs)), pairs, reach)
 
     def read(self, metric: Metric[Result]) -> Result:
-        """A metric that is the same whether or not runs of negatives are merged."""
+        """`run_one`, remembered if it took passes."""
         if not self._is_coarse:
-            return metric.of_table(self.backend, self.table)
+            return run_one(metric, self)
         if metric not in self._results:
-            self._results[metric] = metric.combine(list(self._parts(metric)))
+            self._results[metric] = run_one(metric, self)
         found: Result = self._results[metric]
         return found
+
+    def parts(self, metric: Metric[Any]) -> list[Part]:
+        if self._is_coarse:
+            return list(self._parts(metric))
+        return [metric.part_of(self.backend, self.table)]
+
+    def whole(self, result_bytes: int = 0) -> TableSource:
+        return TableSource(self.backend, self.whole_table())
 
     def whole_table(self) -> Table:
         """The table with only runs of negatives merged, unless a curve of it could not fit."""
