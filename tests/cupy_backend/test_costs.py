@@ -57,7 +57,7 @@ def test_the_partition_takes_one_sync_and_no_sort(emulator, rng, shape, syncs, a
 
 @pytest.mark.parametrize(
     ("work", "n_moved", "n_kept"),
-    [("plain", 5 + 2, 2.3), ("bfloat16 values", 5, 2.3), ("weighted", 13 + 10, 11.1)],
+    [("plain", 5 + 2, 2.7), ("bfloat16 values", 5, 2.7), ("weighted", 13 + 10, 13.1)],
 )
 def test_what_the_partition_moves_and_keeps_for_each_further_row(
     emulator, rng, work, n_moved, n_kept

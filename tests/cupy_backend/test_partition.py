@@ -16,7 +16,7 @@ from tests.contract.test_fused import check_precision_sum
 from tests.contract.test_fused_curves import check_placement_sums
 from tests.oracles import midrank_counts
 
-PARTITION = {"partition_rows": 0, "timed_rows": 0}
+PARTITION = {"partition_rows": 0, "timed_rows": 0, "weighted_shared_bytes": 0}
 SAMPLED = {**PARTITION, "missed_share": 1, "spilled_share": 4}
 WAYS = {
     "sized by a sample": SAMPLED,

@@ -1,6 +1,7 @@
 """Models' scores on scikit-learn's bundled data, through the public functions and the real CuPy."""
 
 import functools
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import gpuauc
 from gpuauc import _backends
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES
 from tests import targets
 from tests.cupy_backend.routes import ROUTES, on_route
 
@@ -46,6 +49,28 @@ def test_a_first_call_as_a_user_makes_it(mock_device, model, dtype):
         assert gpuauc.roc_auc_score(*placed) == close_to(expected)
     assert usage.launches
     assert gpuauc.roc_auc_score(labels, scores, backend="cupy") == close_to(expected)
+
+
+def test_a_cuda_tensor_takes_the_partition_and_waits_once(mock_device, monkeypatch):
+    """With torch's stream and allocator, and the check on first use."""
+    from tests.first_contact import fake_torch
+
+    digits, probabilities = predicted("digits", "logistic")
+    labels, scores = np.eye(10, dtype=bool)[digits].ravel(), probabilities.astype("f").ravel()
+    expected, gpu = metrics.roc_auc_score(labels, scores), _backends.probe("cupy").gpu
+    # So few rows take the partition only under these limits, and a sample says little of them.
+    limits = {"partition_rows": 0, "timed_rows": 0, "spilled_share": 4, "missed_share": 1}
+    gpu.limits = gpu.limits._replace(**limits)
+    monkeypatch.setitem(sys.modules, "torch", torch := fake_torch.module())
+    tensors = [
+        Column(torch.Tensor(mock_device.place(column)), DTYPES[column.dtype.name], on_gpu=True)
+        for column in (labels, scores)
+    ]
+    assert gpuauc.roc_auc_score(*tensors) == close_to(expected)
+    with mock_device.watch() as usage:
+        assert gpuauc.roc_auc_score(*tensors) == close_to(expected)
+    assert any("partition_rows" in launch.name for launch in usage.launches)
+    assert (usage.syncs, usage.sorts, torch.cuda.streams) == (1, [], {0})
 
 
 @pytest.mark.parametrize("route", ROUTES)

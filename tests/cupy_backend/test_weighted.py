@@ -8,7 +8,7 @@ import pytest
 from gpuauc._backends.cupy import weighted as module
 from tests.contract.cases import SHAPES, draw_case, spoiled, weighted
 from tests.contract.test_fused import check_weighted_count, runs
-from tests.cupy_backend.test_partition import SAMPLED, of_keys
+from tests.cupy_backend.test_partition import PARTITION, SAMPLED, of_keys
 
 
 @pytest.fixture
@@ -80,6 +80,14 @@ def test_weights_of_any_common_scale(limited, rng, sorts, scale):
     assert not sorts
 
 
+def test_whole_weights_of_a_very_light_class_need_no_sort(limited, rng, sorts):
+    case = draw_case(rng, 3000, "float32", "narrow", positives=0.01)
+    case = case._replace(weights=np.where(case.labels, 1, 1e9))
+    check_weighted_count(limited(**SAMPLED), case)
+    check_precision(limited(**SAMPLED), case)
+    assert not sorts
+
+
 def light_positives(rng, case):
     return np.where(case.labels, 1e-13, 1) * rng.uniform(1, 2, case.labels.size)
 
@@ -105,7 +113,7 @@ def test_weights_that_rounding_would_spoil_are_sorted(limited, rng, sorts, draw)
 
 
 def test_keys_that_spread_too_far_are_sorted(limited, rng, sorts):
-    target = limited(partition_rows=0)
+    target = limited(**PARTITION)
     case = weighted(rng, draw_case(rng, 9000, "float32", "whole range"), "float64")
     check_weighted_count(target, case)
     assert sorts

@@ -39,7 +39,9 @@ def test_a_gpus_kernels_are_checked_ahead(mock_device, monkeypatch, rng):
     from gpuauc._dispatch import selfcheck
 
     gpu, launch, launched = _backends.probe("cupy").gpu, Gpu.launch, set()
-    gpu.limits = gpu.limits._replace(partition_rows=20_000, focused_rows=20_000, timed_rows=0)
+    gpu.limits = gpu.limits._replace(
+        partition_rows=20_000, focused_rows=20_000, timed_rows=0, weighted_shared_bytes=0
+    )
     monkeypatch.setattr(_warmup, "_MOST_ROWS", 20_000)
     monkeypatch.setattr(_warmup, "_LABEL_TYPES", ("int64",))
 

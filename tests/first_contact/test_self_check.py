@@ -205,7 +205,7 @@ def data(rng, n_rows=3000, dtype=np.float32):
 def test_no_kernel_is_used_before_it_is_checked(launches, rng):
     gpu = _backends.probe("cupy").gpu
     with gpuauc.config_context(backend="cupy"):
-        large = {"partition_rows": 1000, "large_bucket_rows": 2000}
+        large = {"partition_rows": 1000, "large_bucket_rows": 2000, "weighted_shared_bytes": 0}
         for limits in ({}, {"batch_rows": 0}, {"search_keys": 500}, {"sort_items": 2000}, large):
             gpu.limits = gpu.limits._replace(**limits)
             for n_rows, dtype in [(3000, "f4"), (3000, "f8"), (3000, "f2"), (2**16, "f2")]:

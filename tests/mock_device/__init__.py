@@ -24,7 +24,12 @@ from tests.mock_device.install import install
 from tests.mock_device.machine import Status, Usage, machine
 from tests.mock_device.requirements import why_not
 
-SCALED_DOWN = {"search_keys": 500, "batch_rows": 1000, "focused_rows": 2000}
+SCALED_DOWN = {
+    "search_keys": 500,
+    "batch_rows": 1000,
+    "focused_rows": 2000,
+    "weighted_shared_bytes": 0,
+}
 """`Limits` under which a few thousand rows take the routes that a real GPU takes for millions."""
 
 _POOL_UNIT = 512

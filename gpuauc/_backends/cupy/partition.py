@@ -24,6 +24,7 @@ from gpuauc._backends.cupy.tuning import (
     FULL_THREADS,
     GROUP_BITS,
     LEAST_SAMPLING_STEP,
+    LEAST_SLACK,
     LOW_BITS,
     PAGE_TABLE_BYTES,
     PAGES,
@@ -44,7 +45,7 @@ from gpuauc._inputs.dtypes import DTYPES, Array
 
 _N_BUCKETS, _PAGE_BUCKETS = 2 ** (32 - LOW_BITS), 2 ** (32 - LOW_BITS) // PAGES
 _BUCKET_CELLS = 2 << LOW_BITS  # A counter for each key and class.
-_BUCKET_WORDS, _PROGRESS_WORDS = 5, 11  # The 64-bit words of ``Bucket`` and ``Progress``.
+_BUCKET_WORDS, _PROGRESS_WORDS = 5, 12  # The 64-bit words of ``Bucket`` and ``Progress``.
 _VECTOR_WORDS = 8  # Words are read 16 bytes at a time.
 # What ``partition`` keeps in shared memory.
 _PAGE_BYTES, _HELD_ROW_BYTES = 8 * _PAGE_BUCKETS, 6
@@ -70,6 +71,7 @@ class Outcome(NamedTuple):
     total_neg: int
     total_pos: int
     high_weight: int
+    n_rounded: int
 
 
 def suits(gpu: Gpu, rows: Rows) -> bool:
@@ -123,7 +125,7 @@ class _Partition:
         self._gpu, self._rows, self._every = gpu, rows, every
         self._weighted = rows.weights is not None
         size, is_exact = rows.size, every == 1
-        self._slack = 0 if is_exact else int(size * ROOM_SLACK)
+        self._slack = 0 if is_exact else max(int(size * ROOM_SLACK), min(size // 4, LEAST_SLACK))
         self._most_spilled = 0 if is_exact else math.ceil(size * gpu.limits.spilled_share)
         most_listed = size if is_exact else -(-self._most_spilled // _SPILLED_ROWS_A_BUCKET)
         self._capacity = min(most_listed, _N_BUCKETS)
@@ -139,7 +141,7 @@ class _Partition:
         """Waits for the device once."""
         self._settle(metric, *self._filled(metric, missed_share))
         sums, progress = self._sums.read_with_extra()
-        course, _, *totals = progress[:5].tolist()
+        course, _, *totals = progress[:6].tolist()
         return Outcome(sums, course, progress[1:2].view(np.float64).item(), *totals)
 
     def _for_weights(self, size: int) -> Array:

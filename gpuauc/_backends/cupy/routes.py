@@ -15,7 +15,7 @@ _SORT = {**_LARGE, "rows_a_bin": _NEVER, "partition_rows": _NEVER, "search_keys"
 _PARTITION = {
     **_LARGE,
     **{"partition_rows": 0, "timed_rows": 0, "striding_blocks": 2},
-    **{"missed_share": 1, "spilled_share": 4},
+    **{"missed_share": 1, "spilled_share": 4, "weighted_shared_bytes": 0},
 }
 
 _LIMITS: dict[str, dict[str, Any]] = {

@@ -37,9 +37,10 @@ SAMPLE_RUN = 8
 # sparser: a usual bucket's size is then known to 2%, which is well within the slack.
 LEAST_SAMPLING_STEP = 16
 SAMPLED_KEYS = 2**23
-# What the rooms get beyond the sample's estimate, as a share of the rows. With the fewest rows that
-# take the partition this is about one standard deviation, and under a hundredth of them spill.
-ROOM_SLACK = 1 / 20
+# What the rooms get beyond the sample's estimate, as a share of the rows. The estimate is rougher
+# for fewer rows, so they get up to a quarter: with a twentieth, 2% of 10**7 confident probabilities
+# would spill.
+ROOM_SLACK, LEAST_SLACK = 1 / 20, 2**21
 # Enough that, unless a few weights outweigh all the others, the total is known within a half.
 WEIGHT_SAMPLES = 2**14
 
@@ -122,6 +123,9 @@ class Limits(NamedTuple):
     would still be under 2**32."""
     spilled_share: float = 1 / 64
     """If more of the rows find their room full, all are counted again."""
+    weighted_shared_bytes: int = 96 * 2**10
+    """The least shared memory with which weights are partitioned. With less, a block has only four
+    warps and reads each bucket nine times."""
     missed_share: float = 1 / 8
     """Rows are grouped first if more of them lie outside the pages that a block can keep. Each such
     row would cost two global atomics and a sector, and grouping costs 15 bytes for every row."""

@@ -43,7 +43,7 @@ def weighted_count(gpu: Gpu, rows: Rows) -> WeightedCounts:
     if (found := _partitioned(gpu, rows, PAIRS)) is None:
         return _by_sorting(gpu, rows)
     sums, pos, neg = found.sums, found.total_pos, found.total_neg
-    n_pos, n_neg = sums.row_counts[:2]
+    n_pos, n_neg = divmod(found.n_rounded, 2**32)
     if _noise(n_pos) > _TOLERANCE * pos or _noise(n_neg) > _TOLERANCE * neg:
         return _by_sorting(gpu, rows)
     won, pairs = sums.first + sums.second, 2 * pos * neg
@@ -58,7 +58,7 @@ def weighted_precision(
     if found is None or not math.isfinite(2 * (pos_above + neg_above) * found.scale):
         return None
     (total, row_counts), pos, neg = found.sums.as_precision_sum(), found.total_pos, found.total_neg
-    if _noise(row_counts.n_pos) + _noise(row_counts.n_neg) > _PRECISION_TOLERANCE * pos:
+    if sum(map(_noise, divmod(found.n_rounded, 2**32))) > _PRECISION_TOLERANCE * pos:
         return None
     mean = total / ((pos or 1) << PRECISION_BITS)
     return WeightedPrecision(pos / found.scale, neg / found.scale, mean, row_counts)
@@ -66,7 +66,10 @@ def weighted_precision(
 
 def _partitioned(gpu: Gpu, rows: Rows, metric: Metric) -> partition.Outcome | None:
     """None also if the weights that the sample missed have taken a total past 2**64."""
-    found = partition.partitioned(gpu, rows, metric) if partition.suits(gpu, rows) else None
+    has_room = gpu.hardware().shared_bytes >= gpu.limits.weighted_shared_bytes
+    if not (has_room and partition.suits(gpu, rows) and rows.size < 2**31):
+        return None
+    found = partition.partitioned(gpu, rows, metric)
     return found if found and found.high_weight + rows.size < 2**32 else None
 
 

@@ -44,6 +44,7 @@ struct Progress {
     double scale;             // Of weights; see weights.cuh.
     ClassTotals<u64> totals;  // Of all the rows, or of their weights.
     u64 high_weight;          // The sum of the weights' high halves, which shows if `totals` wrap.
+    u64 n_rounded;            // Weights: the negatives' in its low half, the positives' in its high.
     u64 sample_has_low_bits, rows_have_low_bits;
     u64 n_spilled;
     // Medium buckets fill one list from its start and small ones from its end; large ones have a

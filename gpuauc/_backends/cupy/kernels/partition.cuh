@@ -90,7 +90,7 @@ __device__ __forceinline__ void partition(const Rows& rows, int n_slots, int sha
 
     RowCounts row_counts;
     u32 all_bits = 0;
-    u64 high_weight = 0;
+    u64 high_weight = 0, n_rounded = 0;
     int n_batches = 0;
     for (i64 start = stretch.start; start < stretch.stop; ++n_batches) {
         // When it only counts, the negatives are in `cells` and the positives in `shifts`.
@@ -111,8 +111,10 @@ __device__ __forceinline__ void partition(const Rows& rows, int n_slots, int sha
                     all_bits |= key;
                     u64 weight = 0;
                     if (Weighted) {
-                        weight = whole_weight(items.weights[i], scale, start + items.offset(i));
-                        held_weights[at] = weight;
+                        const WholeWeight whole =
+                            whole_weight(items.weights[i], scale, start + items.offset(i));
+                        held_weights[at] = weight = whole.value;
+                        n_rounded += u64(whole.is_rounded) << 32 * is_pos;
                         high_weight += weight >> 32;
                     }
                     const int slot = pages.slot_of_page[key >> PAGE_SHIFT];
@@ -207,7 +209,8 @@ __device__ __forceinline__ void partition(const Rows& rows, int n_slots, int sha
     row_counts.add_to(counters);
     if (count_only) raise_flag(&rooms.progress->rows_have_low_bits, all_bits % BUCKET_KEYS != 0);
     if (Weighted) {
-        high_weight = warp_sum(high_weight);
+        high_weight = warp_sum(high_weight), n_rounded = warp_sum(n_rounded);
+        if (lane() == 0) atomicAdd(&rooms.progress->n_rounded, n_rounded);
         if (lane() == 0) atomicAdd(&rooms.progress->high_weight, high_weight);
     }
 }

@@ -127,15 +127,15 @@ __device__ __forceinline__ u32 matches(const LabelBits (&labels)[ROW_ITEMS], u64
 
 // Reads the tile that begins at row `start`. A kernel that is never given weights says so.
 //
-// Nearly every row is sound, and has the positive label or the negative one that its thread saw
-// last: two comparisons settle it. Only the other rows take all the steps, one at a time.
+// Nearly every row is sound, and has the positive label, the ignored one, or the negative one that
+// its thread saw last: a comparison with each decides it. Only the other rows take all the steps.
 template <class Bits, bool MayHaveWeights = false>
 __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
                                                   RowCounts& row_counts) {
     const int n_rows = int(lesser<i64>(rows.size - start, tile_rows()));
 
     Items<Bits> items;
-    u32 bad_weight = 0, zero_weight = 0;
+    u32 bad_weight = 0, zero_weight = 0, ignored = 0;
     if (MayHaveWeights && rows.weights) {
         const Format format = rows.weight_format;
         items.load(rows.weights + start, n_rows, items.weights);
@@ -155,6 +155,7 @@ __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
         items.load(column + start, n_rows, labels);
         items.positive = matches(labels, rows.label_format.bits(rows.positive.key));
         items.negative = matches(labels, row_counts.usual_negative);
+        if (rows.ignored.exists) ignored = matches(labels, rows.label_format.bits(rows.ignored.key));
     });
     if (!rows.positive.exists || rows.ignored.is(rows.positive.key)) items.positive = 0;
     if (row_counts.low_label > row_counts.high_label) items.negative = 0;
@@ -170,7 +171,8 @@ __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
     const u32 sound = present & ~(nan_score | bad_weight);
     items.positive &= sound;
     items.negative &= sound;
-    for (u32 rest = present & ~(items.positive | items.negative); rest; rest &= rest - 1) {
+    for (u32 rest = present & ~(items.positive | items.negative | ignored); rest;
+         rest &= rest - 1) {
         const int i = __ffs(int(rest)) - 1;
         u64 bits = 0;
         rows.with_labels([&](const auto* column) { bits = column[start + items.offset(i)]; });

@@ -39,33 +39,53 @@ struct Window {
         __syncthreads();
     }
 
+    // The rows of a long tie would queue at one counter. So a thread keeps the first key that it
+    // meets in registers, and in such a bucket that is most likely the tie's.
     __device__ __forceinline__ void add(const u16* words, const u64* weights, i64 start,
                                         i64 stop) const {
+        constexpr u32 NO_KEY = ~0u;
+        u32 kept_key = NO_KEY;
+        ClassTotals<Count> kept = {};
         const i64 aligned = start - start % VECTOR_WORDS, step = threads() * VECTOR_WORDS;
         for (i64 at = aligned + thread() * VECTOR_WORDS; at < stop; at += step) {
-            u32 cell[VECTOR_WORDS], within = 0;
+            u32 cell[VECTOR_WORDS];
             load_vector<VECTOR_WORDS>(words + at, cell);
             const int first = int(greater<i64>(start - at, 0));
             const int last = int(lesser<i64>(stop - at, VECTOR_WORDS));
-            u64 weight[VECTOR_WORDS];
 #pragma unroll
-            for (int i = 0; i < VECTOR_WORDS; ++i) {
-                cell[i] -= 2 * u32(first_key);  // Wraps, below the window.
-                if (i >= first && i < last && cell[i] < 2 * u32(n_keys)) within |= 1u << i;
-                if (WEIGHTED) weight[i] = within >> i & 1 ? weights[at + i] : 0;
-            }
+            for (int half = 0; half < VECTOR_WORDS; half += VECTOR_WORDS / 2) {
+                Count amount[VECTOR_WORDS / 2];  // Their loads overlap, and fit in registers.
 #pragma unroll
-            for (int i = 0; i < VECTOR_WORDS; ++i) {
-                if (!(within >> i & 1)) continue;
-                if constexpr (WEIGHTED) {
-                    // Shared memory adds 32 bits in one step, but 64 by a loop that ties would jam.
-                    u32* const halves = reinterpret_cast<u32*>(cells + cell[i]);
-                    const u32 low = u32(weight[i]), carry = atomicAdd(halves, low) + low < low;
-                    atomicAdd(halves + 1, u32(weight[i] >> 32) + carry);
-                } else {
-                    atomicAdd(cells + (cell[i] >> (neg_bits != 0)), 1u << cell[i] % 2 * neg_bits);
+                for (int i = half; i < half + VECTOR_WORDS / 2; ++i) {
+                    cell[i] -= 2 * u32(first_key);  // Wraps, below the window.
+                    const bool within = i >= first && i < last && cell[i] < 2 * u32(n_keys);
+                    amount[i - half] = within && WEIGHTED ? Count(weights[at + i]) : within;
+                }
+#pragma unroll
+                for (int i = half; i < half + VECTOR_WORDS / 2; ++i) {
+                    if (amount[i - half] == 0) continue;
+                    if (kept_key == NO_KEY) kept_key = cell[i] / 2;
+                    if (cell[i] / 2 == kept_key) {
+                        const Count pos = cell[i] % 2 ? amount[i - half] : 0;
+                        kept += {amount[i - half] - pos, pos};
+                    } else {
+                        add_to_cell(cell[i], amount[i - half]);
+                    }
                 }
             }
+        }
+        if (kept.neg != 0) add_to_cell(2 * kept_key, kept.neg);
+        if (kept.pos != 0) add_to_cell(2 * kept_key + 1, kept.pos);
+    }
+
+    __device__ __forceinline__ void add_to_cell(u32 cell, Count amount) const {
+        if constexpr (WEIGHTED) {
+            // Shared memory adds 32 bits in one step, and 64 only by a loop of attempts.
+            u32* const halves = reinterpret_cast<u32*>(cells + cell);
+            const u32 low = u32(amount), carry = atomicAdd(halves, low) + low < low;
+            atomicAdd(halves + 1, u32(amount >> 32) + carry);
+        } else {
+            atomicAdd(cells + (cell >> (neg_bits != 0)), amount << cell % 2 * neg_bits);
         }
     }
 

@@ -13,11 +13,17 @@ __device__ inline double power_of_two(i64 field) {
     return __longlong_as_double(lesser<i64>(greater<i64>(field, 1), MAX_EXPONENT) << FRACTION_BITS);
 }
 
+struct WholeWeight {
+    u64 value;
+    bool is_rounded;
+};
+
 // A weight too large for 64 bits becomes the largest number, which `Progress::high_weight` shows.
-__device__ inline u64 whole_weight(u64 bits, double scale, i64 row) {
+__device__ inline WholeWeight whole_weight(u64 bits, double scale, i64 row) {
     constexpr double TWO_TO_THE_32 = 4294967296.0;
     const double scaled = __longlong_as_double(i64(bits)) * scale;
-    if (scaled >= TWO_TO_THE_32 * TWO_TO_THE_32) return ~0ull;
+    if (scaled >= TWO_TO_THE_32 * TWO_TO_THE_32) return {~0ull, true};
     const u64 whole = u64(scaled);
-    return whole + ((scaled - double(whole)) * TWO_TO_THE_32 > double(scrambled(u32(row))));
+    const double rest = (scaled - double(whole)) * TWO_TO_THE_32;
+    return {whole + (rest > double(scrambled(u32(row)))), rest != 0 || whole == 0};
 }
