@@ -50,6 +50,11 @@ def merge_tables(backend: Backend, tables: Sequence[Table], dtype: DType) -> Tab
 
     It has float totals if any of them has.
     """
+    return backend.tie_table(rows_of_tables(backend, tables, dtype))
+
+
+def rows_of_tables(backend: Backend, tables: Sequence[Table], dtype: DType) -> Rows:
+    """Two rows for each entry, weighted by its totals."""
     xp = backend.xp
     weighted = any(table.pos.dtype == xp.float64 for table in tables)
     totals = [table.neg for table in tables] + [table.pos for table in tables]
@@ -61,10 +66,8 @@ def merge_tables(backend: Backend, tables: Sequence[Table], dtype: DType) -> Tab
     scores = xp.concat([table.scores for table in tables] * 2)
     size = scores.shape[0]
     classes = xp.astype(xp.arange(size, device=backend.device) >= size // 2, xp.uint8)
-    return backend.tie_table(
-        Rows.classified(
-            classes,
-            Column(scores, dtype, on_gpu=backend.on_gpu),
-            Column(weights, FLOAT64 if weighted else INT64, on_gpu=backend.on_gpu),
-        )
+    return Rows.classified(
+        classes,
+        Column(scores, dtype, on_gpu=backend.on_gpu),
+        Column(weights, FLOAT64 if weighted else INT64, on_gpu=backend.on_gpu),
     )
