@@ -103,7 +103,6 @@ def roc_auc_score(
         work = metric.primitive(weights is not None)
         sample = Sample.of(truth, scores, weights, policy, backend, work)
         with sample.scope():
-            sample.require_weight()
             if method == "pairwise":
                 check_pairs(sample)
             try:
@@ -176,7 +175,6 @@ def average_precision_score(
         work = _AVERAGE_PRECISION.primitive(weights is not None)
         sample = Sample.of(truth, scores, weights, policy, backend, work)
         with sample.scope():
-            sample.require_weight()
             return compute(_AVERAGE_PRECISION, sample)
 
     if policy.positive != 1:

@@ -20,7 +20,7 @@ from gpuauc._streaming.stores import Arrays, BufferedBinStore, require_array
 from gpuauc._streaming.table import BinnedTable
 from gpuauc._undo import Undo
 from gpuauc._validation.classes import Pooling
-from gpuauc._validation.policy import Label, NanPolicy
+from gpuauc._validation.policy import Label, NanPolicy, require_weight
 from gpuauc._warnings import warn
 
 
@@ -57,6 +57,12 @@ class BoundedStream(Stream):
     def _totals(self) -> HostArray:
         """As `BinStore.totals` gives them."""
 
+    def _result_totals(self) -> HostArray:
+        totals = self._totals()
+        if totals.dtype.kind == "f":
+            require_weight(float(totals.max()))
+        return totals
+
     def _is_coarse(self) -> bool:
         return self._coarse_rows > 0
 
@@ -84,7 +90,7 @@ class BoundedStream(Stream):
         They count the pairs within one bin as all lost, and as all won.
         """
         with self._checked():
-            return self._current_binning().bounds(self._totals())
+            return self._current_binning().bounds(self._result_totals())
 
     def compute(self) -> float:
         """The midpoint of `bounds`, with a warning if they are over 0.01 apart."""
@@ -104,7 +110,7 @@ class BoundedStream(Stream):
         bins leave over 0.01 of doubt. Its arrays have the type of the first batch's scores.
         """
         with self._checked():
-            bins = self._current_binning().table(self._totals())
+            bins = self._current_binning().table(self._result_totals())
         table = BinnedTable._of(HOST, bins, DTYPES[bins.scores.dtype.name], self._origin)
         table.binning, table.remedy = self._current_binning(), self._remedy()
         return table

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, Rows, Table
+from gpuauc._compute.doubt import tied_share
 from gpuauc._compute.histograms import occupied_bins
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT32, HostArray
@@ -135,9 +136,3 @@ class Binning(NamedTuple):
         if self.range is None:
             return "Pass a range around the scores"
         return "Pass more bins, or a range that fits the scores"
-
-
-def tied_share(totals: HostArray) -> Any:
-    """The share of pairs that fall within one bin, from totals of shape ``(..., bins, 2)``."""
-    sums = totals.sum(axis=-2, keepdims=True)
-    return (totals / np.where(sums > 0, sums, 1)).prod(axis=-1).sum(axis=-1)

@@ -9,17 +9,21 @@ from gpuauc._api.table import TieTable
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, Rows, Table
 from gpuauc._compute.budget import entry_bytes, require_memory
-from gpuauc._compute.engine import compute
+from gpuauc._compute.engine import SampleSource, run_one
+from gpuauc._compute.pieces import PieceSource
+from gpuauc._compute.source import Source, TableSource
 from gpuauc._compute.tables import compute_table
 from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
 from gpuauc._metrics.area import AUC
-from gpuauc._metrics.merge import merge_tables, widen
+from gpuauc._metrics.merge import merge_tables, rows_of_tables, widen
+from gpuauc._metrics.running import class_totals
 from gpuauc._pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.stores import Arrays, BinStore, RowStore
 from gpuauc._undo import Undo
+from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 
 _WEIGHTED = "weighted_"
@@ -57,11 +61,7 @@ class Accumulator(Stream):
     def compute(self) -> float:
         """The AUC of all rows so far; NaN, with a warning, if they are of one class."""
         with self._checked(self._rows):
-            store, *others = self._stores.values()
-            backend = self._backend
-            if isinstance(store, RowStore) and not others:
-                return compute(AUC(), Sample.of_rows(backend, store.rows(backend)))
-            return AUC().of_table(backend, self._table(within_limit=False))
+            return run_one(AUC(), self._source())
 
     def table(self) -> TieTable:
         """The `TieTable` of all rows so far, in the array type of the first batch's scores.
@@ -69,7 +69,9 @@ class Accumulator(Stream):
         Like `tie_table`, it keeps to ``memory_limit``, and refuses a table that cannot fit.
         """
         with self._checked(self._rows):
-            table = self._table(within_limit=True)
+            table = self._table()
+            if not table.pos.shape[0]:
+                require_weight(sum(class_totals(self._backend, table)))
             return TieTable._of(self._backend, table, self._dtype(), self._origin)
 
     def merge(self, other: Accumulator) -> Self:
@@ -118,7 +120,23 @@ class Accumulator(Stream):
     def _dtype(self, *new: DType) -> DType:
         return stream_dtype([*(DTYPES[name] for name, _ in self._stores), *new], "y_score")
 
-    def _table(self, within_limit: bool) -> Table:
+    def _source(self) -> Source:
+        backend, wide = self._backend, self._dtype().decoded
+        store, *others = self._stores.values()
+        if not others:
+            if isinstance(store, BinStore):
+                return TableSource(backend, self._table())
+            return SampleSource(Sample.of_rows(backend, store.rows(backend)))
+        pieces = []
+        for (name, _), store in self._stores.items():
+            if isinstance(store, BinStore):
+                table = _table_of_bins(backend, store.export(backend), DTYPES[name], wide)
+                pieces.append(rows_of_tables(backend, [table], wide))
+            else:
+                pieces.append(store.rows(backend))
+        return PieceSource(backend, pieces, wide)
+
+    def _table(self) -> Table:
         backend, wide = self._backend, self._dtype().decoded
         tables = []
         for (name, _), store in self._stores.items():
@@ -126,18 +144,16 @@ class Accumulator(Stream):
             if isinstance(store, BinStore):
                 tables.append(_table_of_bins(backend, store.export(backend), dtype, wide))
             else:
-                rows = store.rows(backend)
-                sample = Sample.of_rows(backend, rows)
-                table = compute_table(sample) if within_limit else backend.tie_table(rows)
+                table = compute_table(Sample.of_rows(backend, store.rows(backend)))
                 scores = widen(backend, Column(table.scores, dtype, on_gpu=backend.on_gpu), wide)
                 tables.append(table._replace(scores=scores))
         if len(tables) == 1:
             return tables[0]
-        if within_limit:  # Each entry is merged as two weighted rows.
-            row_bytes = entry_bytes(wide) + backend.bytes_per_row("table", wide, weighted=True)
-            n_bytes = 2 * row_bytes * sum(table.pos.shape[0] for table in tables)
-            way_out = "Give every batch one dtype, and weights in all or none"
-            require_memory(backend, n_bytes, "Merging the batches' tables", way_out)
+        # Each entry is merged as two weighted rows.
+        row_bytes = entry_bytes(wide) + backend.bytes_per_row("table", wide, weighted=True)
+        n_bytes = 2 * row_bytes * sum(table.pos.shape[0] for table in tables)
+        way_out = "Give every batch one dtype, and weights in all or none"
+        require_memory(backend, n_bytes, "Merging the batches' tables", way_out)
         return merge_tables(backend, tables, wide)
 
 

@@ -119,15 +119,16 @@ def test_a_table_gives_the_same_curves_and_keeps_its_own_arrays(target, rng):
     assert_close(target, table.average_precision(), expected)
 
 
-def test_a_table_with_no_entries_has_undefined_curves(target):
-    ones = np.ones(2)
-    table = call(target, gpuauc.tie_table, ones, ones, sample_weight=np.zeros(2))
+def test_a_table_with_no_entries_has_undefined_curves():
+    """Release 0.1 made one of rows that all weigh nothing, and it may have been pickled."""
+    table = object.__new__(gpuauc.TieTable)
+    table.__setstate__({"version": 1} | dict.fromkeys(("scores", "pos", "neg"), np.empty(0)))
     with pytest.warns(gpuauc.UndefinedMetricWarning):
         fpr, tpr, _ = table.roc_curve()
     with pytest.warns(gpuauc.UndefinedMetricWarning):
         precision, recall, _ = table.precision_recall_curve()
     for found, expected in [(fpr, np.nan), (tpr, np.nan), (precision, 1), (recall, 0)]:
-        assert_close(target, found, [expected])
+        np.testing.assert_array_equal(found, [expected])
 
 
 def test_rates_never_fall_under_rough_weights(target, rng):

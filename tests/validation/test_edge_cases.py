@@ -155,13 +155,7 @@ CASES = {
     "weights": Case(0.625, w=[1, 3, 1, 1]),
     "a zero weight": Case(1.0, w=[1, 0, 1, 1]),
     "a class of zero weight": Case(Undefined("no negative"), w=[0, 0, 1, 1]),
-    "every weight zero": Case(
-        Refused(NO_WEIGHT),
-        w=[0, 0, 0, 0],
-        exceptions=dict.fromkeys(
-            ["float16 accumulator", "binned accumulator", "window"], Undefined(NO_WEIGHT)
-        ),
-    ),
+    "every weight zero": Case(Refused(NO_WEIGHT), w=[0, 0, 0, 0]),
     "a negative weight": Case(Refused("finite and at least 0"), w=[1, -1, 1, 1]),
     "an infinite weight": Case(Refused("finite and at least 0"), w=[1, INF, 1, 1]),
     "a NaN weight, though omitting": Case(Refused("weight|'w'"), w=[1, NAN, 1, 1], options=OMIT),
