@@ -41,6 +41,8 @@ class BinnedTable(TieTable):
 
     def merged(self, other: TieTable) -> TieTable:
         plain = super().merged(other)
+        if type(plain) is not TieTable:  # Its pixels allow no intervals.
+            return plain
         table = BinnedTable._of(plain._backend, plain._table, plain._dtype, plain._origin)
         table.binning, table.remedy = self.binning, self.remedy
         return table
