@@ -100,6 +100,8 @@ def _count_all(bench: Bench, use: Callable[..., None]) -> None:
     record("AUC of bfloat16 values held as float32", _count(auc, labels, widened), 6.5, None, 1)
     for name, metric in {"AUC": auc, "average precision": precision}.items():
         record(f"weighted {name}", _count(metric, labels, scores, sample_weight=weights), 45, 16, 2)
+    narrow = _count(auc, labels, scores, sample_weight=weights.astype(np.float32))
+    record("weighted AUC, float32 weights", narrow, 45, 16, 2)
     for work, metric in _OF_PART_OF_THE_CURVE.items():
         record(work, traffic(metric), 20, None, None)
 

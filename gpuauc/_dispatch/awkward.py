@@ -165,4 +165,4 @@ class _Draw:
         weights = self.amounts(dtype.kind == "f")
         weights[::13] = 0
         weights[5:8] = (-1, np.nan, np.inf) if dtype.kind == "f" else -1
-        return weights
+        return weights.astype(dtype.storage)

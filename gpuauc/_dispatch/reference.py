@@ -19,12 +19,13 @@ from gpuauc._backends.records import (
     FocusedTable,
     PlacementSums,
     Rows,
+    Table,
     WeightedCounts,
     WeightedPrecision,
 )
 from gpuauc._backends.short_cuts import Focus, ShortCut, ShortCuts
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import BOOL, DTYPES
+from gpuauc._inputs.dtypes import BOOL, DTYPES, FLOAT32
 
 _PRIMITIVES = (
     *("to_float64", "classify", "select", "pairwise_count", "rank_count", "segment_count"),
@@ -53,6 +54,11 @@ class _Reference(NumpyBackend):
             weighted_precision=ShortCut(self.weighted_precision),
             one_vs_rest=ShortCut(self.one_vs_rest),
         )
+
+    def tie_table(self, rows: Rows) -> Table:
+        if rows.weights is not None and rows.weights.dtype == FLOAT32:
+            rows = rows._replace(weights=self.to_float64(rows.weights))
+        return super().tie_table(rows)
 
     def pairwise_count(self, rows: Rows) -> Counts:
         return self.rank_count(rows)

@@ -79,6 +79,7 @@ class AveragePrecision(Metric[float]):
             total, counts = backend.short_cuts.precision_sum.kernel(rows, *above)
             return Part(counts.n_pos, counts.n_neg, total, counts)
         if (found := backend.short_cuts.weighted_precision.kernel(rows, *above)) is None:
+            rows = rows._replace(weights=backend.to_float64(rows.weights))
             return self.part_of(backend, backend.tie_table(rows), totals)
         pos, neg = finite_totals(found.total_pos, found.total_neg)
         return Part(pos, neg, Fraction(found.mean) * Fraction(pos), found.row_counts)

@@ -58,6 +58,19 @@ def test_several_batches_repeat_bit_for_bit(limited, rng, sorts, limits):
     assert not sorts
 
 
+@pytest.mark.parametrize("scale", [1, 1e-42])  # The second makes them subnormal.
+def test_float32_weights_are_read_as_they_are(limited, rng, sorts, scale):
+    case = spoiled(rng, draw_case(rng, 5003, "float32", "narrow"))
+    weights = (rng.random(5003) * scale).astype(np.float32)
+    for bad in (0, -0.0, -1, np.nan, np.inf):
+        weights[rng.random(5003) < 0.02] = bad
+    check_weighted_count(limited(**SAMPLED), case._replace(weights=weights))
+    check_precision(limited(**SAMPLED), case._replace(weights=weights))
+    assert not sorts
+    check_weighted_count(limited(), case._replace(weights=weights))
+    assert sorts
+
+
 def test_whole_weights_and_perfect_models_are_exact(limited, rng, sorts):
     target, case = limited(**SAMPLED), draw_case(rng, 3000, "float32", "narrow")
     weights = rng.integers(1, 1000, 3000).astype(float)

@@ -216,6 +216,7 @@ def test_no_kernel_is_used_before_it_is_checked(launches, rng):
                 gpuauc.average_precision_score(labels, scores)
         labels, scores = data(rng)
         gpuauc.roc_auc_score(labels, scores, sample_weight=abs(scores))
+        gpuauc.average_precision_score(labels[:900], scores[:900], sample_weight=abs(scores[:900]))
         gpuauc.roc_auc_score(labels[:900], scores[:900], sample_weight=abs(scores[:900]))
         gpu.limits = gpu.limits._replace(timed_rows=0)
         gpuauc.roc_auc_score(labels, rng.integers(0, 2**32, labels.size, np.uint32))

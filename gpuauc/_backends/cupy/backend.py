@@ -85,6 +85,7 @@ class CupyBackend(DefaultBackend):
                 on_gpu(columns.one_vs_rest), by_column, functools.partial(columns.suits, self.gpu)
             ),
             label_regions=ShortCut(tiled.label_regions),
+            takes_float32_weights=True,
         )
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:

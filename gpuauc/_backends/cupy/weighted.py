@@ -26,6 +26,7 @@ from gpuauc._backends.records import (
     WeightedPrecision,
 )
 from gpuauc._backends.routing import taking
+from gpuauc._inputs.dtypes import FLOAT64
 
 BYTES_A_ROW = 16.5
 """The words, the sort's second buffer, and its counters. The partition takes less."""
@@ -85,6 +86,10 @@ def _by_sorting(gpu: Gpu, rows: Rows) -> WeightedCounts:
         # The caller answers this as it does a full GPU: by cutting the rows into key ranges.
         raise MemoryError(f"A word has no room for the positions of {rows.size:,} rows.")
     taking("sort")
+    if rows.weights.dtype != FLOAT64:
+        wide = passes.to_float64(gpu, rows.weights, None)
+        rows = rows._replace(weights=rows.weights._replace(values=wide, dtype=FLOAT64))
+        assert rows.weights is not None
     result = gpu.zeros(_SUMMARY_WORDS + 2 + N_COUNTERS, np.int64)
     parts = slice(_SUMMARY_WORDS), slice(_SUMMARY_WORDS, -N_COUNTERS), slice(-N_COUNTERS, None)
     whole, exponents, counters = (result[part] for part in parts)

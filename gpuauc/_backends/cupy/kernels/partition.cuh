@@ -99,7 +99,7 @@ __device__ __forceinline__ void partition(const Rows& rows, int n_slots, int sha
 
         int n_held = 0;
         for (; n_held < batch && start < stretch.stop; start += tile_rows()) {
-            const Items<u32> items = read_items<u32, Weighted>(rows, start, row_counts);
+            const Items<u32> items = read_items<u32, Weighted, Weighted>(rows, start, row_counts);
 #pragma unroll
             for (int i = 0; i < ROW_ITEMS; ++i) {
                 const u32 key = items.keys[i], bucket = key >> LOW_BITS;
@@ -111,8 +111,8 @@ __device__ __forceinline__ void partition(const Rows& rows, int n_slots, int sha
                     all_bits |= key;
                     u64 weight = 0;
                     if (Weighted) {
-                        const WholeWeight whole =
-                            whole_weight(items.weights[i], scale, start + items.offset(i));
+                        const WholeWeight whole = whole_weight(weight_of(rows, items.weights[i]),
+                                                               scale, start + items.offset(i));
                         held_weights[at] = weight = whole.value;
                         n_rounded += u64(whole.is_rounded) << 32 * is_pos;
                         high_weight += weight >> 32;

@@ -3,13 +3,14 @@
 
 // One block sets the scale of weights.cuh, from a sample that it adds up in a fixed order.
 __global__ void __launch_bounds__(FULL_THREADS) scale_weights(Rows rows, Progress* progress) {
-    constexpr u64 INFINITE = u64(MAX_EXPONENT + 1) << FRACTION_BITS;
     const int n_samples = int(lesser<i64>(rows.size, WEIGHT_SAMPLES));
     double own = 0;
 #pragma unroll 4
     for (int i = thread(); i < n_samples; i += FULL_THREADS) {
-        const u64 bits = rows.weights[n_samples < rows.size ? sampled_row(i, rows.size) : i];
-        own += bits < INFINITE ? __longlong_as_double(i64(bits)) : 0;  // Not a bad weight.
+        const i64 row = n_samples < rows.size ? sampled_row(i, rows.size) : i;
+        const u64 bits = rows.has_narrow_weights() ? reinterpret_cast<const u32*>(rows.weights)[row]
+                                                   : rows.weights[row];
+        own += bits < rows.weight_format.infinity ? weight_of(rows, bits) : 0;  // Not a bad one.
     }
     const double total = block_sum(own).total * (double(rows.size) / n_samples);
     // It comes to between 2^62 and 2^63, so the true total may be twice as much.

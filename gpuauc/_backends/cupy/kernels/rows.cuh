@@ -30,6 +30,9 @@ struct Rows {
         return segments ? segments[row] : int(row % n_segments);
     }
 
+    // Only the weighted partition is given float32 weights.
+    __device__ bool has_narrow_weights() const { return weight_format.top == 1u << 31; }
+
     // Calls use(labels) with a pointer of the labels' own width, so that one compiled kernel serves
     // every label dtype.
     template <class Use>
@@ -129,7 +132,7 @@ __device__ __forceinline__ u32 matches(const LabelBits (&labels)[ROW_ITEMS], u64
 //
 // Nearly every row is sound, and has the positive label, the ignored one, or the negative one that
 // its thread saw last: a comparison with each decides it. Only the other rows take all the steps.
-template <class Bits, bool MayHaveWeights = false>
+template <class Bits, bool MayHaveWeights = false, bool MayBeNarrow = false>
 __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
                                                   RowCounts& row_counts) {
     const int n_rows = int(lesser<i64>(rows.size - start, tile_rows()));
@@ -138,7 +141,11 @@ __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
     u32 bad_weight = 0, zero_weight = 0, ignored = 0;
     if (MayHaveWeights && rows.weights) {
         const Format format = rows.weight_format;
-        items.load(rows.weights + start, n_rows, items.weights);
+        if (MayBeNarrow && rows.has_narrow_weights()) {
+            items.load(reinterpret_cast<const u32*>(rows.weights) + start, n_rows, items.weights);
+        } else {
+            items.load(rows.weights + start, n_rows, items.weights);
+        }
 #pragma unroll
         for (int i = 0; i < ROW_ITEMS; ++i) {
             const u64 key = format.key(items.weights[i]);
