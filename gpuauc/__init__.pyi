@@ -18,6 +18,8 @@ from ._api.grouped import GroupedAUC as GroupedAUC
 from ._api.grouped import grouped_auc as grouped_auc
 from ._api.pairs import PairCounts as PairCounts
 from ._api.pairs import pair_counts as pair_counts
+from ._api.retrieval import Retrieval as Retrieval
+from ._api.retrieval import retrieval as retrieval
 from ._api.scores import average_precision_score as average_precision_score
 from ._api.scores import roc_auc_score as roc_auc_score
 from ._api.shift import score_shift as score_shift

@@ -71,6 +71,12 @@ p_target : float
     The prior probability of a positive, within (0, 1).
 c_miss, c_fa : float
     The cost of a false negative, and of a false positive.
+similarity : {"cosine", "dot", "euclidean"}
+    The last is the negated distance, so that its thresholds are negative.
+shared_rows : {"auto", "same", "distinct"}
+    What a row is that both sets have, with one id: the same sample, or two. "auto" takes it for
+    the same, unless the embeddings are codes, such as whole numbers. Equal codes are distinct
+    if chance explains them, and are otherwise refused.
 masks : array_like
     Images of shape ``(N, H, W)`` or ``(N, 1, H, W)``, or a list of images or batches of any sizes.
     A normal pixel is 0, and a defect is True or one whole number, such as 1 or 255.

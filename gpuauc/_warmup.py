@@ -82,9 +82,11 @@ def _check_the_rest(backend: Backend) -> None:
     """The kernels that no call above reaches, on the inputs of the check on first use."""
     labels, *scores = (Column(np.empty(0, each.storage), each) for each in (BOOL, FLOAT32, FLOAT64))
     with backend.scope(labels):
-        # That of `verification` and `aupro`, whose calls would need the library's other parts too.
+        # Those of embeddings and pixels, whose calls would need the library's other parts too.
         for column in scores:
             selfcheck.check("count_in_gaps", Route("", backend), (column,))
+            if backend.short_cuts.count_by_row.takes(column.dtype):
+                selfcheck.check("count_by_row", Route("", backend), (column,))
         for total in (np.int64, np.float64):
             selfcheck.check("scatter_add", Route("", backend), (np.empty(0, total),))
         # Those for odd scores, or for billions of them.

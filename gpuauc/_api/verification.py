@@ -5,22 +5,20 @@ from __future__ import annotations
 import copy
 import math
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
-from gpuauc import _config
+from gpuauc._api.sets import Sets, read_sets
 from gpuauc._api.table import TieTable
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
-from gpuauc._compute.engine import DEFAULT_MAX_PAIRS
 from gpuauc._compute.tiled.embeddings import Similarity
 from gpuauc._compute.tiled.intervals import clustered_interval
 from gpuauc._compute.tiled.matrix import load_matrices
+from gpuauc._compute.tiled.near import NearCosinesError
 from gpuauc._compute.tiled.overlap import SharedRows, shared_samples
-from gpuauc._compute.tiled.pairs import NearCosinesError, Pairs
+from gpuauc._compute.tiled.pairs import Pairs
 from gpuauc._compute.tiled.ranking import Ranking
-from gpuauc._dispatch import choose
 from gpuauc._docstrings import shared_parameters
-from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
@@ -39,8 +37,7 @@ from gpuauc._metrics.thresholds import (
     threshold_rule,
 )
 from gpuauc._pickling import check_version, public
-from gpuauc._validation.embeddings import count_genuine, read_set, shared_numbers
-from gpuauc._validation.options import check_choice
+from gpuauc._validation.embeddings import count_genuine, shared_numbers
 
 
 @public
@@ -251,13 +248,7 @@ def verification(
     against, against_ids : array_like, optional
         A second set, such as a gallery. Each of the first set is then paired with each of these,
         except with itself. A set against itself gives the result of one set.
-    similarity : {"cosine", "dot", "euclidean"}
-        The last is the negated distance, so that its thresholds are negative.
-    shared_rows : {"auto", "same", "distinct"}
-        What a row is that both sets have, with one id: the same sample, or two. "auto" takes it for
-        the same, unless the embeddings are codes, such as whole numbers. Equal codes are distinct
-        if chance explains them, and are otherwise refused.
-    {backend}
+    {similarity, shared_rows, backend}
 
     Raises
     ------
@@ -272,39 +263,31 @@ def verification(
     >>> found.auc(), found.operating_point(max_fpr=0.25).threshold
     (0.75, 0.8)
     """
-    check_choice(similarity, "similarity", get_args(Similarity))
-    check_choice(shared_rows, "shared_rows", get_args(SharedRows))
-    if (against is None) != (against_ids is None):
-        raise ValueError("Pass against and against_ids together, or neither.")
-    sets = [read_set(embeddings, ids, "embeddings", "ids")]
-    if against is not None:
-        sets.append(read_set(against, against_ids, "against", "against_ids"))
-    columns, id_columns = zip(*sets, strict=True)
-    n_pairs = _count_pairs(columns)
-    anchor = next((column for column in columns if column.on_gpu), columns[0])
-    chosen = _backend_with_a_product(backend, n_pairs, anchor)
-    with chosen.scope(anchor):
-        numbers = shared_numbers(chosen, id_columns)
+    sets = read_sets(embeddings, ids, against, against_ids, similarity, shared_rows)
+    chosen = sets.choose(backend, "pairs")
+    with chosen.scope(sets.anchor):
+        numbers = shared_numbers(chosen, sets.ids)
         result = object.__new__(Verification)
         result._ranking, result._equal_error = (
-            _rank(chosen, columns, numbers, similarity, shared_rows),
+            _rank(chosen, sets, numbers, similarity, shared_rows),
             None,
         )
-    result._origin = Origin.of(embeddings if anchor is columns[0] else against)
+    result._origin = sets.origin
     return result
 
 
 def _rank(
     backend: Backend,
-    columns: tuple[Column, ...],
+    sets: Sets,
     ids: list[HostArray],
     similarity: Similarity,
     shared_rows: SharedRows,
 ) -> Ranking:
+    columns = sets.vectors
     matrices, shared = load_matrices(backend, columns), []
     if len(columns) > 1:
         shared = shared_samples(backend, matrices, ids, shared_rows)
-    n_genuine = count_genuine(ids, _count_pairs(columns), shared[0].size if shared else 0)
+    n_genuine = count_genuine(ids, sets.n_pairs, shared[0].size if shared else 0)
     if shared and shared[0].size == ids[0].size == ids[1].size:  # One set, given twice.
         kept = slice(1, 2) if columns[1].dtype.width > columns[0].dtype.width else slice(1)
         matrices, ids, shared, n_genuine = matrices[kept], ids[kept], [], n_genuine // 2
@@ -312,30 +295,3 @@ def _rank(
     with suppress(NearCosinesError):
         return Ranking.of(Pairs(*arguments))
     return Ranking.of(Pairs(*arguments, has_near_cosines=True))
-
-
-def _count_pairs(columns: tuple[Column, ...]) -> int:
-    (n_rows, width), (n_others, other_width) = columns[0].shape, columns[-1].shape
-    if width != other_width:
-        raise ValueError(
-            f"embeddings has width {width:,} but against has width {other_width:,}; "
-            "pass embeddings of one model."
-        )
-    n_pairs = n_rows * n_others if len(columns) > 1 else n_rows * (n_rows - 1) // 2
-    if n_pairs > (limit := _config.current().max_pairs or DEFAULT_MAX_PAIRS):
-        raise ValueError(
-            f"These embeddings make {n_pairs:,} pairs, and max_pairs is {limit:,}. "
-            "Pass fewer, or call set_config(max_pairs=...)."
-        )
-    return n_pairs
-
-
-def _backend_with_a_product(requested: str | None, n_pairs: int, anchor: Column) -> Backend:
-    """Host data goes to a GPU only if the products can be made there."""
-    chosen = choose(requested, n_pairs, anchor, work="pairs")
-    if chosen.loads_to_gpu and not anchor.on_gpu:
-        with chosen.scope(anchor):
-            is_able = chosen.multiplies_on_gpu()
-        if not is_able:
-            return choose(requested, n_pairs, anchor, work="pairs", host_to_gpu=False)
-    return chosen

@@ -119,6 +119,11 @@ class ShortCuts:
     class]``. Scores are float32 or float64 matrices, and classes uint8 ones; weights are one for
     each row. The edges are rising float64, and a score's bin is the number at or below it."""
 
+    count_by_row: ShortCut[Callable[[Column, Array, Array, Array], None]] = _line(
+        Costs(8, 3, 0.05, 0)  # For a query and a candidate, their product included.
+    )
+    """`defaults.by_row.count_by_row`, which counts each row of a tile among its own edges."""
+
     table_pairs: ShortCut[Callable[[Table], tuple[int, int] | None]] = _line()
     """The wins and ties in a table of counts; or None if they are too large for it."""
 

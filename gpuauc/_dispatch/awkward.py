@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpuauc._backends.defaults.gaps import index_gaps
+from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import N_COUNTERS, Bins, Rows
 from gpuauc._inputs.column import Column
@@ -46,6 +47,8 @@ def awkward_arguments(
         return draw.scores(first.dtype), 2 if rounds else None
     if primitive == "count_in_gaps":
         return _gap_arguments(draw.scores(first.dtype))
+    if primitive == "count_by_row":
+        return _row_arguments(draw.scores(first.dtype))
     if not isinstance(first, Rows):
         return _array_arguments(primitive, draw, draw.amounts("float" in str(first.dtype)))
     rows, dtype = draw.rows(first), first.scores.dtype
@@ -97,6 +100,14 @@ def _gap_arguments(scores: Column) -> tuple[Any, ...]:
     gaps = index_gaps(NumpyBackend(), keys[:-1], int(keys[-1]), dtype)
     lowest = np.full_like(gaps.edges, dtype.top - 1)
     return scores, gaps, np.ones((lowest.size, 2), np.int64), lowest
+
+
+def _row_arguments(scores: Column) -> tuple[Any, ...]:
+    """A third of each row's scores are its edges: more than a block counts in shared memory."""
+    keys = keys_of(NumpyBackend(), scores).reshape(_SEGMENTS, -1)
+    edges = np.sort(keys[:, ::3], axis=1)
+    edges[0, 5:] = edges[0, -1]
+    return scores, edges, np.ones((*edges.shape, 2), np.int64), edges[:, 0].copy()
 
 
 def _array_arguments(primitive: str, draw: _Draw, values: HostArray) -> tuple[HostArray, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuauc._backends import short_cuts
 from gpuauc._backends.contract import Backend
+from gpuauc._backends.defaults.by_row import count_by_row
 from gpuauc._backends.defaults.counts import precision_sum
 from gpuauc._backends.numpy.backend import NumpyBackend
 from gpuauc._backends.records import (
@@ -32,7 +33,13 @@ _PRIMITIVES = (
     *("tie_table", "placements", "histogram", "count_in_gaps", "scatter_add", "segmented_cumsum"),
     "xp.cumulative_sum",
 )
-_OUTPUTS = {"classify": (1,), "histogram": (2, 3), "count_in_gaps": (2, 3), "scatter_add": (0,)}
+_OUTPUTS = {
+    "classify": (1,),
+    "histogram": (2, 3),
+    "count_in_gaps": (2, 3),
+    "count_by_row": (2, 3),
+    "scatter_add": (0,),
+}
 
 
 def kernel_of(backend: Backend, name: str) -> Callable[..., Any]:
@@ -53,6 +60,7 @@ class _Reference(NumpyBackend):
             weighted_count=ShortCut(self.weighted_count),
             weighted_precision=ShortCut(self.weighted_precision),
             one_vs_rest=ShortCut(self.one_vs_rest),
+            count_by_row=ShortCut(functools.partial(count_by_row, self)),
         )
 
     def tie_table(self, rows: Rows) -> Table:

@@ -14,7 +14,7 @@ from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.vectors import bad_rows_error, read_vectors
 from gpuauc._validation.sample import is_vector
 
-_ONLY_ITSELF = (
+ONLY_ITSELF = (
     "Each row's only match in against is itself (if equal rows are separate samples, pass "
     "shared_rows='distinct')"
 )
@@ -26,11 +26,23 @@ def read_set(embeddings: Any, ids: Any, name: str, ids_name: str) -> tuple[Colum
         raise ValueError(
             f"{name} has shape {vectors.shape}; pass a matrix with one embedding in each row."
         )
-    labels = read_row_ids(ids, ids_name, vectors)
+    labels = _read_row_ids(ids, ids_name, vectors)
     return _complete(vectors), labels
 
 
-def read_row_ids(ids: Any, name: str, vectors: Column) -> Column:
+def read_cameras(cameras: Any, against_cameras: Any, sets: Sequence[Column]) -> list[Column]:
+    """Those of each set of embeddings, or of none."""
+    if len(sets) == 1 and against_cameras is not None:
+        raise ValueError("against_cameras needs against; for one set, pass only cameras.")
+    if len(sets) == 2 and (cameras is None) != (against_cameras is None):
+        raise ValueError("Pass cameras and against_cameras together, or neither.")
+    if cameras is None:
+        return []
+    given = (cameras, "cameras"), (against_cameras, "against_cameras")
+    return [_read_row_ids(*each, vectors) for each, vectors in zip(given, sets, strict=False)]
+
+
+def _read_row_ids(ids: Any, name: str, vectors: Column) -> Column:
     """An id for each row of the embeddings."""
     labels = read_ids(ids, name, Column(np.broadcast_to(False, vectors.shape[:1]), BOOL))
     if not is_vector(labels) or labels.shape[0] != vectors.shape[0]:
@@ -80,7 +92,7 @@ def count_genuine(ids: Sequence[HostArray], n_pairs: int, n_shared: int) -> int:
     else:
         n_genuine, absent = int(sizes[0] @ sizes[1]), "No id is in both ids and against_ids"
     if n_genuine == n_shared:
-        absent = _ONLY_ITSELF if n_shared else absent
+        absent = ONLY_ITSELF if n_shared else absent
         raise ValueError(f"{absent}, so there is no genuine pair.")
     if n_genuine == n_pairs:
         raise ValueError("All the embeddings have one id, so there is no impostor pair.")

@@ -20,6 +20,7 @@ _TEMPLATES = {
     "count_by_comparing": _KEYS,
     "count_by_histogram": _KINDS,
     "count_by_merge": _KINDS_OF_KEYS,
+    "count_by_row": ["int", "i64"],
     "count_by_search": _KEYS,
     "count_in_gaps": ["int, float", "i64, double"],
     "count_large_buckets": _KEYS,

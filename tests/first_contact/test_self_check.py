@@ -45,7 +45,9 @@ EVERY_PRIMITIVE = {
     **dict.fromkeys(WEIGHING, rows(weights=FLOAT64)),
     "tie_table": rows(weights=FLOAT64, n_segments=7),
     "segment_count": rows(segments=INT32, n_segments=7),
-    **dict.fromkeys(["to_float64", "count_in_gaps", "one_vs_rest"], column(FLOAT32)),
+    **dict.fromkeys(
+        ["to_float64", "count_in_gaps", "count_by_row", "one_vs_rest"], column(FLOAT32)
+    ),
     **dict.fromkeys(["scatter_add", "segmented_cumsum", "xp.cumulative_sum"], np.empty(0)),
 }
 

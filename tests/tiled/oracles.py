@@ -1,20 +1,27 @@
 """Brute force, from the definitions."""
 
+import itertools
+import math
 from fractions import Fraction
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 
-def all_pairs(x, ids, similarity, against=None, against_ids=None):
-    """Whether each pair is genuine, and its score in float64."""
-    y, other_ids = (x, ids) if against is None else (against, against_ids)
+def similarities(x, y, similarity):
     x, y = np.asarray(x, float), np.asarray(y, float)
     scores = -cdist(x, y) if similarity == "euclidean" else np.einsum("ik,jk->ij", x, y)
     if similarity == "cosine":
         # For whole numbers this is one rounding of an exact ratio, so it keeps every true tie.
         ratios = scores**2 / np.outer((x**2).sum(axis=1), (y**2).sum(axis=1))
         scores = np.sign(scores) * np.sqrt(ratios)
+    return scores
+
+
+def all_pairs(x, ids, similarity, against=None, against_ids=None):
+    """Whether each pair is genuine, and its score in float64."""
+    y, other_ids = (x, ids) if against is None else (against, against_ids)
+    scores = similarities(x, y, similarity)
     kept = np.ones(scores.shape, bool)
     kept = np.triu(kept, 1) if against is None else kept
     return np.equal.outer(ids, other_ids)[kept], scores[kept]
@@ -37,6 +44,49 @@ def min_dcf(y, s, p_target=0.01, c_miss=1, c_fa=1):
     _, tp, fp = points(y, s)
     costs = c_miss * p_target * (1 - tp / tp[-1]) + c_fa * (1 - p_target) * fp / fp[-1]
     return costs.min() / min(c_miss * p_target, c_fa * (1 - p_target))
+
+
+def of_one_order(is_match):
+    """A query's AP, MAP@R, R-precision, first rank, its reciprocal, and then its CMC curve."""
+    ranks = np.flatnonzero(is_match) + 1
+    precisions, is_early = np.arange(1, ranks.size + 1) / ranks, ranks <= ranks.size
+    means = [precisions.mean(), (precisions * is_early).mean(), is_early.mean()]
+    return np.array([*means, ranks[0], 1 / ranks[0], *(ranks[0] <= np.arange(1, 11))])
+
+
+def of_every_order(is_match, scores):
+    """The mean of `of_one_order`, with each tie's matches put in every choice of its places."""
+    ties = [is_match[scores == score] for score in np.unique(scores)[::-1]]
+    choices = [
+        [np.isin(range(tie.size), own) for own in itertools.combinations(range(tie.size), sum(tie))]
+        for tie in ties
+    ]
+    orders = itertools.product(*choices)
+    return np.mean([of_one_order(np.concatenate(order)) for order in orders], axis=0)
+
+
+def of_each_place(is_match, scores):
+    """The same for long ties, by adding up what each place is expected to give."""
+    n_matches, found, rank, precision, early, hits = (
+        sum(is_match),
+        0,
+        0,
+        [],
+        [],
+        np.zeros(scores.size),
+    )
+    for score in np.unique(scores)[::-1]:
+        size, own = int((scores == score).sum()), int(is_match[scores == score].sum())
+        for i in range(size if own else 0):
+            before = i * (own - 1) / (size - 1) if i else 0
+            precision.append(own / size * (found + before + 1) / (rank + i + 1))
+            early.append(own / size * (rank + i < n_matches))
+            if not found:
+                hits[rank + i] = math.comb(size - i - 1, own - 1) / math.comb(size, own)
+        found, rank = found + own, rank + size
+    ranks, sums = np.arange(1, hits.size + 1), [precision, np.where(early, precision, 0), early]
+    curve = [hits[:k].sum() for k in range(1, 11)]
+    return np.array([*np.sum(sums, axis=1) / n_matches, hits @ ranks, hits @ (1 / ranks), *curve])
 
 
 def regions(mask, connectivity):

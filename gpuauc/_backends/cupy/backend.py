@@ -84,6 +84,7 @@ class CupyBackend(DefaultBackend):
             one_vs_rest=ShortCut(
                 on_gpu(columns.one_vs_rest), by_column, functools.partial(columns.suits, self.gpu)
             ),
+            count_by_row=ShortCut(functools.partial(tiled.count_by_row, self.gpu)),
             label_regions=ShortCut(tiled.label_regions),
             takes_float32_weights=True,
         )

@@ -32,6 +32,16 @@ def count_in_gaps(gpu: Gpu, scores: Column, gaps: Gaps, counts: Array, lowest: A
     )
 
 
+def count_by_row(gpu: Gpu, scores: Column, edges: Array, counts: Array, highest: Array) -> None:
+    n_rows, n_edges = edges.shape
+    gpu.launch(
+        f"count_by_row<{'int' if scores.dtype.width == 32 else 'i64'}>",
+        Striding(n_rows, 1, waves=4),
+        *(scores.values.view(edges.dtype), n_rows, scores.size // n_rows),
+        *(edges, n_edges, counts, highest),
+    )
+
+
 def has_cublas(cupy: Any) -> bool:
     try:
         return bool(cupy.cuda.cublas)  # Loaded on first use.

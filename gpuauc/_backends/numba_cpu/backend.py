@@ -7,6 +7,7 @@ import numpy as np
 from gpuauc._backends.contract import Work
 from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numba_cpu import (
+    by_row,
     edges,
     focused,
     fused,
@@ -51,6 +52,7 @@ class NumbaBackend(HostBackend):
                 pairs.count_pieces, lambda dtype: 2 if dtype.width == 32 else None
             ),
             count_between=ShortCut(edges.count_between),
+            count_by_row=ShortCut(by_row.count_by_row),
             table_pairs=ShortCut(table_sums.pairs),
             table_precisions=ShortCut(table_sums.precisions),
             takes_float32_weights=True,

@@ -6,4 +6,6 @@ negatives merged into one entry, at the run's lowest score. Its ROC curve is the
 
 `tiles.Tiles` is the source, of which `pairs` and `pixels` are the two kinds. `tables` makes the
 passes over one, and `ranking` answers questions from them.
+
+`queries` does the same for retrieval, where each query has positives of its own.
 """

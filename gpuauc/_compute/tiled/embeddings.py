@@ -41,6 +41,22 @@ class Prepared(NamedTuple):
     """Whether the products round nothing."""
     has_near_cosines: bool
 
+    @property
+    def has_rough_cosines(self) -> bool:
+        """Whether near duplicates would need the embeddings prepared again."""
+        return self.similarity == "cosine" and not (self.has_near_cosines or self.is_exact)
+
+    @property
+    def row_bytes(self) -> int:
+        return int(self.sets[0].vectors.shape[1]) * self.dtype.width // 8
+
+    def against_rows(self, backend: Backend, rows: Array) -> Prepared:
+        """The first set, and only these rows of the last."""
+        vectors, norms = self.sets[-1]
+        norms = None if norms is None else backend.xp.take(norms, rows)
+        chosen = Embeddings(backend.xp.take(vectors, rows, axis=0), norms)
+        return self._replace(sets=[self.sets[0], chosen])
+
     def scores(self, backend: Backend, rows: slice, columns: slice, out: Array) -> Array:
         """The similarities of some rows of the first set to some of the last; perhaps in `out`."""
         xp, first, last = backend.xp, self.sets[0], self.sets[-1]

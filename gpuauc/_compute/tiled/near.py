@@ -15,6 +15,10 @@ NEAR_COSINE = {FLOAT32: 1 - 2.0**-10, FLOAT64: 1 - _SPOILED_FLOAT64}
 """Above this, a product keeps too few digits of a cosine's distance from 1."""
 
 
+class NearCosinesError(Exception):
+    """Pairs of both classes are near duplicates. Start again, with `has_near_cosines`."""
+
+
 def mend_distances(backend: Backend, left: Array, right: Array, norms: Array, out: Array) -> None:
     """Mend the squared distances in `out`, given the squared `norms` of `left` as a column."""
     xp = backend.xp

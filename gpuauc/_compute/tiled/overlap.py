@@ -1,4 +1,5 @@
-"""The samples that two sets of embeddings share. A sample's pair with itself is no trial."""
+"""Equal rows: the samples that two sets share, whose pairs with themselves are no trials, and the
+vectors that one set has under several ids."""
 
 from __future__ import annotations
 
@@ -55,6 +56,20 @@ def shared_samples(
         "which separate samples may share. Pass shared_rows='same' if they are the same samples, "
         "to leave out each one's pair with itself, or shared_rows='distinct' to count those pairs."
     )
+
+
+def copies_across_ids(backend: Backend, matrix: Matrix, ids: HostArray) -> HostArray:
+    """Number the vectors that occur under several ids. Each row gets its vector's number, or -1."""
+    rows, no_ids, numbers = np.arange(ids.size), np.zeros_like(ids), np.full(ids.size, -1)
+    for width in (_GLANCE, None):
+        prints = _fingerprints(backend, [matrix, matrix], 0, rows, no_ids, width)
+        _, firsts, groups = np.unique(prints, return_index=True, return_inverse=True)
+        is_kept = np.isin(groups, groups[ids[rows] != ids[rows[firsts]][groups]])
+        rows, groups = rows[is_kept], groups[is_kept]
+        if not rows.size:
+            return numbers
+    numbers[rows] = np.unique(groups, return_inverse=True)[1]
+    return numbers
 
 
 def _fingerprints(

@@ -5,11 +5,8 @@ Rows and columns are in the order of their ids, so the genuine pairs lie in few 
 
 from __future__ import annotations
 
-import functools
 import math
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,8 +15,8 @@ from gpuauc._backends.contract import Backend
 from gpuauc._compute.budget import memory_limit
 from gpuauc._compute.tiled.embeddings import Similarity, prepare
 from gpuauc._compute.tiled.matrix import Matrix
-from gpuauc._compute.tiled.near import NEAR_COSINE
-from gpuauc._compute.tiled.tiles import Sizes, Tiles, is_threaded
+from gpuauc._compute.tiled.near import NEAR_COSINE, NearCosinesError
+from gpuauc._compute.tiled.tiles import Sizes, Tiles, own_products
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array, HostArray
 
@@ -32,10 +29,6 @@ _HOST_SIDE, _GPU_SIDE = 384, 8192
 # Where a tile is sorted to be counted, it should outnumber the genuine scores. Up to this side.
 _MAX_HOST_SIDE = 2048
 _MIN_SIDE = 32
-
-
-class NearCosinesError(Exception):
-    """Pairs of both classes are near duplicates. Start again, with `has_near_cosines`."""
 
 
 class Pairs(Tiles):
@@ -58,8 +51,7 @@ class Pairs(Tiles):
         self._is_one_set, self.n_genuine = len(matrices) == 1, n_genuine
         # Rounding can misrank near duplicates only if both classes have some. Genuine pairs are
         # few and come first, so impostors are seldom looked at.
-        is_rough = similarity == "cosine" and not (has_near_cosines or self._prepared.is_exact)
-        self._watched: bool | None = True if is_rough else None
+        self._watched: bool | None = True if self._prepared.has_rough_cosines else None
         """The class in which near duplicates are being looked for."""
         self._near = NEAR_COSINE[self.dtype]
 
@@ -136,7 +128,7 @@ class Pairs(Tiles):
 
     def each(self, positive: bool, work: Callable[[Any, int], object]) -> None:
         try:
-            with _one_blas_thread() if is_threaded(self.backend) else nullcontext():
+            with own_products(self.backend):
                 super().each(positive, work)
         finally:
             self._buffers.clear()
@@ -173,29 +165,3 @@ class Pairs(Tiles):
         shape = rows.stop - rows.start, columns.stop - columns.start
         out = xp.reshape(self._buffers[thread][: math.prod(shape)], shape)
         return self._prepared.scores(backend, rows, columns, out)
-
-
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
-
-
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Each of our threads makes its own products, and the BLAS's threads would spin beside them.
-
-    The limit is the whole process's, so the last caller to leave restores what the first found.
-    """
-    with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,32 +83,73 @@ class Tiles(ABC):
         """A tile's scores, flat, with NaN for all but negatives. Valid until the thread's next."""
 
     def each(self, positive: bool, work: Callable[[Any, int], object]) -> None:
-        """Call ``work(tile, thread)`` on each of `tiles`. After an error, no other is started."""
-        n_tiles = sum(1 for _ in self.tiles(positive))
-        waiting, lock, stop = self.tiles(positive), threading.Lock(), threading.Event()
+        """Call ``work(tile, thread)`` on each of `tiles`."""
+        each_tile(self.activity, lambda: self.tiles(positive), self.sizes.n_threads, work)
 
-        def take() -> Any:
-            with lock:
-                return None if stop.is_set() else next(waiting, None)
 
-        def drain(thread: int) -> None:
-            try:
-                while (tile := take()) is not None:
-                    work(tile, thread)
-                    with lock:
-                        progress.advance()
-            finally:
-                stop.set()
+def each_tile(
+    activity: str,
+    tiles: Callable[[], Iterator[Any]],
+    n_threads: int,
+    work: Callable[[Any, int], object],
+) -> None:
+    """Call ``work(tile, thread)`` on each. After an error, no other is started."""
+    n_tiles = sum(1 for _ in tiles())
+    waiting, lock, stop = tiles(), threading.Lock(), threading.Event()
 
-        n_others = min(self.sizes.n_threads, n_tiles) - 1
-        with (
-            Progress(self.activity, n_tiles) as progress,
-            ThreadPoolExecutor(max(n_others, 1), "gpuauc") as pool,
-        ):
-            others = [
-                pool.submit(contextvars.copy_context().run, drain, thread + 1)
-                for thread in range(n_others)
-            ]
-            drain(0)
-            for other in others:
-                other.result()
+    def take() -> Any:
+        with lock:
+            return None if stop.is_set() else next(waiting, None)
+
+    def drain(thread: int) -> None:
+        try:
+            while (tile := take()) is not None:
+                work(tile, thread)
+                with lock:
+                    progress.advance()
+        finally:
+            stop.set()
+
+    n_others = min(n_threads, n_tiles) - 1
+    with (
+        Progress(activity, n_tiles) as progress,
+        ThreadPoolExecutor(max(n_others, 1), "gpuauc") as pool,
+    ):
+        others = [
+            pool.submit(contextvars.copy_context().run, drain, thread + 1)
+            for thread in range(n_others)
+        ]
+        drain(0)
+        for other in others:
+            other.result()
+
+
+def own_products(backend: Backend) -> AbstractContextManager[None]:
+    """Within it, a matrix product stays on its thread, if the tiles are shared among ours."""
+    return _one_blas_thread() if is_threaded(backend) else nullcontext()
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Each of our threads makes its own products, and the BLAS's threads would spin beside them.
+
+    The limit is the whole process's, so the last caller to leave restores what the first found.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
