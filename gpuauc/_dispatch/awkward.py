@@ -104,6 +104,8 @@ def _gap_arguments(scores: Column) -> tuple[Any, ...]:
 
 def _row_arguments(scores: Column) -> tuple[Any, ...]:
     """A third of each row's scores are its edges: more than a block counts in shared memory."""
+    bits = scores.values.view(scores.dtype.unsigned).reshape(_SEGMENTS, -1)
+    bits[0] //= 3  # So that the rows' highest keys differ.
     keys = keys_of(NumpyBackend(), scores).reshape(_SEGMENTS, -1)
     edges = np.sort(keys[:, ::3], axis=1)
     edges[0, 5:] = edges[0, -1]
