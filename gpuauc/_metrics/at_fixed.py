@@ -79,7 +79,7 @@ class AtFixed(PointMetric[Reached]):
         return Reached(value, threshold, *totals)
 
 
-class SensitivityAtSpecificity(AtFixed):
+class TPRAtSpecificity(AtFixed):
     name = "Sensitivity at a specificity"
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
@@ -94,7 +94,7 @@ class SensitivityAtSpecificity(AtFixed):
         return float(point.tpr)
 
 
-class SpecificityAtSensitivity(AtFixed):
+class SpecificityAtTPR(AtFixed):
     name = "Specificity at a sensitivity"
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:

@@ -17,7 +17,7 @@ from gpuauc._validation.options import real_pair
 
 
 @dataclass(frozen=True)
-class LogAUC(Metric[float]):
+class LogArea(Metric[float]):
     """Trapezoids between the curve's points on that axis, as a share of the axis's length.
 
     A step that crosses an end of the range is cut there, on the linear axis. A range's summary is
@@ -31,7 +31,7 @@ class LogAUC(Metric[float]):
     block_bytes = 112, 96
 
     @classmethod
-    def over(cls, fpr_range: Any) -> LogAUC:
+    def over(cls, fpr_range: Any) -> LogArea:
         low, high = real_pair(fpr_range, "fpr_range", "(low, high)")
         if not 0 < low < high <= 1:
             raise ValueError(f"fpr_range must have 0 < low < high <= 1, got {fpr_range!r}.")

@@ -9,7 +9,8 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from gpuauc._compute.doubt import doubt_in
-from gpuauc._metrics import log_area, precision
+from gpuauc._metrics import precision
+from gpuauc._metrics.log_area import LogArea
 from gpuauc._metrics.metric import Metric as Definition
 from gpuauc._metrics.partial import area_up_to
 from gpuauc.torch import _step
@@ -18,19 +19,8 @@ from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
-from gpuauc.torch._tasks import (
-    Average,
-    Binary,
-    Multiclass,
-    Multilabel,
-    Thresholds,
-    checked_average,
-    for_task,
-    task_name,
-)
+from gpuauc.torch._tasks import Average, Binary, Multiclass, Multilabel, Thresholds, for_task
 from gpuauc.torch._thresholds import warn_of_doubt
-
-_AVERAGES = ("macro", "weighted", "micro")
 
 
 class AveragedValue(RankingMetric):
@@ -64,6 +54,9 @@ class AveragedValue(RankingMetric):
 
 
 class _AUROC(AveragedValue):
+    if TYPE_CHECKING:
+        max_fpr: float | None
+
     def _definition(self) -> Definition[float]:
         return area_up_to(getattr(self, "max_fpr", None))
 
@@ -78,7 +71,7 @@ class _LogAUC(AveragedValue):
         fpr_range: tuple[float, float]
 
     def _definition(self) -> Definition[float]:
-        return log_area.LogAUC.over(self.fpr_range)
+        return LogArea.over(self.fpr_range)
 
 
 class _MulticlassArea(Multiclass):
@@ -91,8 +84,7 @@ class _MulticlassArea(Multiclass):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, thresholds, ignore_index, validate_args, **kwargs)
-        self.average = checked_average(average, *_AVERAGES)
+        self._configure(locals())
 
 
 class _MultilabelArea(Multilabel):
@@ -105,8 +97,7 @@ class _MultilabelArea(Multilabel):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, thresholds, ignore_index, validate_args, **kwargs)
-        self.average = checked_average(average, *_AVERAGES)
+        self._configure(locals())
 
 
 @public_metric
@@ -121,9 +112,7 @@ class BinaryAUROC(_AUROC, Binary):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
-        self.max_fpr = max_fpr
-        self._definition()  # Checks the argument.
+        self._configure(locals())
 
     def _step_figure(self) -> tuple[str, _step.Figure]:
         return self._definition().name, partial(_step.area, max_fpr=self.max_fpr)
@@ -168,13 +157,7 @@ class AUROC(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        if task_name(task) == "binary":
-            return BinaryAUROC(max_fpr, **kwargs)
-        if max_fpr is not None:
-            raise ValueError(f"max_fpr is for a binary task, not for {task_name(task)}.")
-        classes = BinaryAUROC, MulticlassAUROC, MultilabelAUROC
-        return for_task(task, classes, num_classes, num_labels, average=average, **kwargs)
+        return for_task(_AUROC, locals())
 
 
 @public_metric
@@ -188,7 +171,7 @@ class BinaryAveragePrecision(_AveragePrecision, Binary):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
+        self._configure(locals())
 
     def _step_figure(self) -> tuple[str, _step.Figure]:
         return self._definition().name, _step.average_precision
@@ -228,11 +211,7 @@ class AveragePrecision(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        if task_name(task) != "binary":
-            kwargs["average"] = average
-        classes = BinaryAveragePrecision, MulticlassAveragePrecision, MultilabelAveragePrecision
-        return for_task(task, classes, num_classes, num_labels, **kwargs)
+        return for_task(_AveragePrecision, locals())
 
 
 @public_metric
@@ -247,13 +226,11 @@ class BinaryLogAUC(_LogAUC, Binary):
         validate_args: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
-        self.fpr_range = fpr_range
-        self._definition()  # Checks the argument.
+        self._configure(locals())
 
 
 @public_metric
-class MulticlassLogAUC(_LogAUC, _MulticlassArea):
+class MulticlassLogAUC(_LogAUC, Multiclass):
     """The area under a part of the ROC curve of each class, with FPR on a log axis."""
 
     def __init__(
@@ -266,13 +243,11 @@ class MulticlassLogAUC(_LogAUC, _MulticlassArea):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, average, thresholds, ignore_index, validate_args, **kwargs)
-        self.fpr_range = fpr_range
-        self._definition()  # Checks the argument.
+        self._configure(locals())
 
 
 @public_metric
-class MultilabelLogAUC(_LogAUC, _MultilabelArea):
+class MultilabelLogAUC(_LogAUC, Multilabel):
     """The area under a part of the ROC curve of each label, with FPR on a log axis."""
 
     def __init__(
@@ -285,9 +260,7 @@ class MultilabelLogAUC(_LogAUC, _MultilabelArea):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, average, thresholds, ignore_index, validate_args, **kwargs)
-        self.fpr_range = fpr_range
-        self._definition()  # Checks the argument.
+        self._configure(locals())
 
 
 @public_metric
@@ -308,6 +281,4 @@ class LogAUC(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = BinaryLogAUC, MulticlassLogAUC, MultilabelLogAUC
-        return for_task(task, classes, num_classes, num_labels, fpr_range=fpr_range, **kwargs)
+        return for_task(_LogAUC, locals())

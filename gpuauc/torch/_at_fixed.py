@@ -12,7 +12,6 @@ from gpuauc._compute.doubt import doubt_in_rates
 from gpuauc._metrics import at_fixed
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.segments import PerSegment
-from gpuauc._validation.options import real
 from gpuauc.torch._batch import TaskName
 from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
@@ -27,12 +26,6 @@ class _AtFixed(RankingMetric):
 
     higher_is_better = None
     _definition: ClassVar[type[at_fixed.AtFixed]]
-
-    def _set_limit(self, limit: float) -> None:
-        (name,) = self._options
-        if not 0 <= real(limit, name) <= 1:
-            raise ValueError(f"{name} must be in [0, 1], got {limit!r}.")
-        setattr(self, name, float(limit))
 
     def _result(self, evaluation: Evaluation) -> tuple[Tensor, Tensor]:
         ceiling = 1.0 if self._edges is None or self._threshold_count() else float(self._edges[-1])
@@ -64,7 +57,7 @@ class _AtFixed(RankingMetric):
 
 
 class _SensitivityAtSpecificity(_AtFixed):
-    _definition = at_fixed.SensitivityAtSpecificity
+    _definition = at_fixed.TPRAtSpecificity
     _options = ("min_specificity",)
 
 
@@ -80,8 +73,7 @@ class BinarySensitivityAtSpecificity(_SensitivityAtSpecificity, Binary):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_specificity)
+        self._configure(locals())
 
 
 @public_metric
@@ -97,8 +89,7 @@ class MulticlassSensitivityAtSpecificity(_SensitivityAtSpecificity, Multiclass):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_specificity)
+        self._configure(locals())
 
 
 @public_metric
@@ -114,8 +105,7 @@ class MultilabelSensitivityAtSpecificity(_SensitivityAtSpecificity, Multilabel):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_specificity)
+        self._configure(locals())
 
 
 @public_metric
@@ -133,19 +123,11 @@ class SensitivityAtSpecificity(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = (
-            BinarySensitivityAtSpecificity,
-            MulticlassSensitivityAtSpecificity,
-            MultilabelSensitivityAtSpecificity,
-        )
-        return for_task(
-            task, classes, num_classes, num_labels, min_specificity=min_specificity, **kwargs
-        )
+        return for_task(_SensitivityAtSpecificity, locals())
 
 
 class _SpecificityAtSensitivity(_AtFixed):
-    _definition = at_fixed.SpecificityAtSensitivity
+    _definition = at_fixed.SpecificityAtTPR
     _options = ("min_sensitivity",)
 
 
@@ -161,8 +143,7 @@ class BinarySpecificityAtSensitivity(_SpecificityAtSensitivity, Binary):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_sensitivity)
+        self._configure(locals())
 
 
 @public_metric
@@ -178,8 +159,7 @@ class MulticlassSpecificityAtSensitivity(_SpecificityAtSensitivity, Multiclass):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_sensitivity)
+        self._configure(locals())
 
 
 @public_metric
@@ -195,8 +175,7 @@ class MultilabelSpecificityAtSensitivity(_SpecificityAtSensitivity, Multilabel):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_sensitivity)
+        self._configure(locals())
 
 
 @public_metric
@@ -214,15 +193,7 @@ class SpecificityAtSensitivity(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = (
-            BinarySpecificityAtSensitivity,
-            MulticlassSpecificityAtSensitivity,
-            MultilabelSpecificityAtSensitivity,
-        )
-        return for_task(
-            task, classes, num_classes, num_labels, min_sensitivity=min_sensitivity, **kwargs
-        )
+        return for_task(_SpecificityAtSensitivity, locals())
 
 
 class _RecallAtFixedPrecision(_AtFixed):
@@ -242,8 +213,7 @@ class BinaryRecallAtFixedPrecision(_RecallAtFixedPrecision, Binary):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_precision)
+        self._configure(locals())
 
 
 @public_metric
@@ -259,8 +229,7 @@ class MulticlassRecallAtFixedPrecision(_RecallAtFixedPrecision, Multiclass):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_precision)
+        self._configure(locals())
 
 
 @public_metric
@@ -276,8 +245,7 @@ class MultilabelRecallAtFixedPrecision(_RecallAtFixedPrecision, Multilabel):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_precision)
+        self._configure(locals())
 
 
 @public_metric
@@ -295,15 +263,7 @@ class RecallAtFixedPrecision(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = (
-            BinaryRecallAtFixedPrecision,
-            MulticlassRecallAtFixedPrecision,
-            MultilabelRecallAtFixedPrecision,
-        )
-        return for_task(
-            task, classes, num_classes, num_labels, min_precision=min_precision, **kwargs
-        )
+        return for_task(_RecallAtFixedPrecision, locals())
 
 
 class _PrecisionAtFixedRecall(_AtFixed):
@@ -323,8 +283,7 @@ class BinaryPrecisionAtFixedRecall(_PrecisionAtFixedRecall, Binary):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_recall)
+        self._configure(locals())
 
 
 @public_metric
@@ -340,8 +299,7 @@ class MulticlassPrecisionAtFixedRecall(_PrecisionAtFixedRecall, Multiclass):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_recall)
+        self._configure(locals())
 
 
 @public_metric
@@ -357,8 +315,7 @@ class MultilabelPrecisionAtFixedRecall(_PrecisionAtFixedRecall, Multilabel):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, thresholds, ignore_index, validate_args, **kwargs)
-        self._set_limit(min_recall)
+        self._configure(locals())
 
 
 @public_metric
@@ -376,10 +333,4 @@ class PrecisionAtFixedRecall(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = (
-            BinaryPrecisionAtFixedRecall,
-            MulticlassPrecisionAtFixedRecall,
-            MultilabelPrecisionAtFixedRecall,
-        )
-        return for_task(task, classes, num_classes, num_labels, min_recall=min_recall, **kwargs)
+        return for_task(_PrecisionAtFixedRecall, locals())

@@ -29,29 +29,27 @@ from gpuauc.torch._columns import Columns
 from gpuauc.torch._docs import public_metric
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
-from gpuauc.torch._tasks import (
-    Binary,
-    Multiclass,
-    Multilabel,
-    Thresholds,
-    checked_average,
-    for_task,
-    task_name,
-)
+from gpuauc.torch._tasks import Binary, Multiclass, Multilabel, TaskMetric, Thresholds, for_task
 from gpuauc.torch._thresholds import read_thresholds, reported_bins, warn_of_doubt
 
 CurveAverage = Literal["micro", "macro", "none"] | None
 
 
-class _Curve(RankingMetric):
+class _Curve(TaskMetric):
     """Three tensors. For several columns they are lists, or with `thresholds` stacked rates."""
 
     higher_is_better: bool | None = None
     _options: tuple[str, ...] = ("average",)
+    _averages = "macro", "micro"
     _axes: ClassVar[tuple[str, str]]
     if TYPE_CHECKING:
         _given: Tensor | None
         """The thresholds at which the curve is reported, in the caller's order."""
+
+    def _configure(self, arguments: dict[str, Any]) -> None:
+        super()._configure(arguments)
+        thresholds = arguments["thresholds"]
+        self._given = None if thresholds is None else read_thresholds(thresholds)
 
     def _definition(self) -> Definition[float]:
         """The figure that sums the curve up, and so measures the doubt that thresholds leave."""
@@ -230,10 +228,7 @@ class _BinaryCurve(Binary):
         normalization: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            thresholds, ignore_index, validate_args, normalization=normalization, **kwargs
-        )
-        self._given = None if thresholds is None else read_thresholds(thresholds)
+        self._configure(locals())
 
 
 class _MulticlassCurve(Multiclass):
@@ -246,9 +241,7 @@ class _MulticlassCurve(Multiclass):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, thresholds, ignore_index, validate_args, **kwargs)
-        self._given = None if thresholds is None else read_thresholds(thresholds)
-        self.average = checked_average(average, "macro", "micro")
+        self._configure(locals())
 
 
 class _MultilabelCurve(Multilabel):
@@ -260,8 +253,7 @@ class _MultilabelCurve(Multilabel):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_labels, thresholds, ignore_index, validate_args, **kwargs)
-        self._given = None if thresholds is None else read_thresholds(thresholds)
+        self._configure(locals())
 
 
 @public_metric
@@ -293,9 +285,7 @@ class ROC(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = BinaryROC, MulticlassROC, MultilabelROC
-        return for_task(task, classes, num_classes, num_labels, **kwargs)
+        return for_task(_ROC, locals())
 
 
 @public_metric
@@ -327,13 +317,7 @@ class PrecisionRecallCurve(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        classes = (
-            BinaryPrecisionRecallCurve,
-            MulticlassPrecisionRecallCurve,
-            MultilabelPrecisionRecallCurve,
-        )
-        return for_task(task, classes, num_classes, num_labels, **kwargs)
+        return for_task(_PrecisionRecallCurve, locals())
 
 
 @public_metric
@@ -369,8 +353,4 @@ class EER(Metric):
         validate_args: bool = True,
         **kwargs: Any,
     ) -> RankingMetric:
-        kwargs.update(thresholds=thresholds, ignore_index=ignore_index, validate_args=validate_args)
-        if task_name(task) == "multiclass":
-            kwargs["average"] = average
-        classes = BinaryEER, MulticlassEER, MultilabelEER
-        return for_task(task, classes, num_classes, num_labels, **kwargs)
+        return for_task(_EER, locals())

@@ -1,14 +1,22 @@
-"""The three tasks, of which each metric has a class."""
+"""The three tasks, of which each metric has a class, and the handling of each class's options.
+
+A constructor is there for its signature, which is torchmetrics', and which editors read. It hands
+its ``locals()`` to `TaskMetric._configure`, or to `for_task` if it takes a task.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from torch import Tensor
 
 from gpuauc._api.table import TieTable
-from gpuauc._validation.options import whole_number
+from gpuauc._metrics.log_area import LogArea
+from gpuauc._metrics.partial import area_up_to
+from gpuauc._validation.options import real, whole_number
 from gpuauc.torch._eager import eager
 from gpuauc.torch._evaluate import Evaluation
 from gpuauc.torch._metric import RankingMetric
@@ -19,11 +27,27 @@ Average: TypeAlias = Literal["micro", "macro", "weighted", "none"] | None
 MAX_COLUMNS = 2**26
 
 
-class Binary(RankingMetric):
-    _task = "binary"
+class TaskMetric(RankingMetric):
+    _averages: ClassVar[tuple[str, ...]] = ("macro", "weighted", "micro")
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(1, *args, **kwargs)
+    def _configure(self, arguments: dict[str, Any]) -> None:
+        """Keep the class's own options as attributes, and pass on those of every metric."""
+        named = {name: value for name, value in arguments.items() if name not in ("self", "kwargs")}
+        checks = _CHECKS | {"average": self._checked_average}
+        own = {name: checks[name](named.pop(name), name) for name in arguments if name in checks}
+        n_columns = own.get("num_classes") or own.get("num_labels") or 1
+        super().__init__(n_columns, **named, **arguments["kwargs"])
+        vars(self).update(own)
+
+    def _checked_average(self, average: Any, name: str) -> Any:
+        if average not in (*self._averages, "none", None):
+            listed = ", ".join(map(repr, self._averages))
+            raise ValueError(f"{name} must be {listed}, 'none' or None, got {average!r}.")
+        return average
+
+
+class Binary(TaskMetric):
+    _task = "binary"
 
     @eager
     def table(self) -> TieTable:
@@ -36,53 +60,63 @@ class Binary(RankingMetric):
         return table
 
 
-class Multiclass(RankingMetric):
+class Multiclass(TaskMetric):
     plot_legend_name = "Class"
     _task = "multiclass"
-
-    def __init__(self, num_classes: int, *args: Any, **kwargs: Any) -> None:
-        count = whole_number(num_classes, "num_classes", 2, MAX_COLUMNS)
-        super().__init__(count, *args, **kwargs)
-        self.num_classes = count
+    if TYPE_CHECKING:
+        num_classes: int
 
 
-class Multilabel(RankingMetric):
+class Multilabel(TaskMetric):
     plot_legend_name = "Label"
     _task = "multilabel"
-
-    def __init__(self, num_labels: int, *args: Any, **kwargs: Any) -> None:
-        count = whole_number(num_labels, "num_labels", 1, MAX_COLUMNS)
-        super().__init__(count, *args, **kwargs)
-        self.num_labels = count
+    if TYPE_CHECKING:
+        num_labels: int
 
 
-def task_name(task: Any) -> str:
-    name = task.lower() if isinstance(task, str) else None
-    if name not in ("binary", "multiclass", "multilabel"):
-        raise ValueError(f"task must be 'binary', 'multiclass' or 'multilabel', got {task!r}.")
-    return name
+def for_task(family: type[RankingMetric], arguments: dict[str, Any]) -> RankingMetric:
+    """The subclass of `family` for the task among the arguments, with those that it takes."""
+    given = arguments["task"]
+    task = given.lower() if isinstance(given, str) else None
+    if task not in ("binary", "multiclass", "multilabel"):
+        raise ValueError(f"task must be 'binary', 'multiclass' or 'multilabel', got {given!r}.")
+    chosen = next(each for each in family.__subclasses__() if getattr(each, "_task", "") == task)
+    named = {name: arguments[name] for name in _parameters(chosen) if name in arguments}
+    if arguments.get("max_fpr") is not None and "max_fpr" not in named:
+        raise ValueError(f"max_fpr is for a binary task, not for {task}.")
+    for count in ("num_classes", "num_labels"):
+        if named.get(count, 0) is None:
+            raise ValueError(f"A {task} task needs {count}.")
+    return chosen(**named, **arguments["kwargs"])
 
 
-def for_task(
-    task: Any,
-    classes: Sequence[type[RankingMetric]],
-    num_classes: int | None,
-    num_labels: int | None,
-    **options: Any,
-) -> RankingMetric:
-    """The binary, the multiclass or the multilabel one of `classes`."""
-    name = task_name(task)
-    if name == "binary":
-        return classes[0](**options)
-    is_multiclass = name == "multiclass"
-    argument, count = ("num_classes", num_classes) if is_multiclass else ("num_labels", num_labels)
-    if count is None:
-        raise ValueError(f"A {name} task needs {argument}.")
-    return classes[1 if is_multiclass else 2](count, **options)
+@functools.cache
+def _parameters(cls: type[RankingMetric]) -> list[str]:
+    return list(inspect.signature(cls.__init__).parameters)[1:-1]  # Between self and **kwargs.
 
 
-def checked_average(average: Any, *choices: str) -> Any:
-    if average not in (*choices, "none", None):
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"average must be {listed}, 'none' or None, got {average!r}.")
-    return average
+def _rate(limit: Any, name: str) -> float:
+    if not 0 <= real(limit, name) <= 1:
+        raise ValueError(f"{name} must be in [0, 1], got {limit!r}.")
+    return float(limit)
+
+
+def _accepted_by(definition: Callable[[Any], object]) -> Callable[[Any, str], Any]:
+    def check(value: Any, _: str) -> Any:
+        definition(value)
+        return value
+
+    return check
+
+
+# Each takes an option's value and name, and gives the attribute.
+_CHECKS: dict[str, Callable[[Any, str], Any]] = {
+    "num_classes": lambda count, name: whole_number(count, name, 2, MAX_COLUMNS),
+    "num_labels": lambda count, name: whole_number(count, name, 1, MAX_COLUMNS),
+    "max_fpr": _accepted_by(area_up_to),
+    "fpr_range": _accepted_by(LogArea.over),
+    "min_specificity": _rate,
+    "min_sensitivity": _rate,
+    "min_precision": _rate,
+    "min_recall": _rate,
+}

@@ -18,8 +18,9 @@ from gpuauc.torch._batch import TaskName, check_tensor
 from gpuauc.torch._docs import SHARED, with_parameters
 from gpuauc.torch._eager import eager
 from gpuauc.torch._graphs import is_capturing, refusal
+from gpuauc.torch._metric import RankingMetric
 from gpuauc.torch._retrieval import RetrievalAUROC
-from gpuauc.torch._tasks import Average, Thresholds, task_name
+from gpuauc.torch._tasks import Average, Thresholds, for_task
 
 _Options = ParamSpec("_Options")
 
@@ -63,38 +64,21 @@ def _of_one_batch(
 # For three of the metrics, torchmetrics' function of a task has other arguments than its class.
 
 
-def _roc(
-    task: TaskName = "binary",
-    thresholds: Thresholds = None,
-    num_classes: int | None = None,
-    num_labels: int | None = None,
-    average: _curves.CurveAverage = None,
-    ignore_index: int | None = None,
-    validate_args: bool = True,
-    **kwargs: Any,
-) -> Any:
-    """The ROC curve for the given `task`: FPR, TPR and falling thresholds."""
-    if task_name(task) == "multiclass":
-        kwargs["average"] = average
-    shared = thresholds, num_classes, num_labels, ignore_index, validate_args
-    return _curves.ROC(task, *shared, **kwargs)  # type: ignore[abstract]
+def _curve_of_task(family: type[RankingMetric], documented: type) -> Callable[..., Any]:
+    def make(
+        task: TaskName = "binary",
+        thresholds: Thresholds = None,
+        num_classes: int | None = None,
+        num_labels: int | None = None,
+        average: _curves.CurveAverage = None,
+        ignore_index: int | None = None,
+        validate_args: bool = True,
+        **kwargs: Any,
+    ) -> Any:
+        return for_task(family, locals())
 
-
-def _precision_recall_curve(
-    task: TaskName = "binary",
-    thresholds: Thresholds = None,
-    num_classes: int | None = None,
-    num_labels: int | None = None,
-    average: _curves.CurveAverage = None,
-    ignore_index: int | None = None,
-    validate_args: bool = True,
-    **kwargs: Any,
-) -> Any:
-    """The precision-recall curve for the given `task`: precision, recall, rising thresholds."""
-    if task_name(task) == "multiclass":
-        kwargs["average"] = average
-    shared = thresholds, num_classes, num_labels, ignore_index, validate_args
-    return _curves.PrecisionRecallCurve(task, *shared, **kwargs)  # type: ignore[abstract]
+    make.__doc__ = documented.__doc__
+    return make
 
 
 def _logauc(
@@ -109,10 +93,7 @@ def _logauc(
     **kwargs: Any,
 ) -> Any:
     """The area under a part of the ROC curve, with FPR on a logarithmic axis, for a `task`."""
-    if task_name(task) != "binary":
-        kwargs["average"] = average
-    shared = num_classes, num_labels, ignore_index, validate_args
-    return _areas.LogAUC(task, thresholds, fpr_range, *shared, **kwargs)  # type: ignore[abstract]
+    return for_task(_areas._LogAUC, locals())
 
 
 def retrieval_auroc(
@@ -164,12 +145,15 @@ binary_eer = _function("binary_eer", _curves.BinaryEER)
 multiclass_eer = _function("multiclass_eer", _curves.MulticlassEER)
 multilabel_eer = _function("multilabel_eer", _curves.MultilabelEER)
 
-roc = _function("roc", _roc)
+roc = _function("roc", _curve_of_task(_curves._ROC, _curves.ROC))
 binary_roc = _function("binary_roc", _curves.BinaryROC)
 multiclass_roc = _function("multiclass_roc", _curves.MulticlassROC)
 multilabel_roc = _function("multilabel_roc", _curves.MultilabelROC)
 
-precision_recall_curve = _function("precision_recall_curve", _precision_recall_curve)
+precision_recall_curve = _function(
+    "precision_recall_curve",
+    _curve_of_task(_curves._PrecisionRecallCurve, _curves.PrecisionRecallCurve),
+)
 binary_precision_recall_curve = _function(
     "binary_precision_recall_curve", _curves.BinaryPrecisionRecallCurve
 )
