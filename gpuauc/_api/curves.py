@@ -21,7 +21,7 @@ from gpuauc._metrics.curves import (
     trapezoid_area,
 )
 from gpuauc._validation.classes import one_column_advice
-from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, no_weight_error
+from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, is_vector, read_columns
 
 _POINT_BYTES = 56  # A DET curve, which takes the most, holds six 64-bit arrays and some masks.
@@ -252,6 +252,4 @@ def _curve(
     dtype = sample.key_dtype.decoded
     with sample.scope():
         table = compute_table(sample, _POINT_BYTES)
-        if not table.pos.shape[0]:
-            raise no_weight_error()
         return list(map(Origin.of(y_score).restore, points(sample.backend, table, dtype)))

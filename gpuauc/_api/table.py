@@ -11,6 +11,8 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
+from gpuauc._compute.engine import run_one
+from gpuauc._compute.source import TableSource
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
 from gpuauc._docstrings import shared_parameters
@@ -371,7 +373,7 @@ class TieTable:
 
     def _read(self, metric: Metric[Result]) -> Result:
         with self._scope():
-            return metric.of_table(self._backend, self._table)
+            return run_one(metric, TableSource(self._backend, self._table))
 
     def _counts(self, method: str) -> Table:
         if is_weighted(self._backend, self._table):

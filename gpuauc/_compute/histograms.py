@@ -12,12 +12,13 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import N_COUNTERS, Bins, Rows
 from gpuauc._compute.rows import FAN_OUT, partition
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType, HostArray
+from gpuauc._metrics.running import finite_totals
 
 BIN_BITS = 16
 """A histogram of 2**16 bins takes 1 MiB, and resolves 16-bit keys in one pass."""
 
 
-class Histogram(NamedTuple):
+class KeyHistogram(NamedTuple):
     """Arrays of shape ``(bins, 2)``, negatives then positives."""
 
     rows: Array
@@ -26,20 +27,26 @@ class Histogram(NamedTuple):
     """The sums of the weights, in their dtype, if there are any."""
 
     @np.errstate(over="ignore")  # Weights that overflow are refused with the plan's totals.
-    def add(self, other: Histogram) -> None:
+    def add(self, other: KeyHistogram) -> None:
         for mine, theirs in zip(self, other, strict=True):
             if mine is not None:
                 mine += theirs
 
-    def merged(self, other: Histogram) -> Histogram:
+    def merged(self, other: KeyHistogram) -> KeyHistogram:
         """The sum of two on the host, which stay as they are."""
         total = copy.deepcopy(self)
         total.add(other)
         return total
 
-    def to_host(self, backend: Backend) -> Histogram:
+    @np.errstate(over="ignore")
+    def class_totals(self) -> tuple[float, float]:
+        """Of one on the host: the positives' rows or weight, and the negatives'."""
+        neg, pos = (self.rows if self.weights is None else self.weights).T
+        return finite_totals(pos.sum().item(), neg.sum().item())
+
+    def to_host(self, backend: Backend) -> KeyHistogram:
         weights = None if self.weights is None else backend.to_host(self.weights)
-        return Histogram(backend.to_host(self.rows), weights)
+        return KeyHistogram(backend.to_host(self.rows), weights)
 
 
 def all_keys(dtype: DType) -> Bins:
@@ -56,12 +63,12 @@ def occupied_bins(totals: HostArray) -> HostArray:
     return np.flatnonzero(np.logical_or(totals[:, 0], totals[:, 1])).astype(np.int64, copy=False)
 
 
-def count_keys(backend: Backend, rows: Rows, counters: Array) -> Histogram:
+def count_keys(backend: Backend, rows: Rows, counters: Array) -> KeyHistogram:
     """The first histogram, over all keys. The row counts are added into `counters`."""
     return _count(backend, rows, all_keys(rows.scores.dtype), counters)
 
 
-def count_windows(backend: Backend, rows: Rows, windows: Sequence[Bins]) -> Histogram:
+def count_windows(backend: Backend, rows: Rows, windows: Sequence[Bins]) -> KeyHistogram:
     """The histograms that the planner asks for, end to end."""
     parts = iter([rows] * len(windows))
     if len(windows) > FAN_OUT:
@@ -72,16 +79,16 @@ def count_windows(backend: Backend, rows: Rows, windows: Sequence[Bins]) -> Hist
     ]
     concat = backend.xp.concat
     weights = None if rows.weights is None else concat([part.weights for part in counted])
-    return Histogram(concat([part.rows for part in counted]), weights)
+    return KeyHistogram(concat([part.rows for part in counted]), weights)
 
 
-def _count(backend: Backend, rows: Rows, bins: Bins, counters: Array) -> Histogram:
+def _count(backend: Backend, rows: Rows, bins: Bins, counters: Array) -> KeyHistogram:
     xp = backend.xp
     weighted = rows.weights is not None and rows.weights.dtype == FLOAT64
     dtype = xp.float64 if weighted else xp.int64
     out = xp.zeros((1, bins.n_bins, 2), dtype=dtype, device=backend.device)
     backend.histogram(rows, bins, out, counters)
     if rows.weights is None:
-        return Histogram(out[0, ...])
+        return KeyHistogram(out[0, ...])
     bare = _count(backend, rows._replace(weights=None), bins, new_counters(backend))
-    return Histogram(bare.rows, out[0, ...])
+    return KeyHistogram(bare.rows, out[0, ...])

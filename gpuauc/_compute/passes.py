@@ -16,8 +16,14 @@ from gpuauc._compute.budget import (
     work_bytes,
 )
 from gpuauc._compute.chunks import chunks
-from gpuauc._compute.histograms import Histogram, all_keys, count_keys, count_windows, new_counters
-from gpuauc._compute.plan import KeyRange, Plan, plan_ranges
+from gpuauc._compute.histograms import (
+    KeyHistogram,
+    all_keys,
+    count_keys,
+    count_windows,
+    new_counters,
+)
+from gpuauc._compute.plan import Plan, PlannedRange, plan_ranges
 from gpuauc._compute.ranges import Ranges, check_unchanged, summarize
 from gpuauc._compute.rows import RowBuffer, changed_rows_error, partition
 from gpuauc._memory import format_bytes
@@ -36,7 +42,7 @@ class Survey(NamedTuple):
 
     sample: Sample
     """Its policy names the positive label, if the pass found that to be other than 1."""
-    histogram: Histogram
+    histogram: KeyHistogram
     row_counts: RowCounts
 
 
@@ -71,7 +77,7 @@ class Shards:
         self.plan = _plan(surveyed, budget, room / (self._ranges_per_pass * held + scratch))
 
     def map(
-        self, function: Callable[[Rows, KeyRange], Result], ranges: Sequence[KeyRange]
+        self, function: Callable[[Rows, PlannedRange], Result], ranges: Sequence[PlannedRange]
     ) -> list[Result]:
         """Call `function` on the rows of each range in turn."""
         step = self._ranges_per_pass
@@ -88,7 +94,7 @@ class Shards:
         return results
 
     def _gather(
-        self, ranges: Sequence[KeyRange], buffers: Sequence[RowBuffer], progress: Progress
+        self, ranges: Sequence[PlannedRange], buffers: Sequence[RowBuffer], progress: Progress
     ) -> None:
         sample, backend = self._sample, self._sample.backend
         spans = [(keys.low, keys.high) for keys in ranges]
@@ -139,7 +145,7 @@ def _count_pieces(metric: Metric[Any], surveyed: Survey, budget: int) -> list[Pa
 def _plan(surveyed: Survey, budget: int, max_rows: float) -> Plan:
     sample = surveyed.sample
 
-    def refine(windows: Sequence[Bins]) -> Histogram:
+    def refine(windows: Sequence[Bins]) -> KeyHistogram:
         return _summed(sample, budget, lambda rows: count_windows(sample.backend, rows, windows))
 
     return plan_ranges(surveyed.histogram, refine, sample.key_dtype, max(int(max_rows), MIN_ROWS))
@@ -150,7 +156,7 @@ def _log_passes(budget: int, n_ranges: int, n_passes: int) -> None:
     logger.debug(message, format_bytes(budget), n_ranges, n_passes)
 
 
-def _summed(sample: Sample, budget: int, count: Callable[[Rows], Histogram]) -> Histogram:
+def _summed(sample: Sample, budget: int, count: Callable[[Rows], KeyHistogram]) -> KeyHistogram:
     # Each chunk's weights are summed apart, which keeps the rounding error of a huge tie small.
     with Progress("reading", sample.size) as progress:
         parts = chunks(sample, chunk_rows(sample, budget), progress)

@@ -9,8 +9,8 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
 from gpuauc._compute.budget import CHUNK_SHARE, MIN_ROWS, memory_limit, selected_bytes, work_bytes
 from gpuauc._compute.distributed import ALONE, Group
-from gpuauc._compute.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._compute.plan import KeyRange, plan_ranges
+from gpuauc._compute.histograms import KeyHistogram, count_keys, count_windows, new_counters
+from gpuauc._compute.plan import PlannedRange, plan_ranges
 from gpuauc._compute.ranges import Ranges, summarize
 from gpuauc._compute.rows import fields, join, partition
 from gpuauc._compute.source import Source
@@ -52,12 +52,12 @@ class PieceSource(Source):
             parts += group.concatenate(self._own_parts(metric, dealt))
         return ranges.parts(parts)
 
-    def _own_parts(self, metric: Metric[Any], dealt: list[KeyRange]) -> list[Part]:
+    def _own_parts(self, metric: Metric[Any], dealt: list[PlannedRange]) -> list[Part]:
         backend, group = self._backend, self._group
         mine = group.deal(backend, *self._outgoing(dealt))
         return [summarize(metric, backend, mine, keys) for keys in dealt[group.rank :][:1]]
 
-    def _outgoing(self, dealt: list[KeyRange]) -> tuple[Rows, list[int]]:
+    def _outgoing(self, dealt: list[PlannedRange]) -> tuple[Rows, list[int]]:
         """This rank's rows of each range in turn, and how many go to each rank."""
         backend, spans = self._backend, [(keys.low, keys.high) for keys in dealt]
         by_chunk = [list(partition(backend, rows, spans)) for rows in self._chunks()]
@@ -77,14 +77,14 @@ class PieceSource(Source):
         most = (room - sending * n_own) / counting, room / (counting + sending * self._group.size)
         return max(int(max(most)), MIN_ROWS)
 
-    def _summed(self, count: Callable[[Rows], Histogram]) -> Histogram:
+    def _summed(self, count: Callable[[Rows], KeyHistogram]) -> KeyHistogram:
         histograms = map(count, self._chunks())
         total = next(histograms)
         for histogram in histograms:
             total.add(histogram)
         rows, weights = total.to_host(self._backend)
         group = self._group
-        return Histogram(group.sum(rows), None if weights is None else group.sum(weights))
+        return KeyHistogram(group.sum(rows), None if weights is None else group.sum(weights))
 
     def _chunks(self) -> Iterator[Rows]:
         """At least one, all with the same dtypes."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuauc._backends.records import NEGATIVE, POSITIVE, Bins, Table
-from gpuauc._compute.histograms import BIN_BITS, Histogram, all_keys
+from gpuauc._compute.histograms import BIN_BITS, KeyHistogram, all_keys
 from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._metrics.metric import RangeTotals
 
@@ -17,7 +17,7 @@ _WINDOW_GAP = 16
 _MIN_SPLIT_BITS = 4
 
 
-class KeyRange(NamedTuple):
+class PlannedRange(NamedTuple):
     """One range of a `Plan`, in Python numbers."""
 
     low: int
@@ -45,8 +45,8 @@ class Plan(NamedTuple):
     def take(self, index: HostArray) -> Plan:
         return Plan(*(field[index] for field in self))
 
-    def ranges(self, index: HostArray) -> list[KeyRange]:
-        return list(map(KeyRange, *(field[index].tolist() for field in self[:3])))
+    def ranges(self, index: HostArray) -> list[PlannedRange]:
+        return list(map(PlannedRange, *(field[index].tolist() for field in self[:3])))
 
     def table(self, dtype: DType) -> Table:
         """An entry for each range, at the score of its lowest key."""
@@ -54,8 +54,8 @@ class Plan(NamedTuple):
 
 
 def plan_ranges(
-    first: Histogram,
-    refine: Callable[[Sequence[Bins]], Histogram],
+    first: KeyHistogram,
+    refine: Callable[[Sequence[Bins]], KeyHistogram],
     dtype: DType,
     max_rows: int,
     n_workers: int = 1,
@@ -82,7 +82,7 @@ def plan_ranges(
     return _packed(occupied.take(np.arange(occupied.low.size)[::-1]), fair_share, max_rows)
 
 
-def _occupied(windows: Sequence[Bins], histogram: Histogram) -> Plan:
+def _occupied(windows: Sequence[Bins], histogram: KeyHistogram) -> Plan:
     """The bins that are not empty, rising."""
     totals = histogram.rows if histogram.weights is None else histogram.weights
     shift = np.uint64(windows[0].shift)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows, Table
-from gpuauc._compute.plan import KeyRange, Plan
+from gpuauc._compute.plan import Plan, PlannedRange
 from gpuauc._compute.rows import changed_rows_error
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, DType
@@ -62,7 +62,7 @@ class Ranges:
         return RangeTotals(pos, neg, pos_above, neg_above, *self.class_totals)
 
 
-def summarize(metric: Metric[Any], backend: Backend, rows: Rows, keys: KeyRange) -> Part:
+def summarize(metric: Metric[Any], backend: Backend, rows: Rows, keys: PlannedRange) -> Part:
     """The part of one range, from all its rows."""
     weights = rows.weights
     has_counts = weights is not None and weights.dtype == INT64  # No fused primitive takes those.
@@ -77,7 +77,7 @@ def summarize(metric: Metric[Any], backend: Backend, rows: Rows, keys: KeyRange)
     return part
 
 
-def check_unchanged(pos: float, neg: float, keys: KeyRange) -> None:
+def check_unchanged(pos: float, neg: float, keys: PlannedRange) -> None:
     for found, planned in zip((pos, neg), keys.totals[:2], strict=True):
         is_weight = isinstance(found, float)
         if found != planned and not (

@@ -24,7 +24,7 @@ from gpuauc._compute.budget import (
 from gpuauc._compute.chunks import chunks
 from gpuauc._compute.histograms import BIN_BITS
 from gpuauc._compute.passes import Shards, chunk_rows, survey
-from gpuauc._compute.plan import KeyRange, Plan
+from gpuauc._compute.plan import Plan, PlannedRange
 from gpuauc._compute.rows import join
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
@@ -92,7 +92,7 @@ def _by_ranges(sample: Sample, point_bytes: int, budget: int) -> Table:
     is_wide = plan.low < plan.high
     n_points = int(np.count_nonzero(~is_wide))
 
-    def sort(rows: Rows, _: KeyRange) -> Table:
+    def sort(rows: Rows, _: PlannedRange) -> Table:
         nonlocal n_points
         table = backend.tie_table(rows)
         n_points += table.scores.shape[0]

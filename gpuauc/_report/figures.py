@@ -1,25 +1,26 @@
-"""All of a model's figures as one `Metric`, so that its rows are ordered once, within any limit."""
+"""All of a model's figures, from one ordering of its rows, within any memory limit."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import Table
-from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import HostArray
+from gpuauc._backends.records import RowCounts, Table
+from gpuauc._compute.budget import fits, is_small, memory_limit, sample_bytes, with_retries
+from gpuauc._compute.engine import LONG_SORT_ROWS, SampleSource, run
+from gpuauc._compute.source import Source
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.partial import PartialAUC, Span
 from gpuauc._metrics.precision import AveragePrecision
-from gpuauc._metrics.running import blocks
+from gpuauc._metrics.running import blocks, class_totals
 from gpuauc._metrics.thresholds import AtThreshold, MaxFPR
+from gpuauc._metrics.together import Together
 from gpuauc._stats.delong import DeLong
+from gpuauc._validation.policy import require_weight
+from gpuauc._validation.sample import Sample
 
 
 class Figures(NamedTuple):
@@ -27,7 +28,7 @@ class Figures(NamedTuple):
     neg: float
     """Each class's rows, or its weight."""
     results: dict[str, Any]
-    """By the names of `ModelFigures.metrics`. Empty if there is only one class."""
+    """By the names of `model_metrics`. Empty if there is only one class."""
 
 
 @dataclass(frozen=True)
@@ -52,50 +53,41 @@ class TiedShare(Metric[float]):
         return tied if isinstance(all_pos, float) else tied / all_pos / all_neg
 
 
-@dataclass(frozen=True)
-class ModelFigures(Metric[Figures]):
-    """A range's summary is that of each of the `metrics`."""
+def model_metrics(
+    with_variance: bool, max_fpr: float | None, threshold: float | None
+) -> dict[str, Metric[Any]]:
+    """`with_variance` makes "auc" DeLong's estimate, and not a bare number."""
+    metrics: dict[str, Metric[Any]] = {
+        "auc": DeLong() if with_variance else AUC(),
+        "average_precision": AveragePrecision(),
+        "tied_pairs": TiedShare(),
+    }
+    if max_fpr is not None:
+        metrics["area"] = PartialAUC(Span(0, max_fpr))
+        metrics["standardized"] = PartialAUC(Span(0, max_fpr, standardize=True))
+        metrics["operating_point"] = MaxFPR(max_fpr)
+    if threshold is not None:
+        metrics["at_threshold"] = AtThreshold(threshold)
+    return metrics
 
-    with_variance: bool
-    """Whether "auc" is DeLong's estimate, and not a bare number."""
-    max_fpr: float | None
-    threshold: float | None = None
 
-    name = "AUC"
-    block_bytes = AveragePrecision.block_bytes[0], PartialAUC.block_bytes[1]  # The most of any.
-
-    @property
-    def table_bytes(self) -> int:  # type: ignore[override]
-        return max(metric.table_bytes for metric in self.metrics.values())
-
-    @cached_property
-    def metrics(self) -> dict[str, Metric[Any]]:
-        metrics: dict[str, Metric[Any]] = {
-            "auc": DeLong() if self.with_variance else AUC(),
-            "average_precision": AveragePrecision(),
-            "tied_pairs": TiedShare(),
-        }
-        if self.max_fpr is not None:
-            metrics["area"] = PartialAUC(Span(0, self.max_fpr))
-            metrics["standardized"] = PartialAUC(Span(0, self.max_fpr, standardize=True))
-            metrics["operating_point"] = MaxFPR(self.max_fpr)
-        if self.threshold is not None:
-            metrics["at_threshold"] = AtThreshold(self.threshold)
-        return metrics
-
-    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
-        each = [metric.needs_given(ranges, lowest) for metric in self.metrics.values()]
-        any_needs: HostArray = np.any(each, axis=0)
-        return any_needs
-
-    def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> dict[str, Any]:
-        if not (totals.all_pos and totals.all_neg):
-            return {}
-        return {key: m.summarize(backend, table, totals) for key, m in self.metrics.items()}
-
-    def combine(self, parts: list[Part]) -> Figures:
-        results = {
-            key: self.metrics[key].combine([p._replace(summary=p.summary[key]) for p in parts])
-            for key in parts[0].summary
-        }
-        return Figures(sum(part.pos for part in parts), sum(part.neg for part in parts), results)
+def model_figures(
+    metrics: dict[str, Metric[Any]], sample: Sample, keep_table: bool
+) -> tuple[Figures, RowCounts, Table | None]:
+    backend, wanted, table = sample.backend, list(metrics.values()), None
+    source: Source
+    source = rows = SampleSource(sample)
+    with sample.scope():
+        is_quick = is_small(sample) or (
+            sample.size <= LONG_SORT_ROWS and fits(backend, sample_bytes(sample, Together(wanted)))
+        )
+        if keep_table or is_quick:
+            source = rows.whole()
+            table = source.table
+            (pos, neg), row_counts = class_totals(backend, table), table.row_counts
+        else:
+            surveyed = with_retries(backend, rows.survey, memory_limit(backend))
+            (pos, neg), row_counts = surveyed.histogram.class_totals(), surveyed.row_counts
+        require_weight(pos + neg)
+        results = dict(zip(metrics, run(wanted, source), strict=True)) if pos and neg else {}
+    return Figures(pos, neg, results), row_counts, table if keep_table else None

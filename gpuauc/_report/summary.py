@@ -7,16 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gpuauc._api.table import TieTable
-from gpuauc._backends.records import RowCounts, Table
-from gpuauc._compute.budget import fits, is_small, memory_limit, sample_bytes
-from gpuauc._compute.engine import LONG_SORT_ROWS, compute
-from gpuauc._compute.passes import survey
+from gpuauc._backends.records import RowCounts
 from gpuauc._compute.segments import compute_groups
-from gpuauc._compute.tables import compute_table
 from gpuauc._inputs.transfer import Origin
 from gpuauc._report import data_warnings
 from gpuauc._report.classes import averages
-from gpuauc._report.figures import Figures, ModelFigures
+from gpuauc._report.figures import Figures, model_figures, model_metrics
 from gpuauc._report.labels import macro_figures
 from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
@@ -24,8 +20,6 @@ from gpuauc._report.slices import psi_floors, slice_models
 from gpuauc._report.threshold import point_fields, threshold_fields
 from gpuauc._report.uncertainty import Confidence, Pooled
 from gpuauc._stats.inference import Estimate, TestMethod
-from gpuauc._validation.policy import no_weight_error
-from gpuauc._validation.sample import Sample
 
 VERSION = 1
 
@@ -70,13 +64,13 @@ def summarize(
     pooled, keep_table = Pooled(data, confidence), visit is not None or bool(data.slicings)
     for name in data.models:
         sample = data.sample(name)
-        metric = ModelFigures(data.is_plain, max_fpr, thresholds.get(name))
+        metrics = model_metrics(data.is_plain, max_fpr, thresholds.get(name))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             if data.average == "macro":
                 (figures, row_counts), table = macro_figures(data, name, max_fpr), None
             else:
-                figures, row_counts, table = _figures(metric, sample, keep_table)
+                figures, row_counts, table = model_figures(metrics, sample, keep_table)
             counts[name] = _counts(data, figures, row_counts)
             models[name] = dict.fromkeys(_MODEL_FIELDS)
             if not figures.results:
@@ -141,27 +135,8 @@ def _interval_method(data: ModelScores, method: TestMethod) -> str | None:
     return f"{variance}-adjusted" if method == "auto" else variance
 
 
-def _figures(
-    metric: ModelFigures, sample: Sample, keep_table: bool
-) -> tuple[Figures, RowCounts, Table | None]:
-    backend = sample.backend
-    with sample.scope():
-        is_quick = is_small(sample) or (
-            sample.size <= LONG_SORT_ROWS and fits(backend, sample_bytes(sample, metric))
-        )
-        if keep_table or is_quick:
-            table = compute_table(sample)
-            return metric.of_table(backend, table), table.row_counts, table if keep_table else None
-        figures = compute(metric, sample)
-        if sample.weights is None:
-            return figures, RowCounts(int(figures.pos), int(figures.neg)), None
-        return figures, survey(sample, memory_limit(backend)).row_counts, None
-
-
 def _counts(data: ModelScores, figures: Figures, row_counts: RowCounts) -> Fields:
     weighted, (pos, neg, _) = data.weights is not None, figures
-    if not pos + neg:
-        raise no_weight_error()
     return {
         "n_rows": row_counts.n_pos + row_counts.n_neg,
         "n_pos": row_counts.n_pos,

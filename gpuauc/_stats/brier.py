@@ -11,7 +11,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import N_COUNTERS, POSITIVE, SKIPPED, RowCounts, Rows
 from gpuauc._metrics.running import blocks, lift
-from gpuauc._validation.policy import no_weight_error
+from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 
 
@@ -31,8 +31,7 @@ def sample_brier_score(sample: Sample) -> float:
             f"{sample.scores.name} has the value {stray!r}; pass probabilities, within [0, 1]. "
             "gpuauc.calibrate, fitted on other rows, turns scores into them."
         )
-    if not weight:
-        raise no_weight_error()
+    require_weight(float(weight))
     if weight == math.inf:
         raise ValueError("sample_weight adds up to more than float64 holds; scale it down.")
     if (scale := lift(weight)) != 1:

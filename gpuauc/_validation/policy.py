@@ -188,11 +188,7 @@ def require_weight(total: float) -> None:
     The total of rows that have no weights is an integer, and is never refused here.
     """
     if isinstance(total, float) and not total:
-        raise no_weight_error()
-
-
-def no_weight_error() -> ValueError:
-    return NoWeightError(f"{NO_WEIGHT}, which leaves no rows.")
+        raise NoWeightError(f"{NO_WEIGHT}, which leaves no rows.")
 
 
 def missing_values_error(name: str, count: int) -> ValueError:

@@ -20,8 +20,8 @@ from gpuauc._validation.policy import (
     InputSummary,
     bad_weights_error,
     label_key,
-    no_weight_error,
     require_rows,
+    require_weight,
     soft_label_error,
 )
 
@@ -178,11 +178,10 @@ class Sample(NamedTuple):
         return self.policy.pos_label in (None, 1) and low == high == label_key(self.labels, 0)
 
     def require_weight(self) -> None:
-        """Refuse weights that are all zero, as scikit-learn does. This seldom reads many."""
+        """Refuse weights that are all zero before any work is done. This seldom reads many."""
         if self.weights is not None and self.size:
             chunks = _float_chunks(self.backend, self.weights, _SCANNED_WEIGHTS)
-            if not any(self.backend.xp.any(chunk != 0) for chunk in chunks):
-                raise no_weight_error()
+            require_weight(float(any(self.backend.xp.any(chunk != 0) for chunk in chunks)))
 
     def soft_label(self) -> float | None:
         """A label that is no whole number. Among many classes, row counts cannot show one."""

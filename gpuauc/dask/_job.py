@@ -12,8 +12,8 @@ from gpuauc import _config
 from gpuauc._backends.records import Bins
 from gpuauc._compute.budget import MIN_ROWS
 from gpuauc._compute.engine import run_one
-from gpuauc._compute.histograms import Histogram
-from gpuauc._compute.plan import KeyRange, Plan, plan_ranges
+from gpuauc._compute.histograms import KeyHistogram
+from gpuauc._compute.plan import Plan, PlannedRange, plan_ranges
 from gpuauc._compute.ranges import Ranges
 from gpuauc._compute.rows import changed_rows_error
 from gpuauc._compute.source import Source
@@ -87,7 +87,7 @@ def _plan(options: TaskOptions, blocks: Blocks, keys: Keys) -> Plan:
         room = min(room, capacity.task_bytes)
     budget = _config.current().memory_limit or room * _TASK_SHARE
 
-    def refine(windows: Sequence[Bins]) -> Histogram:
+    def refine(windows: Sequence[Bins]) -> KeyHistogram:
         parts = graph.add(
             "refine", _tasks.refine, ((options, windows, *row) for row in blocks.rows())
         )
@@ -101,7 +101,7 @@ def _plan(options: TaskOptions, blocks: Blocks, keys: Keys) -> Plan:
     return plan_ranges(keys.histogram, refine, keys.dtype, max_rows, int(n_shares))
 
 
-def _count(options: TaskOptions, blocks: Blocks, ranges: list[KeyRange]) -> list[Part]:
+def _count(options: TaskOptions, blocks: Blocks, ranges: list[PlannedRange]) -> list[Part]:
     if not ranges:
         return []
     graph, spans = blocks.graph, [(keys.low, keys.high) for keys in ranges]

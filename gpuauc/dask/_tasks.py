@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Bins, RowCounts, Rows
 from gpuauc._compute.budget import selected_bytes, work_bytes
-from gpuauc._compute.histograms import Histogram, count_keys, count_windows, new_counters
-from gpuauc._compute.plan import KeyRange
+from gpuauc._compute.histograms import KeyHistogram, count_keys, count_windows, new_counters
+from gpuauc._compute.plan import PlannedRange
 from gpuauc._compute.ranges import summarize
 from gpuauc._compute.rows import changed_rows_error, fields, join, partition
 from gpuauc._config import config_context
@@ -41,7 +41,7 @@ class TaskOptions(NamedTuple):
 class Keys(NamedTuple):
     """The keys of some rows, and what counting them takes."""
 
-    histogram: Histogram
+    histogram: KeyHistogram
     dtype: DType
     on_gpu: bool
     row_bytes: float
@@ -111,14 +111,16 @@ def survey(options: TaskOptions, *block: Any) -> BlockSurvey:
         return nulls.merged(BlockSurvey(summary=found, keys=keys))
 
 
-def refine(options: TaskOptions, windows: Sequence[Bins], *block: Any) -> Histogram | None:
+def refine(options: TaskOptions, windows: Sequence[Bins], *block: Any) -> KeyHistogram | None:
     with _opened(options, *_read(*block)) as sample:
         if not sample.size:
             return None
         return count_windows(sample.backend, sample.rows(), windows).to_host(sample.backend)
 
 
-def merge_histograms(first: Histogram | None, second: Histogram | None) -> Histogram | None:
+def merge_histograms(
+    first: KeyHistogram | None, second: KeyHistogram | None
+) -> KeyHistogram | None:
     return first.merged(second) if first and second else first or second
 
 
@@ -138,7 +140,7 @@ def split(options: TaskOptions, spans: Sequence[tuple[int, int]], *block: Any) -
         ]
 
 
-def count(options: TaskOptions, keys: KeyRange, *pieces: Piece) -> Part:
+def count(options: TaskOptions, keys: PlannedRange, *pieces: Piece) -> Part:
     columns = [[read_numbers(array, "y_score") for array in piece] for piece in pieces if piece]
     if not columns:
         raise changed_rows_error()

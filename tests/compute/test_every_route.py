@@ -28,13 +28,14 @@ from gpuauc._compute.histograms import count_keys, count_windows, new_counters
 from gpuauc._compute.pieces import PieceSource
 from gpuauc._compute.plan import plan_ranges
 from gpuauc._compute.ranges import Ranges, summarize
+from gpuauc._compute.ranking import unranked
 from gpuauc._compute.source import TableSource
 from gpuauc._inputs.dtypes import DTYPES
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics import at_fixed, thresholds
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.detection import MinDCF
-from gpuauc._metrics.log_area import LogAUC
+from gpuauc._metrics.log_area import LogArea
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.precision import AveragePrecision
@@ -47,8 +48,8 @@ from tests.contract.cases import SHAPES, draw_scores
 from tests.oracles import exact_auc
 
 AT_FIXED = [
-    at_fixed.SensitivityAtSpecificity,
-    at_fixed.SpecificityAtSensitivity,
+    at_fixed.TPRAtSpecificity,
+    at_fixed.SpecificityAtTPR,
     at_fixed.RecallAtPrecision,
     at_fixed.PrecisionAtRecall,
 ]
@@ -71,7 +72,7 @@ METRICS = {
     "fpr range": area_over((0.1, 0.3), None, False),
     "tpr range": area_over(None, (0.8, 1), True),
     "delong": DeLong(),
-    "log auc": LogAUC(0.01, 0.5),
+    "log auc": LogArea(0.01, 0.5),
 }
 IN_FLOATS = "log auc"  # Its logarithms are summed as floats, even with no weights.
 EXTREME = [thresholds.MaxFPR, thresholds.MinTPR, thresholds.MinPrecision, *AT_FIXED]
@@ -251,13 +252,17 @@ class Threads(Group):
         return [np.concatenate([own[self.rank] for own in self.gather(c)]) for c in cut]
 
 
-def on_ranks(read, shares, limits=(None,) * 3):
+def spread(rows, group):
+    return PieceSource(HOST, [rows], rows.scores.dtype, group)
+
+
+def on_ranks(read, shares, limits=(None,) * 3, source=spread):
     slots, barrier = [None] * len(shares), threading.Barrier(len(shares), timeout=300)
 
     def on_rank(rank):
         rows, group = shares[rank], Threads(rank, slots, barrier)
         with gpuauc.config_context(memory_limit=limits[rank]):
-            return read(PieceSource(HOST, [rows], rows.scores.dtype, group))
+            return read(source(rows, group))
 
     with ThreadPoolExecutor(len(shares)) as pool:
         return list(pool.map(on_rank, range(len(shares))))
@@ -294,6 +299,18 @@ def test_the_least_memory_limit_of_any_rank_bounds_the_ranges_of_all(monkeypatch
     assert found == [exact_auc(y, s)] * 3
     assert sum(sizes) == 60_000
     assert max(sizes) * (9 + HOST.bytes_per_row("rank", DTYPES["float64"], False)) < 200_000
+
+
+@pytest.mark.parametrize("limit", [None, 200_000])
+def test_ranks_take_whole_columns_only_if_they_fit(limit, monkeypatch, rng):
+    y, s = rng.random((20_000, 3)) < 0.3, rng.random((20_000, 3))
+    shares = [as_rows(y[i::3].ravel(), s[i::3].ravel())._replace(n_segments=3) for i in range(3)]
+    sizes, exchange = [], Threads.exchange
+    monkeypatch.setattr(Threads, "exchange", lambda *a: sizes.append(sum(a[-1])) or exchange(*a))
+    limits, source = (limit, None, None), partial(unranked, HOST)
+    for found in on_ranks(lambda columns: columns.values(AUC()), shares, limits, source):
+        assert found.values.tolist() == [exact_auc(y[:, i], s[:, i]) for i in range(3)]
+    assert max(sizes) * 9 < limit / 2 if limit else sizes == [20_000] * 3
 
 
 @pytest.mark.parametrize("kind", ["in memory", "under a limit", "a table", "pieces", "ranks"])

@@ -1,8 +1,10 @@
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
+from gpuauc import UndefinedMetricWarning
 from gpuauc.torch import AUROC, BinaryAUROC
-from tests.torch_adapter.data import cut, fed, make, sample
+from tests.torch_adapter.data import cut, family, fed, make, sample
 
 t = torch.tensor
 NAN = torch.nan
@@ -104,3 +106,28 @@ def test_more_samples_than_the_dataset_has_are_not_dropped_unseen():
 def test_bad_options_are_refused(options, error, message):
     with pytest.raises(error, match=message):
         AUROC(**options)
+
+
+@pytest.mark.parametrize("thresholds", [None, 9])
+@pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
+def test_a_step_may_weigh_nothing_but_a_result_may_not(rng, task, thresholds):
+    batch = sample(rng, task, 40)
+    for name, metric in family(task, thresholds=thresholds).items():
+        with pytest.warns(UndefinedMetricWarning, match="0 in every row"):
+            values = tree_leaves(metric(*batch, torch.zeros(40)))
+        assert all(value.isnan().all() for value in values), name
+        with pytest.raises(ValueError, match="0 in every row"):
+            metric.compute()
+
+
+def test_only_the_weights_of_rows_that_count_are_weighed():
+    metric = BinaryAUROC(ignore_index=-1)
+    metric.update(t([0.5]), t([-1]), t([1.0]))
+    with pytest.warns(UndefinedMetricWarning, match="no row is left"):
+        assert metric.compute().isnan()
+    metric.update(TWO, t([1, 0]), t([0.0, 0.0]))
+    for result in (metric.compute, metric.table):
+        with pytest.raises(ValueError, match="0 in every row"):
+            result()
+    metric.update(TWO, t([0, 1]))
+    assert metric.compute() == 1

@@ -110,3 +110,15 @@ def test_a_steps_doubt_is_told_of_later(as_on_a_gpu, name, options, later):
         doubts(metric, t([1.0, 1.0]), t([1, 0])) == doubts(metric, t([2.0, 0.0]), t([1, 0])) == []
     )
     assert doubts(getattr(metric, later)) == [0.01]
+
+
+@both_states
+@pytest.mark.parametrize(("name", "options"), FIGURES)
+def test_a_step_that_weighs_nothing_is_nan(as_on_a_gpu, rng, name, options, thresholds):
+    batch, metric = (
+        sample(rng, "binary", 50),
+        make(name, "binary", thresholds=thresholds, **options),
+    )
+    assert metric(*batch, torch.zeros(50)).isnan()
+    metric(*batch)
+    assert_close(metric.compute(), reference(name, *batch, **options))

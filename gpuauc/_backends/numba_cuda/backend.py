@@ -16,7 +16,7 @@ from gpuauc._backends.numba_cuda.kernels.compact import indices_where
 from gpuauc._backends.numba_cuda.kernels.scan import sum_within_runs
 from gpuauc._backends.numba_cuda.kernels.sort import sort_keys
 from gpuauc._backends.numba_cuda.keys import KeyRange, values_of
-from gpuauc._backends.numba_cuda.ordering import Classified
+from gpuauc._backends.numba_cuda.ordering import ClassifiedKeys
 from gpuauc._backends.numba_cuda.toolkit import Words, cuda
 from gpuauc._backends.records import (
     NEGATIVE,
@@ -77,12 +77,12 @@ class NumbaCudaBackend(HostBackend):
         return 1 + 2 * size if work == "rank" else 46 + size
 
     def classify(self, rows: Rows, counters: HostArray) -> HostArray:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         add_row_counts(counters, found.row_counts)
         return device.download(found.classes).view(np.uint8)
 
     def select(self, rows: Rows, low: int, high: int) -> Rows:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         skip_outside(found.classes, found.scores, KeyRange.of(rows.scores.dtype, low, high))
         chosen = indices_where(found.classes, NEGATIVE, POSITIVE)
 
@@ -97,13 +97,13 @@ class NumbaCudaBackend(HostBackend):
         )
 
     def pairwise_count(self, rows: Rows) -> Counts:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         return Counts(
             *pairs.compare_all(found.keys(POSITIVE), found.keys(NEGATIVE)), found.row_counts
         )
 
     def rank_count(self, rows: Rows) -> Counts:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         pos, neg = sort_keys(found.keys(POSITIVE)), sort_keys(found.keys(NEGATIVE))
         if pos.size <= neg.size:
             return Counts(*pairs.compare_sorted(pos, neg), found.row_counts)
@@ -111,14 +111,14 @@ class NumbaCudaBackend(HostBackend):
         return Counts(pos.size * neg.size - losses - ties, ties, found.row_counts)
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         _, segments, pos, neg = found.runs()
         counts = runs.count_segment_pairs(pos, neg, segments, found.n_segments)
         n_pos, n_neg, wins, ties = device.download(counts).reshape(4, -1)
         return SegmentCounts(n_pos, n_neg, wins, ties, found.row_counts)
 
     def tie_table(self, rows: Rows) -> Table:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         keys, segments, pos, neg = found.runs()
         offsets = None
         if found.n_segments > 1:
@@ -127,7 +127,7 @@ class NumbaCudaBackend(HostBackend):
         return Table(scores, device.download(pos), device.download(neg), offsets, found.row_counts)
 
     def placements(self, rows: Rows) -> Placements:
-        found = Classified.of(rows)
+        found = ClassifiedKeys.of(rows)
         (pos, pos_rows), (neg, neg_rows) = found.by_key(POSITIVE), found.by_key(NEGATIVE)
         doubled = copy.zeros(rows.size, np.int64)
         pairs.place_sorted(pos, pos_rows, neg, doubled)
@@ -136,7 +136,7 @@ class NumbaCudaBackend(HostBackend):
         return Placements(device.download(doubled), classes, found.row_counts)
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
-        classes, scores, weights, segments, n_segments, row_counts = Classified.of(rows)
+        classes, scores, weights, segments, n_segments, row_counts = ClassifiedKeys.of(rows)
         cells = histogram.Cells.of(rows.scores.dtype, bins, n_segments)
         totals = histogram.histogram(classes, scores, segments, cells, weights)
         out += device.download(totals).reshape(out.shape)

@@ -28,7 +28,7 @@ class Runs(NamedTuple):
     neg: Totals
 
 
-class Classified(NamedTuple):
+class ClassifiedKeys(NamedTuple):
     """Rows after the first pass. Weights and segments that were not given are empty."""
 
     classes: Int8s
@@ -39,7 +39,7 @@ class Classified(NamedTuple):
     row_counts: RowCounts
 
     @classmethod
-    def of(cls, rows: Rows) -> Classified:
+    def of(cls, rows: Rows) -> ClassifiedKeys:
         scores = coded(rows.scores)
         if rows.weights is None:
             weights = Coded(device.empty(0, np.int64), UNCHANGED)

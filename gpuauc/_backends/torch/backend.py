@@ -17,7 +17,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.backend import DefaultBackend
 from gpuauc._backends.defaults.counts import precision_sum
 from gpuauc._backends.short_cuts import ShortCut, ShortCuts
-from gpuauc._backends.torch.namespace import Namespace
+from gpuauc._backends.torch.namespace import TorchNamespace
 from gpuauc._backends.torch.operators import StandardOperators
 from gpuauc._backends.torch_memory import idle_bytes
 from gpuauc._inputs.column import Column
@@ -31,7 +31,7 @@ class TorchBackend(DefaultBackend):
 
     def __init__(self, device: torch.device) -> None:
         """A GPU's `device` has no index, and so means the one that `scope` makes current."""
-        self.xp, self.device = Namespace(), device
+        self.xp, self.device = TorchNamespace(), device
         self.on_gpu = device.type != "cpu"
         self.short_cuts = ShortCuts(
             precision_sum=ShortCut(

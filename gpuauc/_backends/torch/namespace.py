@@ -14,7 +14,7 @@ MAX_SORTED = 2**31 - 1
 """The most that torch sorts on a GPU."""
 
 
-class Namespace:
+class TorchNamespace:
     """array-api-compat's wrapper of torch, with float64 as the default and repeatable sums."""
 
     def __getattr__(self, name: str) -> Any:

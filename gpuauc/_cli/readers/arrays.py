@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Arrays:
-    """A `Source` of the named arrays in `archive`; with no archive, the names are paths."""
+    """A `RowReader` of the named arrays in `archive`; with no archive, the names are paths."""
 
     def __init__(
         self,

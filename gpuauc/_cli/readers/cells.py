@@ -25,7 +25,7 @@ class Selection(NamedTuple):
     """The list that it is an item of: as `NUMBERS`, or as text that prints it."""
 
 
-class Table(Protocol):
+class FileTable(Protocol):
     """One file, of which only the header has been read."""
 
     file: File
@@ -43,7 +43,7 @@ class Table(Protocol):
         """Append these expressions, made of its selections, for each of its rows."""
 
 
-class Cells(NamedTuple):
+class SQLCells(NamedTuple):
     """The columns c0, c1 and so on, in the order of the files and of their rows."""
 
     database: Database

@@ -24,7 +24,7 @@ from gpuauc._cli.readers.files import (
 )
 from gpuauc._cli.readers.header import DIALECTS, Dialect, find_layout, looks_like_data
 from gpuauc._cli.readers.items import Item, split_item
-from gpuauc._cli.readers.lines import STRAY_QUOTE, Block, read_lines, read_rows
+from gpuauc._cli.readers.lines import STRAY_QUOTE, LineBlock, read_lines, read_rows
 from gpuauc._cli.readers.source import MAX_ROW_BYTES, TOO_LONG, FileOptions, find_column, quoted
 from gpuauc._cli.readers.sql import Database, file_literal, literal, one_row
 from gpuauc._progress import Progress
@@ -36,7 +36,7 @@ _MAX_REJECTS = 100_000
 
 
 class Delimited:
-    """A `Table` of delimited text."""
+    """A `FileTable` of delimited text."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Delimited:
             Progress("reading text", os.path.getsize(self.file.path)) as progress,
         ):
 
-            def blocks() -> Iterator[tuple[Block, Sequence[int]]]:
+            def blocks() -> Iterator[tuple[LineBlock, Sequence[int]]]:
                 done = 0
                 for block in read_rows(text, layout, self.file.name):
                     yield block
@@ -141,7 +141,7 @@ class Delimited:
 class _Piece:
     """The bytes of the next blocks, and what has been seen of their lines."""
 
-    def __init__(self, blocks: Iterator[tuple[Block, Sequence[int]]]) -> None:
+    def __init__(self, blocks: Iterator[tuple[LineBlock, Sequence[int]]]) -> None:
         self._blocks, self._longest = blocks, 0
         self.numbers: list[Sequence[int]] = []
         self.n_blank = 0

@@ -65,7 +65,7 @@ CSV = Dialect(",")
 DIALECTS = (CSV, *map(Dialect, ("\t", ";", "|", _HIVE, " ")), Dialect(" ", aligned=True))
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     dialect: Dialect
     names: list[str]
     """One for each cell of a row."""
@@ -90,7 +90,7 @@ def find_layout(
     names: Sequence[str],
     options: FileOptions,
     dialects: Sequence[Dialect] = DIALECTS,
-) -> Layout:
+) -> TextLayout:
     """By the first line that has most of the names; failing any, the likeliest header."""
     split = {dialect: _records(lines, dialect, options.skip or 0) for dialect in dialects}
     split = {
@@ -104,7 +104,7 @@ def find_layout(
     if options.no_header:
         return _numbered(lines, split, options.decimal)
 
-    def rank(candidate: tuple[Layout, _Record, bool]) -> tuple[int, int, bool, int]:
+    def rank(candidate: tuple[TextLayout, _Record, bool]) -> tuple[int, int, bool, int]:
         layout, header, is_sure = candidate
         found = sum(split_item(name, layout.names, fields=False) is not None for name in names)
         # Prose is split by spaces too, but a row of numbers is no prose.
@@ -139,7 +139,7 @@ def _records(lines: list[str], dialect: Dialect, skip: int) -> list[_Record]:
 
 def _candidates(
     lines: list[str], split: dict[Dialect, list[_Record]], only_first: bool
-) -> Iterator[tuple[Layout, _Record, bool]]:
+) -> Iterator[tuple[TextLayout, _Record, bool]]:
     """Each way to take a line as the header, and whether the lines below bear it out."""
     for dialect, records in split.items():
         rows = _uncommented(records, lines)[:2]
@@ -151,21 +151,21 @@ def _candidates(
             for names in (r.cells for d in (dialect, *DIALECTS) for r in _records(text, d, 0)):
                 fits = len(names) > 1 and {len(row.cells) for row in rows} == {len(names)}
                 if fits and not all(matches(name, rows[0].cells) for name in names):
-                    yield Layout(dialect, names, header.stop, has_comments=True), header, True
+                    yield TextLayout(dialect, names, header.stop, has_comments=True), header, True
     for dialect, records in split.items():
         for index, header in enumerate(records[:1] if only_first else records):
             extra = {len(row.cells) - len(header.cells) for row in records[index + 1 : index + 3]}
             # Prose has spaces too, and a title may well mention the columns.
             is_sure = dialect.separator != " " or extra == {0}
             if is_sure or extra == {1}:
-                yield Layout(dialect, header.cells, header.stop), header, is_sure
+                yield TextLayout(dialect, header.cells, header.stop), header, is_sure
 
 
 def _uncommented(records: list[_Record], lines: list[str]) -> list[_Record]:
     return [record for record in records if not lines[record.start].startswith(COMMENT)]
 
 
-def _numbered(lines: list[str], split: dict[Dialect, list[_Record]], decimal: str) -> Layout:
+def _numbered(lines: list[str], split: dict[Dialect, list[_Record]], decimal: str) -> TextLayout:
     """With no header, the separator is the one that splits most lines as it does the first."""
 
     def rank(dialect: Dialect) -> tuple[bool, float, bool]:
@@ -183,7 +183,7 @@ def _numbered(lines: list[str], split: dict[Dialect, list[_Record]], decimal: st
         dialect = dialect._replace(aligned=True)
         first = next(record for record in split[dialect] if record.start >= first.start)
     names = [str(number + 1) for number in range(len(first.cells))]
-    return Layout(dialect, names, first.start, has_comments=first.start > records[0].start)
+    return TextLayout(dialect, names, first.start, has_comments=first.start > records[0].start)
 
 
 def _check_title(path: str, header: _Record, records: list[_Record], names: Sequence[str]) -> None:
@@ -205,7 +205,9 @@ def _check_title(path: str, header: _Record, records: list[_Record], names: Sequ
             )
 
 
-def _with_row_names(layout: Layout, rows: list[_Record], lines: list[str], path: str) -> Layout:
+def _with_row_names(
+    layout: TextLayout, rows: list[_Record], lines: list[str], path: str
+) -> TextLayout:
     """R's write.table starts each row with its name, for which the header has no cell."""
     if (
         not any(row.cells[-1].strip() for row in rows)

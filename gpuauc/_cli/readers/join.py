@@ -6,20 +6,20 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from gpuauc._cli.readers.cells import Cells
-from gpuauc._cli.readers.source import Source, listed
+from gpuauc._cli.readers.cells import SQLCells
+from gpuauc._cli.readers.source import RowReader, listed
 from gpuauc._cli.readers.sql import Database, id_text, one_row
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.formats import rows
 
 
-class Joinable(Source, Protocol):
+class Joinable(RowReader, Protocol):
     def ids(self, names: Sequence[str], database: Database) -> str:
         """A relation of just these columns, in the order of the rows."""
 
 
 class Joined:
-    """A `Source` in the order of the first source's rows, each of which has one in the second.
+    """A `RowReader` in the order of the first source's rows, each of which has one in the second.
 
     `titles` name the two in messages. A column that both have is the first's.
     """
@@ -54,7 +54,7 @@ class Joined:
         def between(start: int, stop: int) -> Iterator[str]:
             yield f"(FROM pairs WHERE rowid >= {start} AND rowid < {stop})"
 
-        self._places = Cells(database, "pairs", len(self), between, self.store).fetch(
+        self._places = SQLCells(database, "pairs", len(self), between, self.store).fetch(
             "place", on[0]
         )
 
@@ -96,7 +96,7 @@ class Joined:
     def place(self, name: str, row: int) -> str:
         return self._owner(name).place(name, self._row(name, row))
 
-    def _owner(self, name: str) -> Source:
+    def _owner(self, name: str) -> RowReader:
         return self._left if name in self._from_left else self._right
 
     def _row(self, name: str, row: int) -> int:

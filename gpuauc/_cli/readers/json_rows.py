@@ -31,7 +31,7 @@ _USUAL_OBJECT_BYTES = 2**24  # DuckDB's default for the largest object.
 
 
 class JsonRows:
-    """A `Table` of a JSON file."""
+    """A `FileTable` of a JSON file."""
 
     doubts: Sequence[str] = ()
 

@@ -13,7 +13,7 @@ import numpy as np
 from gpuauc._cli.readers.items import advice_for_label_matrix
 from gpuauc._cli.readers.source import (
     MISSING,
-    Source,
+    RowReader,
     TooManyValues,
     absent_rows,
     caseless,
@@ -39,7 +39,7 @@ class _Class:
     """One for each way in which it is spelled."""
 
 
-def read_labels(source: Source, name: str, positive: str | None, decimal: str) -> HostArray:
+def read_labels(source: RowReader, name: str, positive: str | None, decimal: str) -> HostArray:
     """Whether each row is positive. A row with no label is masked."""
     try:
         keys = source.keys(name, _MAX_SPELLINGS)
@@ -73,7 +73,7 @@ def read_labels(source: Source, name: str, positive: str | None, decimal: str) -
     return source.store.map(classify, keys)
 
 
-def read_classes(source: Source, name: str, classes: Sequence[str], decimal: str) -> HostArray:
+def read_classes(source: RowReader, name: str, classes: Sequence[str], decimal: str) -> HostArray:
     """The place of each row's label among `classes`. A row with no label is masked."""
     places = {_meaning(label.strip(), decimal): place for place, label in enumerate(classes)}
     if len(places) < len(classes):
@@ -100,7 +100,7 @@ def read_classes(source: Source, name: str, classes: Sequence[str], decimal: str
     )
 
 
-def read_texts(source: Source, name: str, most: int) -> tuple[HostArray, list[str]]:
+def read_texts(source: RowReader, name: str, most: int) -> tuple[HostArray, list[str]]:
     """The column's distinct cells in order, and each row's place among them, or a mask."""
     keys = source.keys(name, most)
     blocks = (keys[rows] for rows in source.store.blocks(len(keys)))
@@ -119,7 +119,7 @@ def read_texts(source: Source, name: str, most: int) -> tuple[HostArray, list[st
 
 
 def _census(
-    source: Source, name: str, keys: HostArray, decimal: str
+    source: RowReader, name: str, keys: HostArray, decimal: str
 ) -> tuple[dict[object, _Class], list[Any]]:
     """The classes by their meaning, and the keys that spell a missing label."""
     classes: dict[object, _Class] = {}
@@ -164,7 +164,7 @@ def _among(block: HostArray, keys: list[Any]) -> HostArray:
     return found
 
 
-def _too_many_labels(source: Source, name: str, classes: list[_Class]) -> ValueError:
+def _too_many_labels(source: RowReader, name: str, classes: list[_Class]) -> ValueError:
     found = ", ".join(
         f"{quoted(label.spelling)} ({count_of_rows(label.n_rows)})" for label in classes
     )

@@ -15,7 +15,7 @@ from typing import IO
 
 import numpy as np
 
-from gpuauc._cli.readers.header import COMMENT, Dialect, Layout
+from gpuauc._cli.readers.header import COMMENT, Dialect, TextLayout
 from gpuauc._cli.readers.source import MAX_ROW_BYTES, TOO_LONG, quoted
 
 STRAY_QUOTE = 'has a stray quote; close it, or write "" for one within a cell'
@@ -23,7 +23,7 @@ STRAY_QUOTE = 'has a stray quote; close it, or write "" for one within a cell'
 _BLOCK_CHARACTERS = 2**20
 
 
-class Block:
+class LineBlock:
     """Whole lines, each of which ends in LF."""
 
     def __init__(self, text: bytes) -> None:
@@ -51,7 +51,9 @@ def read_lines(text: IO[str]) -> Iterator[str]:
     yield from iter(readline, "")
 
 
-def read_rows(text: IO[str], layout: Layout, name: str) -> Iterator[tuple[Block, Sequence[int]]]:
+def read_rows(
+    text: IO[str], layout: TextLayout, name: str
+) -> Iterator[tuple[LineBlock, Sequence[int]]]:
     """The rows below the header, and the number of the file's line on which each starts."""
     blocks, first = _standard(text, layout), layout.n_lines + 1
     for block in blocks:
@@ -67,10 +69,10 @@ def read_rows(text: IO[str], layout: Layout, name: str) -> Iterator[tuple[Block,
                     f"{name}: line {numbers[int(rows.lengths.argmax())]:,} {TOO_LONG}."
                 )
             yield rows, numbers
-            block, first = Block(rest), first + n_lines
+            block, first = LineBlock(rest), first + n_lines
 
 
-def _standard(text: IO[str], layout: Layout) -> Iterator[Block]:
+def _standard(text: IO[str], layout: TextLayout) -> Iterator[LineBlock]:
     """With doubled quotes. A line that is no row is emptied, and so still counts."""
     fillers = f" \t\x1a,;|{layout.dialect.separator}"
     no_row = rf'(?:" *"|[{re.escape(fillers)}])+'
@@ -80,11 +82,11 @@ def _standard(text: IO[str], layout: Layout) -> Iterator[Block]:
     while lines := lines + text.read(_BLOCK_CHARACTERS) + text.readline(MAX_ROW_BYTES + 1):
         backslashes = backslashes or layout.dialect.has_backslash_escapes(lines)
         lines = layout.dialect.standard(lines, backslashes).removesuffix("\n")
-        block = Block(f"{lines}\n".encode(errors="surrogateescape"))
+        block = LineBlock(f"{lines}\n".encode(errors="surrogateescape"))
         # The pattern is slow, and most files have no line that even starts like one of those.
         if block.has_line_starting(f'"{fillers}{COMMENT}'):
             lines, n_emptied = no_rows.subn("\n", f"\n{lines}\n")
-            block = Block(lines[1:].encode(errors="surrogateescape")) if n_emptied else block
+            block = LineBlock(lines[1:].encode(errors="surrogateescape")) if n_emptied else block
         yield block
         lines = ""
 
@@ -92,11 +94,11 @@ def _standard(text: IO[str], layout: Layout) -> Iterator[Block]:
 class _Lines:
     """The lines of a block, and of as many later ones as its last row reaches into."""
 
-    def __init__(self, block: Block, later: Iterator[Block], first: int, name: str) -> None:
+    def __init__(self, block: LineBlock, later: Iterator[LineBlock], first: int, name: str) -> None:
         self.known = block.text.splitlines()
         self._later, self._first, self._name = later, first, name
 
-    def joined(self, odd: list[int], dialect: Dialect) -> tuple[Block, list[int], int]:
+    def joined(self, odd: list[int], dialect: Dialect) -> tuple[LineBlock, list[int], int]:
         """Its rows, with a space for each quoted line break; their numbers; and the lines used."""
         known, first, n_own = self.known, self._first, len(self.known)
         rows: list[bytes] = []
@@ -109,7 +111,7 @@ class _Lines:
                 numbers += range(first + done, first + start + 1)
                 done = stop
         text = b"\n".join([*rows, *known[done:n_own], b""])
-        return Block(text), [*numbers, *range(first + done, first + n_own)], max(done, n_own)
+        return LineBlock(text), [*numbers, *range(first + done, first + n_own)], max(done, n_own)
 
     def _end_of_row(self, start: int, dialect: Dialect) -> int:
         reader = dialect.reader(self._from(start))

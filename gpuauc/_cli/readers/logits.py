@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuauc._cli.readers.items import last_index
-from gpuauc._cli.readers.source import Source, absent_rows, quoted
+from gpuauc._cli.readers.source import RowReader, absent_rows, quoted
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.softmax import ROUNDING, Normalization, log_odds
 
@@ -22,7 +22,7 @@ _ONE = np.float64(1).view(np.int64)
 
 
 def read_scores(
-    source: Source,
+    source: RowReader,
     names: Sequence[str],
     are_classes: bool,
     normalization: Normalization | None,
@@ -66,7 +66,7 @@ def _is_no_probability(block: HostArray) -> HostArray:
     return outside
 
 
-def _check_room(source: Source, n_classes: int, memory: int) -> None:
+def _check_room(source: RowReader, n_classes: int, memory: int) -> None:
     if source.store.on_disk or len(source) * n_classes * _BYTES_TO_NORMALIZE > memory:
         raise MemoryError(
             "--normalization softmax needs all the logits in memory, and these do not fit; raise "

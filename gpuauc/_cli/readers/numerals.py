@@ -9,9 +9,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from gpuauc._cli.readers.cells import Cells
+from gpuauc._cli.readers.cells import SQLCells
 from gpuauc._cli.readers.items import advice_for_cell
-from gpuauc._cli.readers.source import MISSING, THOUSANDS, FileOptions, Source, quoted
+from gpuauc._cli.readers.source import MISSING, THOUSANDS, FileOptions, RowReader, quoted
 from gpuauc._cli.readers.sql import literal, literals, number_of, one_row
 from gpuauc._inputs.dtypes import HostArray
 
@@ -20,7 +20,7 @@ _SAFE_DIGITS = 15  # Decimals this short never share a float64, within its norma
 
 
 def parse_numbers(
-    cells: Cells, column: str, options: FileOptions, source: Source, name: str
+    cells: SQLCells, column: str, options: FileOptions, source: RowReader, name: str
 ) -> HostArray:
     """A text column as float64, or as integers where those are too large for it.
 
@@ -73,7 +73,7 @@ def _tidied(column: str, options: FileOptions) -> str:
     return _plain(f"replace(trim({column}), '\N{MINUS SIGN}', '-')", options)
 
 
-def _without_percent(cells: Cells, column: str, text: str, source: Source, name: str) -> str:
+def _without_percent(cells: SQLCells, column: str, text: str, source: RowReader, name: str) -> str:
     """Percentages as fractions. A bare 40 among them could be either, and is refused."""
     fraction = f"trim(left({text}, -1)) || 'e-2'"
     signed = f"ends_with({text}, '%') AND TRY_CAST({fraction} AS DOUBLE) IS NOT NULL"
@@ -90,7 +90,7 @@ def _without_percent(cells: Cells, column: str, text: str, source: Source, name:
     return f"CASE WHEN ends_with({text}, '%') THEN {fraction} ELSE {text} END"
 
 
-def _remedy(cells: Cells, column: str, cell: str, options: FileOptions) -> str:
+def _remedy(cells: SQLCells, column: str, cell: str, options: FileOptions) -> str:
     """Every reading of the marks that suits the whole column, since a wrong one ranks wrongly."""
     readings: dict[str, str] = {}  # The flags that give each value of the cell.
     marks = [mark for mark in THOUSANDS if any(written in cell for written in THOUSANDS[mark])]
@@ -118,7 +118,7 @@ def _remedy(cells: Cells, column: str, cell: str, options: FileOptions) -> str:
     )
 
 
-def _parse_integers(cells: Cells, text: str, name: str) -> HostArray | None:
+def _parse_integers(cells: SQLCells, text: str, name: str) -> HostArray | None:
     """The column as int64 or uint64, if one of them holds it. A cast alone would round."""
     for kind in ("BIGINT", "UBIGINT"):
         fits = f"regexp_full_match({text}, '[-+]?[0-9]+') AND TRY_CAST({text} AS {kind}) NOTNULL"
@@ -127,7 +127,9 @@ def _parse_integers(cells: Cells, text: str, name: str) -> HostArray | None:
     return None
 
 
-def _check_no_new_ties(cells: Cells, values: HostArray, column: str, text: str, name: str) -> None:
+def _check_no_new_ties(
+    cells: SQLCells, values: HostArray, column: str, text: str, name: str
+) -> None:
     """Refuse different numbers that became one float64. Rounding can do no other harm to ranks."""
     rows = (
         f"(SELECT TRY_CAST({text} AS DOUBLE) AS x, trim({text}) AS t, {column} AS cell "

@@ -1,4 +1,4 @@
-"""From the names of files and columns to a `Source`."""
+"""From the names of files and columns to a `RowReader`."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from gpuauc._cli.readers.arrays import Arrays, array_names
 from gpuauc._cli.readers.files import STANDARD_INPUT, File, find_files
 from gpuauc._cli.readers.items import split_item
-from gpuauc._cli.readers.source import FileOptions, Source, listed
+from gpuauc._cli.readers.source import FileOptions, RowReader, listed
 from gpuauc._cli.readers.store import Store
 from gpuauc._report.extra import require
 
 if TYPE_CHECKING:
-    from gpuauc._cli.readers.cells import Table
+    from gpuauc._cli.readers.cells import FileTable
     from gpuauc._cli.readers.join import Joinable, Joined
     from gpuauc._cli.readers.sql import Database
 
@@ -33,7 +33,7 @@ class Opener:
         self.files: list[File] = []
         """All that were opened."""
 
-    def pooled(self, patterns: Sequence[str]) -> Source:
+    def pooled(self, patterns: Sequence[str]) -> RowReader:
         files = self._find(patterns)
         return self._source(files, self._tables(files, self._names), self._names)
 
@@ -100,7 +100,7 @@ class Opener:
         self.files += files
         return files
 
-    def _tables(self, files: list[File], names: Sequence[str]) -> list[Table]:
+    def _tables(self, files: list[File], names: Sequence[str]) -> list[FileTable]:
         """Empty for NumPy's files."""
         if not files or files[0].format == "npz":
             return []
@@ -109,7 +109,7 @@ class Opener:
 
         return list(open_tables(database, files, names, self._options, self._cleanup))
 
-    def _source(self, files: list[File], tables: list[Table], names: Sequence[str]) -> Joinable:
+    def _source(self, files: list[File], tables: list[FileTable], names: Sequence[str]) -> Joinable:
         def make_store(n_rows: int) -> Store:
             return Store.of(n_rows, len(self._names), self._memory)
 
@@ -124,7 +124,7 @@ def _title(files: list[File]) -> str:
     return files[0].name + (f" with {len(files) - 1:,} more" if len(files) > 1 else "")
 
 
-def _header(files: list[File], tables: list[Table], on: Sequence[str]) -> list[str]:
+def _header(files: list[File], tables: list[FileTable], on: Sequence[str]) -> list[str]:
     """The columns of the first file. If it lacks a key, it says so, and what else may be wrong."""
     if not tables:
         return array_names(files[0])

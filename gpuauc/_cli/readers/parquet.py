@@ -53,7 +53,7 @@ Schemas: TypeAlias = dict[object, list[_Value]]
 
 
 class Parquet:
-    """A `Table` of a Parquet file."""
+    """A `FileTable` of a Parquet file."""
 
     doubts: Sequence[str] = ()
 

@@ -14,7 +14,7 @@ import numpy as np
 from gpuauc._cli.readers.labels import read_classes, read_labels, read_texts
 from gpuauc._cli.readers.logits import read_scores
 from gpuauc._cli.readers.opening import Opener
-from gpuauc._cli.readers.source import FileOptions, Source, TooManyValues, absent_rows
+from gpuauc._cli.readers.source import FileOptions, RowReader, TooManyValues, absent_rows
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._memory import available_host_memory
 from gpuauc._metrics.softmax import Normalization
@@ -86,7 +86,7 @@ def read_predictions(request: Request) -> Predictions:
 
 
 def _read(
-    source: Source, of_labels: Source, request: Request, paths: list[str], memory: int
+    source: RowReader, of_labels: RowReader, request: Request, paths: list[str], memory: int
 ) -> Predictions:
     label, group, decimal = request.label, request.group, request.options.decimal
     if not len(source):
@@ -125,7 +125,7 @@ def _read(
     )
 
 
-def _read_slices(source: Source, name: str) -> Categories:
+def _read_slices(source: RowReader, name: str) -> Categories:
     try:
         return Categories(*read_texts(source, name, MAX_SLICES))
     except TooManyValues as error:
@@ -135,7 +135,7 @@ def _read_slices(source: Source, name: str) -> Categories:
         ) from None
 
 
-def _read_groups(source: Source, name: str, options: FileOptions) -> HostArray:
+def _read_groups(source: RowReader, name: str, options: FileOptions) -> HostArray:
     """Whole numbers, so that a stored fraction names a group as it does in text."""
     if "" not in options.missing and (marks := source.missing_marks(name)):
         raise ValueError(
@@ -151,7 +151,7 @@ def _read_groups(source: Source, name: str, options: FileOptions) -> HostArray:
     return groups
 
 
-def _read_weights(source: Source, name: str) -> HostArray:
+def _read_weights(source: RowReader, name: str) -> HostArray:
     def is_bad(block: HostArray) -> HostArray:
         values = np.ma.getdata(block)
         bad: HostArray = absent_rows(block) | (values < 0) | np.isinf(values)
@@ -169,7 +169,7 @@ def _read_weights(source: Source, name: str) -> HostArray:
 
 
 def _complete_rows(
-    columns: list[tuple[Source, str, HostArray]], nan_policy: NanPolicy
+    columns: list[tuple[RowReader, str, HostArray]], nan_policy: NanPolicy
 ) -> HostArray | None:
     """Which rows have a value in every column; None if all do."""
     lacking = []

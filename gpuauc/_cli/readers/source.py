@@ -77,7 +77,7 @@ class TooManyValues(Exception):
         self.count = count
 
 
-class Source(Protocol):
+class RowReader(Protocol):
     """Columns of one length, by the names that the user gave. Empty cells are masked."""
 
     store: Store

@@ -1,4 +1,4 @@
-"""Delimited, Parquet, JSON and Excel files as one `Source`.
+"""Delimited, Parquet, JSON and Excel files as one `RowReader`.
 
 A column holds numbers if all the files store it in one numeric type, and otherwise text.
 """
@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from gpuauc._cli.readers.cells import NUMBERS, TEXT, Cells, Selection, Table, printed_items
+from gpuauc._cli.readers.cells import NUMBERS, TEXT, FileTable, Selection, SQLCells, printed_items
 from gpuauc._cli.readers.delimited import Delimited
 from gpuauc._cli.readers.files import File
 from gpuauc._cli.readers.json_rows import JsonRows
@@ -47,7 +47,7 @@ def open_tables(
     names: Sequence[str],
     options: FileOptions,
     cleanup: ExitStack,
-) -> Iterator[Table]:
+) -> Iterator[FileTable]:
     """Read each file's header, which in text is found by the `names`."""
     schemas: Schemas = {}
     for file in files:
@@ -66,12 +66,12 @@ def open_tables(
 
 
 class Tables:
-    """A `Source` of files that DuckDB reads. `make_store` takes their number of rows."""
+    """A `RowReader` of files that DuckDB reads. `make_store` takes their number of rows."""
 
     def __init__(
         self,
         database: Database,
-        tables: Sequence[Table],
+        tables: Sequence[FileTable],
         names: Sequence[str],
         options: FileOptions,
         make_store: Callable[[int], Store],
@@ -93,7 +93,7 @@ class Tables:
             self._copy_as_text()
             between = self._copy_between
         self.store = make_store(len(self))
-        self._cells = Cells(database, self._relation, len(self), between, self.store)
+        self._cells = SQLCells(database, self._relation, len(self), between, self.store)
 
     def __len__(self) -> int:
         return self._ends[-1]
@@ -211,7 +211,7 @@ class Tables:
         self._ends = list(itertools.accumulate(table.n_rows for table in tables))
         self._database.execute(f"CREATE VIEW {self._relation} AS {self._parquet_rows(tables)}")
 
-    def _parquet_rows(self, tables: Sequence[Table]) -> str:
+    def _parquet_rows(self, tables: Sequence[FileTable]) -> str:
         selected = []
         for name, selection in self._selections[0].items():
             if selection is None:
@@ -280,7 +280,7 @@ class Tables:
         return f"CASE WHEN {absent} THEN NULL ELSE {text} END"
 
 
-def _select(table: Table, name: str) -> Selection | None:
+def _select(table: FileTable, name: str) -> Selection | None:
     """None for a column that only the file's folders give."""
     if not table.has(name) and matches(name, list(table.file.partitions)):
         return None
@@ -299,7 +299,7 @@ def _numbers_of(column: str, kind: str) -> str:
     return f"list_transform({printed_items(column)}, lambda item: {number_of('item')})"
 
 
-def _partition(table: Table, name: str) -> str:
+def _partition(table: FileTable, name: str) -> str:
     """The SQL of the value that the file's innermost folder of this name gives."""
     partitions = table.file.partitions
     value = list(partitions.values())[matches(name, list(partitions))[-1]]
