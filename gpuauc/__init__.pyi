@@ -7,11 +7,14 @@ from ._api.anomaly import pro_curve as pro_curve
 from ._api.calibration import Calibrator as Calibrator
 from ._api.calibration import brier_score as brier_score
 from ._api.calibration import calibrate as calibrate
+from ._api.calibration import calibration_summary as calibration_summary
 from ._api.curves import auc as auc
 from ._api.curves import confusion_matrix_at_thresholds as confusion_matrix_at_thresholds
 from ._api.curves import det_curve as det_curve
 from ._api.curves import precision_recall_curve as precision_recall_curve
 from ._api.curves import roc_curve as roc_curve
+from ._api.decisions import compare_models as compare_models
+from ._api.decisions import metric_interval as metric_interval
 from ._api.folds import MeanROC as MeanROC
 from ._api.folds import mean_roc as mean_roc
 from ._api.grouped import GroupedAUC as GroupedAUC
@@ -40,6 +43,7 @@ from ._report.report import Report as Report
 from ._report.report import evaluate as evaluate
 from ._stats.band import ROCBand as ROCBand
 from ._stats.inference import Comparison as Comparison
+from ._stats.reliability import CalibrationSummary as CalibrationSummary
 from ._stats.shift import Shift as Shift
 from ._streaming.binned import BinnedAccumulator as BinnedAccumulator
 from ._streaming.exact import Accumulator as Accumulator

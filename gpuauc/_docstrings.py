@@ -101,12 +101,35 @@ rng : int or numpy.random.Generator, optional
 clusters : array_like, optional
     Which rows belong together, such as a user's or a patient's: an id for each label, or for each
     item of the labels' first axis. Only the clusters are then taken to be independent (Obuchowski,
-    1997). They are not subgroups: the AUC is still that of all rows.
+    1997). They are not subgroups: the metric is still that of all rows.
 weight_type : {"frequency", "sampling"}, optional
     What `sample_weight` means, which an interval or a test must know. A frequency is a whole number
     of identical rows, and gives what repeating them would. A sampling weight makes one observation
     count for more or less, as in a survey or after downsampling: the variance is then the
     linearised one, which the weights' scale does not change.
+study.y_true : array_like
+    A label for each row; a 0/1 matrix with a column for each label; a stack of masks; or a class
+    for each row, which is set against the rest in its own column of scores.
+study.metric : str
+    ``"auc"``, ``"average_precision"``, ``"partial_auc"``, ``"tpr"``, ``"eer"``, ``"grouped_auc"``,
+    ``"log_loss"`` or ``"brier_score"``.
+study.max_fpr : float, optional
+    Needed by ``"partial_auc"``, the standardised area that `roc_auc_score` gives for it; and by
+    ``"tpr"``, the highest within it, as `operating_point` gives.
+study.groups : array_like, optional
+    Needed by ``"grouped_auc"``: the ids that `grouped_auc` takes. Only the groups are taken to be
+    independent, or `clusters` that hold whole groups.
+study.weighting : {"size", "uniform", "positives", "pairs"}
+    A group's weight in the mean, as in `grouped_auc`.
+study.average : {"macro", "weighted", "micro"}
+    For several columns: their mean, their mean weighted by positives, or all cells pooled, as a
+    stack of masks always is. A row's cells are not taken to be independent. Weights may be for each
+    row or each cell, and ``nan_policy="omit"`` drops only a label matrix's cell.
+study.normalization : {"softmax", "none"}, optional
+    For multiclass scores: take the softmax of logits, or each column as given. Scores outside
+    [0, 1] could mean either, so they need it.
+study.rng : int or numpy.random.Generator, optional
+    Changes nothing: no metric here draws random numbers.
 library : {"pandas", "polars"}
     Whose data frame to give. It must be installed.
 bins : int, optional

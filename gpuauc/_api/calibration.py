@@ -1,4 +1,4 @@
-"""`brier_score` and `calibrate`: scores as probabilities."""
+"""`brier_score`, `calibration_summary` and `calibrate`: scores as probabilities."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import copy
 import math
 from typing import Any, Literal
 
+from gpuauc._compute.estimates import infinite_loss
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
 from gpuauc._docstrings import shared_parameters
@@ -13,17 +14,22 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
+from gpuauc._metrics.area import undefined
 from gpuauc._metrics.merge import widen
-from gpuauc._metrics.running import both_totals
+from gpuauc._metrics.running import both_totals, class_totals
 from gpuauc._pickling import public
-from gpuauc._stats.brier import sample_brier_score
+from gpuauc._stats.brier import no_probability_error, sample_brier_score
 from gpuauc._stats.calibration import Isotonic, Platt
+from gpuauc._stats.reliability import ENTRY_BYTES, CalibrationSummary, summarize_segments
 from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, missing_values_error
 from gpuauc._validation.sample import Sample, read_columns
+from gpuauc._warnings import UndefinedMetricWarning, warn
 
 _MAPS: dict[str, type[Isotonic | Platt]] = {"isotonic": Isotonic, "platt": Platt}
 _FIT_ENTRY_BYTES = 64
+_MOST_BINS = 10**6
 
 
 @shared_parameters
@@ -55,6 +61,66 @@ def brier_score(
     sample = Sample.of(*read_columns(y_true, y_prob, sample_weight, "y_prob"), policy, backend)
     with sample.scope():
         return sample_brier_score(sample)
+
+
+@shared_parameters
+def calibration_summary(
+    y_true: Any,
+    y_prob: Any,
+    *,
+    sample_weight: Any = None,
+    bins: int = 10,
+    average: Pooling = None,
+    pos_label: Label | None = None,
+    nan_policy: NanPolicy = "raise",
+    decimals: int | None = None,
+    backend: str | None = None,
+) -> CalibrationSummary:
+    """How well probabilities match the outcomes: the losses, the bias, ECE, slope and intercept.
+
+    Nothing is clipped. A figure that is infinite or undefined comes with an
+    `UndefinedMetricWarning`, which names the cause.
+
+    Parameters
+    ----------
+    {y_true}
+    y_prob : array_like
+        The probability of the positive class, within [0, 1].
+    {sample_weight}
+    bins : int
+        How many bins of equal weight the ECE has. A tie goes whole into the lowest that it reaches.
+    {pooled.average, pos_label, nan_policy, decimals, backend}
+
+    Examples
+    --------
+    >>> found = calibration_summary([0, 0, 0, 1, 0, 1, 1, 1], [0.1] * 4 + [0.9] * 4)
+    >>> round(found.log_loss, 4), round(found.ece, 4), round(found.slope, 4)
+    (0.6547, 0.15, 0.5)
+    """
+    n_bins = whole_number(bins, "bins", 1, _MOST_BINS)
+    policy = InputPolicy.of(pos_label, nan_policy, decimals)
+    labels, scores, weights = read_columns(y_true, y_prob, sample_weight, "y_prob")
+    check_pooling(labels, average)
+    sample = Sample.of(labels, scores, weights, policy, backend, pooled=average is None)
+    chosen = sample.backend
+    with sample.scope():
+        table = compute_table(sample, ENTRY_BYTES * (1 + chosen.on_gpu))
+        for end in (table.scores[-1:], table.scores[:1]):
+            if not 0 <= (extreme := float(chosen.to_host(end)[0])) <= 1:
+                raise no_probability_error(scores.name, extreme)
+        totals, fields = class_totals(chosen, table), summarize_segments(chosen, table, n_bins)
+    found = CalibrationSummary(**{name: values.item() for name, values in fields.items()})
+    if found.log_loss == math.inf:
+        warn(infinite_loss(scores.name), UndefinedMetricWarning)
+    elif not all(totals):
+        undefined(*totals, "The calibration slope, like the normalised entropy,")
+    elif math.isnan(found.slope):
+        warn(
+            "The calibration slope and intercept are undefined: no finite pair fits best, as when "
+            "y_prob separates the classes or has only one value.",
+            UndefinedMetricWarning,
+        )
+    return found
 
 
 @public

@@ -29,6 +29,7 @@ from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import is_weighted
+from gpuauc._metrics.selective import AURC
 from gpuauc._metrics.thresholds import KS, EqualErrorRate, Objective, OperatingPoint, threshold_rule
 from gpuauc._pickling import public
 from gpuauc._stats.band import ROCBand, table_band
@@ -217,6 +218,21 @@ class TieTable:
         0.25
         """
         return self._read(EqualErrorRate())
+
+    def aurc(self) -> float:
+        """The area under the risk-coverage curve, for selective prediction. Lower is better.
+
+        The positives are a model's correct predictions, and the scores its confidence. The area is
+        the mean, over every k, of the share of errors among the k most confident rows. A tie counts
+        as the mean over its orders. Whole weights count as that many rows; with any others, the
+        coverage grows continuously.
+
+        Examples
+        --------
+        >>> round(tie_table([1, 0, 1, 0], [4, 3, 2, 1]).aurc(), 4)
+        0.3333
+        """
+        return self._read(AURC())
 
     @shared_parameters
     def min_dcf(self, *, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:

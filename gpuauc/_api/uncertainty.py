@@ -1,34 +1,33 @@
-"""`auc_interval` and `compare_auc`."""
+"""`auc_interval` and `compare_auc`: the AUC case of `decisions`, with methods of its own."""
 
 from __future__ import annotations
 
 from typing import Any, get_args
 
-from gpuauc._compute.engine import compute
-from gpuauc._compute.estimates import estimate_aucs
+from gpuauc._compute.estimates import Study, plain_auc
+from gpuauc._compute.measures import Measure
 from gpuauc._compute.tables import compute_table
 from gpuauc._docstrings import shared_parameters
-from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.running import class_totals
+from gpuauc._metrics.softmax import Normalization
 from gpuauc._stats.bootstrap import Resampling, bootstrap_auc
-from gpuauc._stats.delong import DeLong
 from gpuauc._stats.inference import (
     Alternative,
     Comparison,
-    Estimate,
     TestMethod,
     compare,
     unpaired_spread,
 )
-from gpuauc._stats.interval import IntervalMethod, interval_options, variance_interval
-from gpuauc._stats.structure import LabelAverage, average_of, match_cells
+from gpuauc._stats.interval import IntervalMethod, interval_options
+from gpuauc._stats.structure import LabelAverage, average_of
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
-from gpuauc._validation.sample import Sample, read_columns
-from gpuauc._validation.weights import WeightType, check_weight_type, checked_weights
+from gpuauc._validation.sample import Sample
+from gpuauc._validation.weights import WeightType, checked_weights
 
+_AUC = Measure("auc")
 _BOOTSTRAP_ENTRY_BYTES = 96  # Running counts: the table's own, two resamples', and their indices.
 _MOST_COPIES = 2**53  # Whole numbers in float64 add exactly up to here.
 
@@ -40,6 +39,8 @@ def auc_interval(
     *,
     method: IntervalMethod = "auto",
     average: LabelAverage = "macro",
+    labels: Any = None,
+    normalization: Normalization | None = None,
     confidence_level: float = 0.95,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -57,8 +58,7 @@ def auc_interval(
 
     Parameters
     ----------
-    y_true : array_like
-        A label for each row; a 0/1 matrix with a column for each label; or a stack of masks.
+    {study.y_true}
     y_score : array_like
         A real score for each label, ranked as given.
     method : {"auto", "delong", "delong-logit", "bootstrap"}
@@ -66,10 +66,7 @@ def auc_interval(
         near 0 or 1. The others are not: the normal interval, as in R's pROC; the same on the scale
         of log odds; and the percentiles of a bootstrap that resamples each class to its own size.
         The bootstrap takes neither several labels a row, `clusters` [2]_ nor sampling weights.
-    average : {"macro", "micro"}
-        For a label matrix: the mean of the columns' AUCs, or the AUC of all the cells pooled, as a
-        stack of masks always is. A row's cells are not taken to be independent. Weights may be for
-        each row or each cell, and ``nan_policy="omit"`` drops only the cell.
+    {study.average, labels, study.normalization}
     {confidence_level, clusters, sample_weight, weight_type, n_resamples, rng}
     {pos_label, nan_policy, decimals, backend}
 
@@ -87,27 +84,30 @@ def auc_interval(
     """
     level, resampling = interval_options(method, confidence_level, n_resamples, rng)
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    check_weight_type(weight_type, sample_weight is not None)
-    labels, scores, weights = read_columns(y_true, y_score, sample_weight)
-    of_cells = average_of(labels, average)
-    if resampling is not None:
-        if clusters is not None or of_cells:
-            raise ValueError(
-                "method='bootstrap' resamples single labels; with clusters or several labels a "
-                "row, use 'auto'."
-            )
-        if weight_type == "sampling":
-            raise ValueError("method='bootstrap' takes no sampling weights; use 'auto'.")
-        return _bootstrap(Sample.of(labels, scores, weights, policy, backend), resampling)
-    if clusters is None and weights is None and of_cells is None:
-        found = _estimate(
-            Sample.of(labels, scores, None, policy, backend, DeLong().primitive(False))
+    study = Study.read(
+        _AUC,
+        y_true,
+        {"y_score": y_score},
+        policy,
+        backend,
+        average=average,
+        clusters=clusters,
+        sample_weight=sample_weight,
+        weight_type=weight_type,
+        labels=labels,
+        normalization=normalization,
+    )
+    if resampling is None:
+        return study.interval(level, method)
+    if clusters is not None or study.average:
+        raise ValueError(
+            "method='bootstrap' resamples single labels; with clusters or several labels a row, "
+            "use 'auto'."
         )
-        return variance_interval(method, found.auc, found.spread, level)
-    ids = None if clusters is None else read_ids(clusters, "clusters", labels)
-    samples = match_cells(labels, [scores], weights, policy, backend)
-    (auc,), spread = estimate_aucs(samples, ids, weight_type, of_cells)
-    return variance_interval(method, auc, spread, level)
+    if weight_type == "sampling":
+        raise ValueError("method='bootstrap' takes no sampling weights; use 'auto'.")
+    sample = Sample.of(study.labels, study.scores[0], study.weights, policy, backend)
+    return _bootstrap(sample, resampling)
 
 
 @shared_parameters
@@ -118,6 +118,8 @@ def compare_auc(
     *,
     method: TestMethod = "auto",
     average: LabelAverage = "macro",
+    labels: Any = None,
+    normalization: Normalization | None = None,
     y_true_b: Any = None,
     clusters: Any = None,
     sample_weight: Any = None,
@@ -138,15 +140,12 @@ def compare_auc(
 
     Parameters
     ----------
-    y_true : array_like
-        A label for each row; a 0/1 matrix with a column for each label; or a stack of masks.
+    {study.y_true}
     score_a, score_b : array_like
         Two models' scores for the same rows. Their dtypes may differ.
     method : {"auto", "delong"}
         DeLong's test, adjusted to hold its level on few rows and near 0 or 1; or as in R's pROC.
-    average : {"macro", "micro"}
-        For a label matrix: the mean of the columns' AUCs, or the AUC of all the cells pooled, as a
-        stack of masks always is. A row's cells are not taken to be independent.
+    {study.average, labels, study.normalization}
     y_true_b : array_like, optional
         The labels of `score_b`, if it scores other, independent rows. The test is then unpaired:
         Student's t, with Welch's degrees of freedom.
@@ -166,35 +165,34 @@ def compare_auc(
     check_choice(method, "method", get_args(TestMethod))
     check_choice(alternative, "alternative", get_args(Alternative))
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    labels = read_labels(y_true, "y_true")
-    scores = [read_numbers(score_a, "score_a"), read_numbers(score_b, "score_b")]
-    weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
-    check_weight_type(weight_type, weights is not None)
-    of_cells = average_of(labels, average)
+    scores = {"score_a": score_a} | ({"score_b": score_b} if y_true_b is None else {})
+    study = Study.read(
+        _AUC,
+        y_true,
+        scores,
+        policy,
+        backend,
+        average=average,
+        clusters=clusters,
+        sample_weight=sample_weight,
+        weight_type=weight_type,
+        labels=labels,
+        normalization=normalization,
+    )
     if y_true_b is None:
-        ids = None if clusters is None else read_ids(clusters, "clusters", labels)
-        samples = match_cells(labels, scores, weights, policy, backend)
-        (auc_a, auc_b), spread = estimate_aucs(samples, ids, weight_type, of_cells)
-        return compare(method, auc_a, auc_b, spread, level, alternative)
-    if clusters is not None or weights is not None:
+        return study.comparison(level, alternative, method)
+    if clusters is not None or sample_weight is not None:
         name = "sample_weight" if clusters is None else "clusters"
         raise ValueError(f"{name} is for the paired test, and y_true_b asks for the unpaired one.")
     other_labels = read_labels(y_true_b, "y_true_b")
-    if of_cells or average_of(other_labels, average):
+    if study.average or average_of(other_labels, average):
         raise ValueError(
             "The unpaired test, which y_true_b asks for, takes one label a row; test each column "
             "apart, or flatten the arrays if their items are independent."
         )
-    work = DeLong().primitive(False)
-    first = Sample.of(labels, scores[0], None, policy, backend, work)
-    second = Sample.of(other_labels, scores[1], None, policy, backend, work)
-    a, b = _estimate(first), _estimate(second)
+    a = plain_auc(study.labels, study.scores[0], policy, backend)
+    b = plain_auc(other_labels, read_numbers(score_b, "score_b"), policy, backend)
     return compare(method, a.auc, b.auc, unpaired_spread(a, b), level, alternative)
-
-
-def _estimate(sample: Sample) -> Estimate:
-    with sample.scope():
-        return compute(DeLong(), sample)
 
 
 def _bootstrap(sample: Sample, resampling: Resampling) -> Interval:

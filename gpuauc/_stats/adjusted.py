@@ -37,6 +37,12 @@ class Spread(NamedTuple):
     """How many units carry the variance: ``(sum of influence**2)**2 / sum of influence**4``."""
     shortfall: float = 1.0
     """The factor by which uneven weights or clusters tend to make the variance too small."""
+    leeway: tuple[float, float] = (0.0, 0.0)
+    """Further variance for the low end and for the high one, where a curve bends or jumps."""
+
+    def toward(self, end: int) -> Spread:
+        extra = self.leeway[end]
+        return self._replace(variance=self.variance + extra) if extra else self
 
     def unbiased(self) -> Spread:
         variance, rows = self.variance * self.shortfall, max(self.rows / self.shortfall, 1.0)

@@ -27,16 +27,20 @@ def sample_brier_score(sample: Sample) -> float:
     """Call it within the sample's scope."""
     total, weight, stray, _ = sample.run(functools.partial(_squared_errors, sample.backend))
     if stray is not None:
-        raise ValueError(
-            f"{sample.scores.name} has the value {stray!r}; pass probabilities, within [0, 1]. "
-            "gpuauc.calibrate, fitted on other rows, turns scores into them."
-        )
+        raise no_probability_error(sample.scores.name, stray)
     require_weight(float(weight))
     if weight == math.inf:
         raise ValueError("sample_weight adds up to more than float64 holds; scale it down.")
     if (scale := lift(weight)) != 1:
         total, weight, _, _ = _squared_errors(sample.backend, sample.rows(), scale)
     return total / weight
+
+
+def no_probability_error(name: str, value: float) -> ValueError:
+    return ValueError(
+        f"{name} has the value {value!r}; pass probabilities, within [0, 1]. "
+        "gpuauc.calibrate, fitted on other rows, turns scores into them."
+    )
 
 
 def _squared_errors(backend: Backend, rows: Rows, scale: float = 1.0) -> SquaredErrors:

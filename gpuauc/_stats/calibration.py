@@ -92,7 +92,7 @@ class Platt(NamedTuple):
             total = np.zeros(6)
             for block in blocks(backend, x.shape[0]):
                 logit = slope * x[block] + intercept
-                p, softplus = _sigmoid_and_softplus(xp, logit)
+                p, softplus = sigmoid_and_softplus(xp, logit)
                 error, curvature = share[block] * p - wanted[block], share[block] * p * (1 - p)
                 loss = share[block] * softplus - wanted[block] * logit
                 mixed = curvature * x[block]
@@ -134,7 +134,7 @@ def _standardized(backend: Backend, scores: Array, share: Array) -> tuple[Array,
     return x, centre, reach * spread
 
 
-def _sigmoid_and_softplus(xp: Any, logit: Array) -> tuple[Array, Array]:
+def sigmoid_and_softplus(xp: Any, logit: Array) -> tuple[Array, Array]:
     """``1 / (1 + exp(-logit))`` and ``log(1 + exp(logit))``, with no overflow."""
     size = xp.abs(logit)
     softplus = (logit + size) / 2 + xp.log1p(xp.exp(-size))

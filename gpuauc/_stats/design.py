@@ -43,6 +43,14 @@ class Influences(NamedTuple):
     """In each of `Design.n_segments`. NaN where it is undefined."""
     values: Array
     """Each row's influence on its own segment's estimate, in float64."""
+    rows: HostArray | None = None
+    """How many independent rows each estimate is like a mean of. By default, the scarcer class."""
+    worst: HostArray | float | None = None
+    """The estimate if every row were as wrong as can be, unless that is 0 or 1."""
+    leeway: HostArray | None = None
+    """Indexed by ``[segment, end]``: see `Spread.leeway`."""
+    of_groups: bool = False
+    """Whether the `rows` are groups, which bound the degrees of freedom as clusters do."""
 
 
 class Structure(NamedTuple):
@@ -53,6 +61,10 @@ class Structure(NamedTuple):
     """Those whose estimates are averaged. They need `clusters`."""
     unit: Literal["cluster", "row", "repeated row"] = "cluster"
     """What the `clusters` are: the caller's, or the matrix's rows, perhaps with frequencies."""
+    by_positives: bool = False
+    """Whether the columns weigh as their positives do, and not equally."""
+    groups: Numbered | None = None
+    """Those of a grouped AUC, unless they are the `clusters`. Each lies within one cluster."""
 
     @property
     def n_columns(self) -> int:
@@ -79,8 +91,10 @@ class Design:
         Each cell's rows, and its weight (or its rows again).
     units
         How many independent things it has: rows with weight, their copies, or clusters.
+    effective_rows
+        Kish's effective number of its rows, or of their copies.
     effective
-        For each slice, Kish's effective number of those in its scarcer class.
+        For each slice, the same number of its scarcer class's `units`.
     """
 
     def __init__(
@@ -92,7 +106,7 @@ class Design:
     ) -> None:
         self.backend = backend = sample.backend
         xp = backend.xp
-        self._weight_type, self._structure = weight_type, structure
+        self._weight_type, self.structure = weight_type, structure
         self.n_slices, self.n_columns = slices.n_segments if slices else 1, structure.n_columns
         self.n_segments = self.n_slices * self.n_columns
         self._slices = self.segments = slices and backend.asarray(slices.segments)
@@ -102,19 +116,21 @@ class Design:
         elif self._columns is not None:
             self.segments = xp.astype(self._slices, xp.int64) * self.n_columns + self._columns
         self.classes = sample._replace(weights=None).run(self._classify).values
+        self._checked_scores = sample.scores
         self.cells = xp.astype(self.classes, xp.int64)
         if self.segments is not None:
             for block in blocks(backend, sample.size):
                 self.cells[block] += 2 * xp.astype(self.segments[block], xp.int64)
         self.rows = self.sums(lambda block: xp.ones_like(self.cells[block]))
-        self.totals = self.units = self._effective_rows = self.rows
+        self.totals = self.units = self.effective_rows = self.rows
         self._shortfall = np.ones(self.n_slices)
+        self._weights: Array | None = None
         self.shares: Array | None = None
         """Each row's share of its cell's weight, if there are weights."""
         if sample.weights is not None:
             self._weigh(checked_weights(backend, sample.weights, weight_type))
         self._copies = self.units  # What `units` would be with no clusters.
-        self.effective = self.by_slice(self._effective_rows).min(axis=(1, 2))
+        self.effective = self.by_slice(self.effective_rows).min(axis=(1, 2))
         self.freedom: list[float | None] = [None] * self.n_slices
         if structure.clusters is not None:
             self._cluster(structure.clusters)
@@ -133,8 +149,9 @@ class Design:
 
         with np.errstate(divide="ignore", invalid="ignore"):
             variances, support = self._of_rows(influences, other is not None)
-            rows = self.by_slice(self._effective_rows).min(axis=(1, 2))
-            if self._structure.clusters is not None:
+            rows = self.effective_rows if model.rows is None else model.rows
+            own_rows = rows = rows.reshape(self.n_slices, -1).min(axis=1)
+            if self.structure.clusters is not None:
                 independent, (variances, support) = variances, self._of_clusters(influences)
                 # A few clusters may agree by chance, and would seem to say more than their rows.
                 few = list(map(are_few, self.freedom))
@@ -146,20 +163,51 @@ class Design:
                 rows = np.maximum(rows * self.n_columns * worth, np.minimum(rows, self.effective))
         variances = np.where(variances < _ROUNDING**2, 0.0, variances)
         variances = np.where(self.by_slice(self.units).min(axis=(1, 2)) >= 2, variances, np.nan)
-        columns = variances.tolist(), rows.tolist(), self.freedom, np.nan_to_num(support).tolist()
-        return list(map(Spread, *columns, self._shortfall.tolist()))
+        freedom, shortfall = self.freedom, self._shortfall
+        if model.of_groups:
+            variances = np.where(own_rows > 1 + _ROUNDING, variances, np.nan)
+            fewer = np.minimum(own_rows, self.effective).clip(2) - 1
+            freedom, shortfall = fewer.tolist(), np.maximum(shortfall, 1 + 1 / fewer)
+        columns = variances.tolist(), rows.tolist(), freedom, np.nan_to_num(support).tolist()
+        return list(
+            map(Spread, *columns, shortfall.tolist(), self._leeway(model, other, variances))
+        )
+
+    def weighing_columns(self, model: Influences) -> Influences:
+        """Scaled so that the columns' plain mean is the average that the structure asks for."""
+        if not self.structure.by_positives:
+            return model
+        positives, estimates = self.totals[:, 1].reshape(self.n_slices, -1), model.estimates
+        factors = positives / or_one(positives.sum(axis=1, keepdims=True)) * self.n_columns
+        factors = factors.ravel()
+        with np.errstate(invalid="ignore"):
+            means = np.repeat(
+                self.means(model._replace(estimates=factors * estimates)), self.n_columns
+            )
+            # A positive also adds to its own column's weight.
+            gains = np.nan_to_num(factors * (estimates - means), posinf=0, neginf=0)
+            estimates = factors * estimates
+        factor = self.of_cell(np.stack([factors, factors], axis=1))
+        gain, share = self.of_cell(np.stack([0 * gains, gains], axis=1)), self.share_of_cell()
+        for block in blocks(self.backend, self.cells.shape[0]):
+            model.values[block] = model.values[block] * factor(block) + gain(block) * share(block)
+        rows = self.effective_rows.min(axis=1) if model.rows is None else model.rows
+        return model._replace(
+            estimates=estimates,
+            rows=rows if model.of_groups else rows / or_one(factors),
+            leeway=None if model.leeway is None else model.leeway * factors[:, None] ** 2,
+        )
 
     def contrast(self, model: Influences, other: Influences) -> tuple[HostArray, list[Spread]]:
         """The other model's `means`, and the spreads of the differences from them."""
         spreads, own, others = self.spreads(model, other), self.means(model), self.means(other)
         is_still = np.array([spread.variance == 0 for spread in spreads])
-        return np.where(is_still & (np.abs(own - others) < _ROUNDING), own, others), spreads
+        with np.errstate(invalid="ignore"):  # A loss may be infinite.
+            return np.where(is_still & (np.abs(own - others) < _ROUNDING), own, others), spreads
 
     def warn_if_too_few(self) -> None:
         """Warn if the rows, as one slice, have no variance."""
-        unit = (
-            "cluster" if self._structure.clusters and self._structure.unit == "cluster" else "row"
-        )
+        unit = "cluster" if self.structure.clusters and self.structure.unit == "cluster" else "row"
         if self.n_columns == 1:
             can_vary(int(self.units[0, 1]), int(self.units[0, 0]), unit)
         elif (scarce := np.flatnonzero(self.units.min(axis=1) < 2)).size:
@@ -192,6 +240,36 @@ class Design:
         shares = self.shares
         return self.of_cell(1 / or_one(self.rows)) if shares is None else lambda rows: shares[rows]
 
+    def weight(self, block: slice) -> Array:
+        """Of each row, in float64."""
+        xp, weights = self.backend.xp, self._weights
+        return (
+            xp.ones_like(self.cells[block], dtype=xp.float64) if weights is None else weights[block]
+        )
+
+    def checked(self, sample: Sample) -> Rows:
+        """A model's rows with these classes and no weights, unless a score is missing."""
+        sample = sample._replace(weights=None)
+        if sample.scores is not self._checked_scores:
+            sample.run(self._classify)
+        return Rows.classified(self.classes, sample.rows().scores)
+
+    def _leeway(
+        self, model: Influences, other: Influences | None, variances: HostArray
+    ) -> list[tuple[float, float]]:
+        if model.leeway is None:
+            return [(0.0, 0.0)] * self.n_slices
+        leeway = (
+            model.leeway
+            if other is None or other.leeway is None
+            else model.leeway + other.leeway[:, ::-1]
+        )
+        leeway = self.by_slice(leeway).sum(axis=1) / self.n_columns**2
+        if other is not None:  # It cancels between two models as far as their variances do.
+            own, others = ([each.variance for each in self.spreads(m)] for m in (model, other))
+            leeway *= (variances / or_one(np.add(own, others))).clip(max=1)[:, None]
+        return [(low, high) for low, high in leeway.tolist()]
+
     def _classify(self, rows: Rows) -> _Classes:
         backend = self.backend
         counters = backend.xp.zeros(N_COUNTERS, dtype=backend.xp.int64, device=backend.device)
@@ -199,19 +277,19 @@ class Design:
         return _Classes(classes, RowCounts.from_counters(backend.to_host(counters).tolist()))
 
     def _weigh(self, weights: Array) -> None:
-        xp = self.backend.xp
+        xp, self._weights = self.backend.xp, weights
         with np.errstate(over="ignore"):
             self.totals = self.sums(lambda block: weights[block])
             finite_totals(*self.totals.sum(axis=0).tolist())
         self.shares = shares = weights / self.of_cell(or_one(self.totals))(slice(None))
         if self._weight_type == "frequency":
-            self.units = self._effective_rows = self.totals
+            self.units = self.effective_rows = self.totals
             self._frequencies = xp.clip(weights, min=1.0)
         else:
             self.units = self.sums(lambda block: xp.astype(weights[block] > 0, xp.int64))
             squares = self.sums(lambda block: xp.square(shares[block]))
             cubes = self.sums(lambda block: xp.square(shares[block]) * shares[block])
-            self._effective_rows = _inverse(squares)
+            self.effective_rows = _inverse(squares)
             self._shortfall = self.by_slice(_shortfall(squares, cubes, self.units)).max(axis=(1, 2))
 
     def _cluster(self, clusters: Numbered) -> None:
@@ -225,7 +303,7 @@ class Design:
             self._pieces = backend.asarray(pieces.segments)
             self._owners = pieces.ids // clusters.n_segments
         self._repeats = xp.ones_like(self._owners, dtype=xp.float64)
-        if self._structure.unit == "repeated row":  # Each of its cells has the row's frequency.
+        if self.structure.unit == "repeated row":  # Each of its cells has the row's frequency.
             index = xp.astype(self._pieces, xp.int64)
             sizes = self._scattered(xp.ones_like(self._frequencies), index, self._owners.shape[0])
             totals = self._scattered(self._frequencies, index, self._owners.shape[0])
@@ -257,7 +335,7 @@ class Design:
 
         second, copies = self.by_slice(self.sums(squares)), self.by_slice(self._copies)
         variances = (second * (copies / (copies - 1))).sum(axis=(1, 2)) / self.n_columns**2
-        if not with_support or self._structure.clusters is not None:
+        if not with_support or self.structure.clusters is not None:
             return variances, np.zeros(self.n_slices)
         return variances, second.sum(axis=(1, 2)) ** 2 / self.sums(fourths).sum(axis=1)
 

@@ -27,15 +27,15 @@ FEW_CLUSTERS = 20
 @public_result
 @dataclass(frozen=True)
 class Comparison:
-    """A test of whether two AUCs differ.
+    """A test of whether two models differ in a metric.
 
     Attributes
     ----------
     difference : float
-        The first AUC minus the second.
+        The first model's value minus the second's, whether higher or lower is better.
     low, high : float
-        The confidence interval of the difference, within [-1, 1]. A one-sided test has one end
-        at -1 or 1.
+        The confidence interval of the difference. A one-sided test has one end at -1 or 1, or for
+        log loss at infinity.
     standard_error : float
         Of the difference.
     statistic : float
@@ -110,7 +110,8 @@ def adjusted_interval(auc: float, spread: Spread, level: float) -> Interval:
     if math.isnan(spread.variance):
         return no_interval(auc)
     critical = critical_value((1 - level) / 2, spread.freedom)
-    low, high = auc_end(auc, spread).at(critical), 1 - auc_end(1 - auc, spread).at(critical)
+    low = auc_end(auc, spread.toward(0)).at(critical)
+    high = 1 - auc_end(1 - auc, spread.toward(1)).at(critical)
     low, high = min(max(low, 0.0), auc), max(min(high, 1.0), auc)
     return Interval(auc, low, high, math.sqrt(spread.variance))
 
@@ -177,7 +178,8 @@ def compare(
         return Comparison(difference, *[math.nan] * 5)
     critical = critical_value((1 - level) / (1 + (alternative == "two-sided")), freedom)
     if method == "auto":
-        below, above = difference_end(auc_a, auc_b, spread), difference_end(auc_b, auc_a, spread)
+        below = difference_end(auc_a, auc_b, spread.toward(0))
+        above = difference_end(auc_b, auc_a, spread.toward(1))
         low, high = below.at(critical), -above.at(critical)
         if critical >= 0:
             low, high = min(low, difference), max(high, difference)

@@ -8,23 +8,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuauc._backends.records import Rows
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.running import blocks
 from gpuauc._stats.design import Design, Influences, Term, or_one
-from gpuauc._stats.placing import common_ranks, place_by_slice, weigh_below
+from gpuauc._stats.placing import common_ranks, place, weigh_below
 from gpuauc._stats.polyline import from_host
 from gpuauc._validation.sample import Sample
 
 
 def auc_influences(design: Design, sample: Sample) -> Influences:
-    """Of one model's scores. With several segments, these were checked already."""
-    backend, xp, sample = design.backend, design.backend.xp, sample._replace(weights=None)
-    if design.segments is None:
-        doubled = sample.run(backend.placements).doubled
-    else:
-        rows = Rows.classified(design.classes, sample.rows().scores)
-        doubled = place_by_slice(backend, rows, design.segments)
+    """Of one model's scores."""
+    backend, xp, doubled = design.backend, design.backend.xp, place(design, sample)
     aucs, below = (_by_count if design.shares is None else _by_weight)(design, doubled)
     # What lies below a negative is what it is ranked wrongly against.
     means = design.of_cell(np.nan_to_num(np.stack([1 - aucs, aucs], axis=1)))

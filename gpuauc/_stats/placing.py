@@ -13,6 +13,15 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array
 from gpuauc._metrics.running import blocks
 from gpuauc._metrics.segments import or_one
+from gpuauc._stats.design import Design
+from gpuauc._validation.sample import Sample
+
+
+def place(design: Design, sample: Sample) -> Array:
+    """One model's doubled placements, as `place_by_slice` gives them for the design's segments."""
+    if design.segments is None:
+        return sample._replace(weights=None).run(design.backend.placements).doubled
+    return place_by_slice(design.backend, design.checked(sample), design.segments)
 
 
 def place_by_slice(backend: Backend, rows: Rows, slices: Array) -> Array:

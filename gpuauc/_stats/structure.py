@@ -7,17 +7,19 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import INT32
+from gpuauc._inputs.dtypes import INT32, INT64
 from gpuauc._metrics.ids import Numbered, number_ids
 from gpuauc._stats.design import Structure
 from gpuauc._validation.aligned import align, for_each_score, match_samples
+from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, bad_weights_error
 from gpuauc._validation.sample import Sample, flat
 from gpuauc._validation.weights import WeightType
 
-LabelAverage: TypeAlias = Literal["macro", "micro"]
+LabelAverage: TypeAlias = Literal["macro", "weighted", "micro"]
 
 
 def average_of(labels: Column, average: LabelAverage) -> LabelAverage | None:
@@ -50,10 +52,20 @@ def align_cells(
     ids: Column | None,
     weight_type: WeightType | None,
     average: LabelAverage | None,
+    groups: Column | None = None,
 ) -> tuple[list[Sample], Structure]:
-    """`align`, which drops only the cells that lack a value. Without `ids`, a row is a cluster."""
+    """`align`, which drops only the cells that lack a value. Without `ids`, a row is a cluster.
+
+    `groups` are those of a grouped AUC, if they are not the clusters that `ids` gives.
+    """
     backend, labels, scores, weights, _ = samples[0]
     xp, n_models = backend.xp, len(samples)
+    if groups is not None:  # As a further column of scores, they lose the rows that the others do.
+        if samples[0].policy.nan_policy == "raise":
+            complete_rows(backend, [groups], "raise")
+        extra = samples[0]._replace(scores=for_each_score(backend, groups, scores))
+        (*kept, extra), structure = align_cells([*samples, extra], ids, weight_type, average)
+        return kept, structure._replace(groups=_nested(backend, extra.scores, structure))
     if average is None:
         kept, ids = align(samples, ids)
         return kept, Structure(ids and number_ids(backend, ids))
@@ -69,7 +81,7 @@ def align_cells(
         weights = for_each_score(backend, backend.load(weights), scores)
         is_repeated = weight_type == "frequency"
     of_cells = [sample.scores for sample in samples]
-    if average == "macro":  # As a further column of scores, it loses the cells that the others do.
+    if average != "micro":  # As a further column of scores, it loses the cells that the others do.
         column = numbers(labels.shape[1])
         of_cells.append(column._replace(values=xp.broadcast_to(column.values, labels.shape)))
     whole = samples[0]._replace(
@@ -80,9 +92,28 @@ def align_cells(
         flat(backend, for_each_score(backend, ids or numbers(labels.shape[0]), scores)),
     )
     columns = None
-    if average == "macro":
+    if average != "micro":
         columns = Numbered(backend.load(kept[-1].scores), np.arange(labels.shape[1]))
+    structure = Structure(columns=columns, by_positives=average == "weighted")
     if ids is not None:
-        return kept[:n_models], Structure(number_ids(backend, cluster_ids), columns)
+        return kept[:n_models], structure._replace(clusters=number_ids(backend, cluster_ids))
     rows = Numbered(backend.load(cluster_ids), numbers(labels.shape[0]).values)
-    return kept[:n_models], Structure(rows, columns, "repeated row" if is_repeated else "row")
+    unit: Literal["repeated row", "row"] = "repeated row" if is_repeated else "row"
+    return kept[:n_models], structure._replace(clusters=rows, unit=unit)
+
+
+def _nested(backend: Backend, ids: Column, structure: Structure) -> Numbered:
+    """The groups, numbered, unless one spans clusters."""
+    xp, groups, clusters = backend.xp, number_ids(backend, ids), structure.clusters
+    assert clusters is not None
+    pairs = xp.astype(backend.asarray(groups.segments), xp.int64) * clusters.n_segments
+    pairs += backend.asarray(clusters.segments)
+    if (
+        number_ids(backend, Column(pairs, INT64, on_gpu=backend.on_gpu)).n_segments
+        > groups.n_segments
+    ):
+        raise ValueError(
+            "Some of the groups have rows in several clusters, which are then not independent. "
+            "Pass clusters that hold whole groups, or none: each group is then a cluster."
+        )
+    return groups

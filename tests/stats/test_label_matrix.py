@@ -128,7 +128,7 @@ def test_a_column_with_too_few_positives_gives_nan(cells, n_pos, words):
 def test_refusals(cells):
     y, a, b = cells
     for call, words in [
-        (lambda: auc_interval(y, a, average="samples"), "average must be one of 'macro', 'micro'"),
+        (lambda: auc_interval(y, a, average="samples"), "one of 'macro', 'weighted', 'micro'"),
         (lambda: auc_interval(y, a, method="bootstrap"), "several labels a row"),
         (lambda: compare_auc(y, a, b, y_true_b=y), "takes one label a row"),
         (lambda: auc_interval(y, a, sample_weight=[1] * 4, weight_type="sampling"), "has shape"),

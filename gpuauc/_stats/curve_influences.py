@@ -1,0 +1,184 @@
+"""Each row's influence on average precision, and on a part or a point of the ROC curve.
+
+Each is a derivative taken on the tie table, which the rows then look up. The table here has an
+entry for each score of a positive, and one for all the negatives between two of those.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpuauc._backends.records import POSITIVE, Rows
+from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._metrics import segments
+from gpuauc._metrics.running import Steps, blocks
+from gpuauc._stats.design import Design, Influences, or_one
+from gpuauc._stats.placing import place, place_by_slice
+from gpuauc._stats.polyline import from_host
+from gpuauc._validation.sample import Sample
+
+ENTRY_BYTES = 20 * 8
+"""The most that is allocated for an entry, of which there are two for each positive."""
+
+_REACH = 1.96  # A slope is measured over this many standard errors on either side of its point.
+
+
+class Curves:
+    """One model's ROC curve in each segment. Entries fall, and some are empty.
+
+    Attributes
+    ----------
+    steps, shares
+        Of each entry: in weight, and as shares of their class's total in the segment.
+    """
+
+    def __init__(self, design: Design, sample: Sample) -> None:
+        self._design, self._backend = design, design.backend
+        backend, xp = design.backend, design.backend.xp
+        offsets = np.append(0, np.cumsum(2 * design.rows[:, 1] + 1))
+        size, lasts = int(offsets[-1]), offsets[1:] - 1
+        # A place counts the positives of lower segments too. A row's slot is its class and entry.
+        tops = lasts + offsets[:-1] - np.arange(design.n_segments)
+        top = design.of_cell(np.stack([tops, tops + size], axis=1))
+        self._slots = _places_among_positives(design, sample)
+        totals = xp.zeros(2 * size, dtype=xp.float64, device=backend.device)
+        for block in blocks(backend, sample.size):
+            self._slots[block] = slots = top(block) - self._slots[block]
+            backend.scatter_add(totals, slots, design.weight(block))
+        neg, pos, edges = totals[:size], totals[size:], from_host(backend, offsets)
+        tp, fp = (backend.segmented_cumsum(side, edges) for side in (pos, neg))
+        starts = xp.zeros(size, dtype=xp.int64, device=backend.device)
+        backend.scatter_add(starts, edges[1:-1], xp.ones_like(edges[1:-1]))
+        self._segments, self._lasts = xp.cumulative_sum(starts), from_host(backend, lasts)
+        self._edges, self.steps = edges, Steps(pos, neg, tp, fp)
+        n_pos, n_neg = (self.each(or_one(self._last(side))) for side in (tp, fp))
+        self.shares = Steps(pos / n_pos, neg / n_neg, tp / n_pos, fp / n_neg)
+
+    def each(self, values: HostArray) -> Array:
+        """Gives the entries their segments' values. It may be one item, to be broadcast."""
+        loaded = from_host(self._backend, np.ascontiguousarray(values))
+        return loaded if values.size == 1 else self._backend.xp.take(loaded, self._segments)
+
+    def sums(self, terms: Array) -> HostArray:
+        backend, xp = self._backend, self._backend.xp
+        if self._design.n_segments == 1:
+            return np.array([float(xp.sum(terms))])
+        totals = xp.zeros_like(self._lasts, dtype=xp.float64)
+        backend.scatter_add(totals, self._segments, terms)
+        return backend.to_host(totals)
+
+    def sums_from(self, terms: Array) -> Array:
+        """Each entry's term and all those below it in its segment."""
+        running = self._backend.segmented_cumsum(terms, self._edges)
+        return self.each(self._last(running)) - running + terms
+
+    def before(self, level: Array | float, run: Array, end: Array) -> Array:
+        """The share of each step, of length `run`, that comes before a level is reached."""
+        xp = self._backend.xp
+        with np.errstate(over="ignore"):
+            beyond = xp.clip((end - level) / segments.or_one(xp, run), 0.0, 1.0)
+        return xp.where(run > 0, 1 - beyond, xp.astype(end <= level, xp.float64))
+
+    def influences(self, estimates: HostArray, of_neg: Array, of_pos: Array) -> Influences:
+        """From what a row at each entry does to the estimate, for its share of its class."""
+        design, backend, xp = self._design, self._backend, self._backend.xp
+        table, share = xp.concat([of_neg, of_pos]), design.share_of_cell()
+        values = xp.empty_like(self._slots, dtype=xp.float64)
+        for block in blocks(backend, values.shape[0]):
+            values[block] = xp.take(table, self._slots[block]) * share(block)
+        return Influences(np.where(design.totals.all(axis=1), estimates, np.nan), values)
+
+    def _last(self, running: Array) -> HostArray:
+        return self._backend.to_host(self._backend.xp.take(running, self._lasts))
+
+
+def _places_among_positives(design: Design, sample: Sample) -> Array:
+    """Each row's doubled placement among the positives, whichever its own class."""
+    backend, xp = design.backend, design.backend.xp
+    doubled = place(design, sample)
+    (positives,) = xp.nonzero(design.classes == POSITIVE)
+    if not (n_pos := positives.shape[0]):
+        return doubled
+    # The positives are placed among copies of themselves.
+    twice, scores = xp.concat([positives, positives]), sample._replace(weights=None).rows().scores
+    scores = scores._replace(values=xp.take(backend.asarray(scores), twice), on_gpu=backend.on_gpu)
+    is_copy = xp.astype(xp.arange(2 * n_pos, device=backend.device) >= n_pos, xp.uint8)
+    rows = Rows.classified(is_copy, backend.load(scores))
+    if design.segments is None:
+        own = backend.placements(rows).doubled
+    else:
+        own = place_by_slice(backend, rows, xp.take(design.segments, twice))
+    backend.scatter_add(doubled, positives, own[:n_pos] - xp.take(doubled, positives))
+    return doubled
+
+
+def precision_influences(design: Design, sample: Sample) -> Influences:
+    """A positive adds its own precision. Any row also moves that of each positive not above it."""
+    xp, curves = design.backend.xp, Curves(design, sample)
+    pos, _, tp, fp = curves.steps
+    predicted = segments.or_one(xp, tp + fp)
+    precision, pull = tp / predicted, pos / predicted
+    means = curves.sums(curves.shares.pos * precision).clip(0, 1)
+    of_pos = precision - curves.each(means) + curves.sums_from(pull * (1 - precision))
+    odds = design.totals[:, 0] / or_one(design.totals[:, 1])
+    of_neg = curves.each(-odds) * curves.sums_from(pull * precision)
+    return curves.influences(means, of_neg, of_pos)._replace(rows=design.effective_rows[:, 1])
+
+
+def partial_influences(design: Design, sample: Sample, max_fpr: float) -> Influences:
+    """Of McClish's standardised area, which rises in step with the mean TPR up to `max_fpr`."""
+    curves = Curves(design, sample)
+    pos, neg, tpr, fpr = curves.shares
+    within = curves.before(max_fpr, neg, fpr)
+    # A positive counts from its own FPR on. A negative delays the positives from there to the end.
+    counted = within * (max_fpr - (fpr - neg + within * neg / 2)) / max_fpr
+    height = curves.each(curves.sums(pos * within))
+    delayed = within * (height - (tpr - pos + within * pos / 2)) / max_fpr
+    means, scale = curves.sums(pos * counted).clip(0, 1), 2 - max_fpr
+    of_pos = (counted - curves.each(means)) / scale
+    of_neg = (curves.each(curves.sums(neg * delayed)) - delayed) / scale
+    found = curves.influences(1 - (1 - means) / scale, of_neg, of_pos)
+    return found._replace(rows=_rows_up_to(design, max_fpr), worst=1 - 1 / scale)
+
+
+def tpr_influences(design: Design, sample: Sample, max_fpr: float) -> Influences:
+    """Of the highest TPR within `max_fpr`. A negative moves the threshold, and so the TPR."""
+    xp, curves = design.backend.xp, Curves(design, sample)
+    pos, neg, _, fpr = curves.shares
+    is_found = xp.astype(fpr <= max_fpr, xp.float64)
+    tprs = curves.sums(pos * is_found).clip(0, 1)
+    deviation = (max_fpr * (1 - max_fpr)) ** 0.5
+    error = deviation / np.sqrt(or_one(design.effective_rows[:, 0]))
+    # How far the TPR moves, down and up, for a standard error of the threshold's true FPR.
+    reached = (fpr <= curves.each(max_fpr + z * error) for z in (-_REACH, _REACH))
+    heights = np.stack([curves.sums(pos * xp.astype(each, xp.float64)) for each in reached], axis=1)
+    moves = np.abs(heights - tprs[:, None]) / _REACH
+    move = moves.mean(axis=1)
+    # The negatives of the entry at the threshold share one value, which must not hide their spread.
+    passes = curves.before(max_fpr, neg, fpr) - max_fpr
+    seen = np.sqrt(curves.sums(neg * passes * passes))
+    slopes = np.where(seen > 1e-12, move / or_one(error) * deviation / or_one(seen), 0.0)
+    found = curves.influences(tprs, curves.each(-slopes) * passes, is_found - curves.each(tprs))
+    leeway = (moves**2 - (move[:, None] * (slopes[:, None] > 0)) ** 2).clip(0)
+    return found._replace(rows=_rows_up_to(design, max_fpr), leeway=leeway)
+
+
+def eer_influences(design: Design, sample: Sample) -> Influences:
+    """The error rate is a mean of the FPR and the FNR, weighted by the curve's slope."""
+    curves = Curves(design, sample)
+    pos, neg, tpr, fpr = curves.shares
+    run, end = pos + neg, tpr + fpr
+    passes = curves.before(1.0, run, end)
+    rates = curves.sums(neg * passes).clip(0, 1)
+    variances = rates * (1 - rates) * (1 / or_one(design.effective_rows)).sum(axis=1)
+    reach = curves.each(_REACH * np.sqrt(variances))
+    near = curves.before(1 + reach, run, end) - curves.before(1 - reach, run, end)
+    rise = curves.each(curves.sums(pos * near) / or_one(curves.sums(run * near)))
+    rate = curves.each(rates)
+    return curves.influences(rates, rise * (passes - rate), (1 - rise) * (1 - passes - rate))
+
+
+def _rows_up_to(design: Design, max_fpr: float) -> HostArray:
+    """Of the negatives, only those within the limit tell where the curve runs."""
+    rows: HostArray = (design.effective_rows * [max_fpr, 1]).min(axis=1)
+    return rows

@@ -1,0 +1,83 @@
+"""Log loss and the Brier score as means of the rows' own losses, and the rows' influences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuauc._backends.records import POSITIVE
+from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._metrics.running import blocks
+from gpuauc._stats.brier import no_probability_error
+from gpuauc._stats.design import Design, Influences, or_one
+from gpuauc._validation.sample import Sample
+
+
+def brier_influences(design: Design, sample: Sample) -> Influences:
+    return _Losses(design, sample, _squared_error).influences()._replace(worst=1.0)
+
+
+def log_loss_influences(design: Design, sample: Sample) -> Influences:
+    """No loss is the worst, so one is taken that a row not yet seen may well have.
+
+    Among n rows of a calibrated model, that is about ``log(n)``. An overconfident model shows its
+    longer tail in the ratio of the losses' third moment to their second.
+    """
+    losses = _Losses(design, sample, _log_loss)
+    tail = losses.moment(3) / or_one(losses.moment(2))
+    found = losses.influences()
+    assert found.rows is not None
+    return found._replace(worst=np.maximum(np.log(found.rows + 3), 3 * tail))
+
+
+def _squared_error(xp: Any, is_pos: Array, chances: Array) -> Array:
+    return xp.square(chances - xp.astype(is_pos, xp.float64))
+
+
+def _log_loss(xp: Any, is_pos: Array, chances: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return -xp.where(is_pos, xp.log(chances), xp.log1p(-chances))
+
+
+class _Losses:
+    """Each row's loss and its share of its segment's weight. An infinite loss is held as 0."""
+
+    def __init__(
+        self, design: Design, sample: Sample, loss: Callable[[Any, Array, Array], Array]
+    ) -> None:
+        backend, xp, self._design = design.backend, design.backend.xp, design
+        scores = design.checked(sample).scores
+        self._of_class = design.totals / or_one(design.totals.sum(axis=1, keepdims=True))
+        of_class, in_class = design.of_cell(self._of_class), design.share_of_cell()
+        self._share = lambda block: of_class(block) * in_class(block)
+        self._losses = losses = xp.empty(sample.size, dtype=xp.float64, device=backend.device)
+        for block in blocks(backend, sample.size):
+            chances = backend.asarray(backend.to_float64(scores.part(block.start, block.stop)))
+            if design.shares is not None:  # A row with no weight is left out, whatever its score.
+                chances = xp.where(design.weight(block) > 0, chances, xp.full_like(chances, 0.5))
+            for extreme in (float(xp.min(chances)), float(xp.max(chances))):
+                if not 0 <= extreme <= 1:
+                    raise no_probability_error(sample.scores.name, extreme)
+            losses[block] = loss(xp, design.classes[block] == POSITIVE, chances)
+        self._is_infinite = np.zeros(design.n_segments, bool)
+        if xp.any(infinite := xp.isinf(losses)):
+            counts = design.sums(lambda block: xp.astype(infinite[block], xp.int64))
+            self._is_infinite = counts.any(axis=1)
+            losses[infinite] = 0.0
+
+    def moment(self, power: int) -> HostArray:
+        sums = self._design.sums(lambda block: self._share(block) * self._losses[block] ** power)
+        moments: HostArray = sums.sum(axis=1)
+        return moments
+
+    def influences(self) -> Influences:
+        """They take the losses' place."""
+        design, means, values = self._design, self.moment(1), self._losses
+        mean = design.of_cell(np.stack([means, means], axis=1))
+        for block in blocks(design.backend, values.shape[0]):
+            values[block] = (values[block] - mean(block)) * self._share(block)
+        means = np.where(design.totals.any(axis=1), means, np.nan)
+        rows = 1 / or_one((self._of_class**2 / or_one(design.effective_rows)).sum(axis=1))
+        return Influences(np.where(self._is_infinite, np.inf, means), values, rows)
