@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from gpuauc._compute.segments import Weighting, compute_groups, require_room_for_groups
+from gpuauc._compute.segments import Weighting, compute_by_id, require_room_for_groups
 from gpuauc._docstrings import shared_parameters
 from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.transfer import Origin, to_numpy
-from gpuauc._metrics.ids import number_ids
 from gpuauc._pickling import public_result
 from gpuauc._validation.aligned import align, match_samples
 from gpuauc._validation.options import check_choice
@@ -102,11 +101,10 @@ def grouped_auc(
     with sample.scope():
         require_room_for_groups(sample, 1)
         (sample,), ids = align([sample], ids)
-        numbered = number_ids(chosen, ids)
-        mean, found = compute_groups(sample, numbered, weighting)
+        mean, found, distinct = compute_by_id(sample, ids, weighting)
         return GroupedAUC(
             mean,
             int(chosen.xp.count_nonzero(~found.defined)),
-            origin.restore(numbered.ids) if ids.categories is None else numbered.ids,
+            origin.restore(distinct) if ids.categories is None else distinct,
             *map(origin.restore, found),
         )

@@ -185,6 +185,14 @@ class ColumnCounts(NamedTuple):
         return self.counts.row_counts
 
 
+class GroupCounts(NamedTuple):
+    """Rows and pairs within each group. One whose rows are all skipped may be left out."""
+
+    ids: Array
+    """Distinct and rising, in their own dtype."""
+    counts: SegmentCounts
+
+
 class Table(NamedTuple):
     """The distinct scores, falling, with each class's total at each. No entry is empty."""
 

@@ -18,6 +18,7 @@ from gpuauc._backends.records import (
     ColumnCounts,
     Counts,
     FocusedTable,
+    GroupCounts,
     PlacementSums,
     PrecisionSum,
     Rows,
@@ -108,6 +109,14 @@ class ShortCuts:
     """From the int32 column of each row's class, a loaded matrix and its number of columns. A NaN
     cell is skipped. Its `bytes_a_row` are for each row of the matrix, and each column."""
 
+    column_count: ShortCut[Callable[[Rows], ColumnCounts | None]] = _line()
+    """The same for the columns of a matrix with any labels, which are the `Rows.n_segments`. No
+    weights. It gives None if the positives are too many, and its `bytes_a_row` are for a cell."""
+
+    group_count: ShortCut[Callable[[Rows, Column], GroupCounts | None]] = _line()
+    """`Backend.rank_count` within the rows of each of these loaded ids. It gives None if they must
+    first be numbered."""
+
     count_pieces: ShortCut[PieceCounter] = _line()
     """`Backend.rank_count` of the results of `Backend.select`, of which it keeps none.
 
@@ -123,6 +132,10 @@ class ShortCuts:
         Costs(8, 3, 0.05, 0)  # For a query and a candidate, their product included.
     )
     """`defaults.by_row.count_by_row`, which counts each row of a tile among its own edges."""
+
+    float_codes: ShortCut[Callable[[Column, int, float], Array]] = _line()
+    """The codes that `_streaming/float_bins.py` defines, of loaded float32 or float64 scores, given
+    the bits kept of a significand and the least distance from 1."""
 
     table_pairs: ShortCut[Callable[[Table], tuple[int, int] | None]] = _line()
     """The wins and ties in a table of counts; or None if they are too large for it."""

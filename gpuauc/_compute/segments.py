@@ -6,17 +6,23 @@ Each function is called within the sample's scope, and raises for bad input.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Literal, TypeAlias
 
 from gpuauc._backends.contract import Backend
-from gpuauc._backends.records import MAX_SEGMENTS, Rows
-from gpuauc._compute.budget import require_memory, segmented_bytes
+from gpuauc._backends.records import (
+    MAX_SEGMENTS,
+    ColumnCounts,
+    GroupCounts,
+    Rows,
+    SegmentCounts,
+    Table,
+)
+from gpuauc._compute.budget import fits, load_bytes, require_memory, segmented_bytes
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array
-from gpuauc._metrics.area import AUC
+from gpuauc._metrics.area import AUC, counted_aucs
 from gpuauc._metrics.averages import Averager
-from gpuauc._metrics.ids import Numbered
+from gpuauc._metrics.ids import Numbered, number_ids
 from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.segments import PerSegment
 from gpuauc._validation.sample import Result, Sample
@@ -31,9 +37,17 @@ def compute_segments(
     metric: Metric[float], sample: Sample, n_segments: int, segments: Column | None = None
 ) -> PerSegment:
     """Without `segments`, they are the columns of a matrix."""
-    primitive = partial(metric.tabulate_segments, sample.backend)
-    found = run_segmented(sample, primitive, n_segments, segments)
-    return metric.of_segments(sample.backend, found)
+    backend, offered = sample.backend, sample.backend.short_cuts.column_count
+    by_column = segments is None and sample.weights is None and metric.reads_column_counts
+    by_column = by_column and offered.takes(sample.key_dtype, sample.size // n_segments, n_segments)
+
+    def tabulate(rows: Rows) -> ColumnCounts | SegmentCounts | Table:
+        return (by_column and offered.kernel(rows)) or metric.tabulate_segments(backend, rows)
+
+    found = run_segmented(sample, tabulate, n_segments, segments)
+    if isinstance(found, ColumnCounts):
+        return metric.of_column_counts(backend, found)
+    return metric.of_segments(backend, found)
 
 
 def run_segmented(
@@ -52,8 +66,38 @@ def compute_groups(
     """The mean AUC of the groups that have both classes, and each group's."""
     require_room_for_groups(sample, groups.n_segments)
     found = compute_segments(AUC(), sample, groups.n_segments, groups.segments)
-    averager = Averager(sample.backend, AUC(), skip_undefined=True, kind="group")
-    return averager.mean(found, group_weights(sample.backend, found, weighting)), found
+    return _mean_of_groups(sample.backend, found, weighting), found
+
+
+def compute_by_id(
+    sample: Sample, ids: Column, weighting: Weighting
+) -> tuple[float, PerSegment, Array]:
+    """`compute_groups` of ids that are not yet numbered, and `Numbered.ids`."""
+    backend = sample.backend
+    if (counted := _count_by_id(sample, ids)) is None:
+        numbered = number_ids(backend, ids)
+        return *compute_groups(sample, numbered, weighting), numbered.ids
+    found = counted_aucs(backend, counted.counts)
+    distinct = counted.ids if ids.categories is None else ids.categories[counted.ids]
+    return _mean_of_groups(backend, found, weighting), found, distinct
+
+
+def _count_by_id(sample: Sample, ids: Column) -> GroupCounts | None:
+    backend, offered = sample.backend, sample.backend.short_cuts.group_count
+    if sample.weights is not None or (own := offered.bytes_a_row(sample.key_dtype)) is None:
+        return None
+    # Every row may be a group.
+    if not fits(backend, sample.size * (_ID_BYTES + load_bytes(sample) + own + _GROUP_BYTES)):
+        return None
+    found = offered.kernel(sample.rows(), backend.load(ids))
+    if found is None or (revised := sample.check(found.counts.row_counts)) is None:
+        return found
+    return _count_by_id(revised, ids)
+
+
+def _mean_of_groups(backend: Backend, found: PerSegment, weighting: Weighting) -> float:
+    averager = Averager(backend, AUC(), skip_undefined=True, kind="group")
+    return averager.mean(found, group_weights(backend, found, weighting))
 
 
 def require_room_for_groups(sample: Sample, n_groups: int) -> None:

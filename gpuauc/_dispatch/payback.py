@@ -20,8 +20,8 @@ from gpuauc._config import thread_count
 
 # Below this, a call is no faster with compiled kernels. Any batch of a stream is.
 _COMPILED_ROWS = 10_000
-# An unweighted AUC of 32 or 64 bits is one sort on NumPy, which keeps up for longer.
-_COMPILED_RANK_ROWS = 50_000
+# An unweighted AUC of 32 or 64 bits is a single kernel call, which is ahead sooner.
+_COMPILED_RANK_ROWS = 2_049
 
 # In seconds, and roughly what ``python -m bench cold_start`` measures.
 LOADING_NUMBA = 0.5

@@ -24,6 +24,7 @@ _BITS = 10
 _SHIFT = {FLOAT32: 23 - _BITS, FLOAT64: 52 - _BITS}
 _HALF = {FLOAT32: 0x3F00_0000, FLOAT64: 0x3FE0_0000_0000_0000}  # The bits of 0.5.
 _OCTAVES = 53  # 1 - 2**-53 is the last float64 below 1, and one more octave sets 1 apart from it.
+_LEAST_DISTANCE = 2.0 ** -(_OCTAVES + 1)
 NEAR_ONE = _OCTAVES << _BITS
 N_COARSE = 2**19
 ZERO_BIN = N_COARSE // 2
@@ -35,6 +36,8 @@ def codes_of(backend: Backend, scores: Column) -> Array:
     """The int32 codes of loaded scores. Equal scores get one code, whatever their dtype."""
     scores = scores if scores.dtype == FLOAT32 else backend.to_float64(scores)
     scores = scores._replace(values=backend.asarray(scores), on_gpu=backend.on_gpu)
+    if (offered := backend.short_cuts.float_codes).takes(scores.dtype):
+        return offered.kernel(scores, _BITS, _LEAST_DISTANCE)
     if not scores.size:
         return _codes(backend, scores)
     parts = [_codes(backend, scores.part(b.start, b.stop)) for b in blocks(backend, scores.size)]
@@ -66,7 +69,7 @@ def _codes(backend: Backend, scores: Column) -> Array:
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):
         narrow = xp.astype(values, xp.float32, copy=False)
         # Within these limits the difference is exact, in either dtype.
-        distance = xp.clip(1 - values, 2.0 ** -(_OCTAVES + 1), 0.5)
+        distance = xp.clip(1 - values, _LEAST_DISTANCE, 0.5)
     codes = keys_of(backend, scores._replace(values=narrow, dtype=FLOAT32))
     codes >>= _SHIFT[FLOAT32]
     near = _HALF[dtype] - bits_of(backend, scores._replace(values=distance))

@@ -70,14 +70,14 @@ def test_kernels_that_a_named_call_has_compiled_are_used(numba):
 def test_small_calls_never_add_up(numba, monkeypatch):
     monkeypatch.setattr(payback, "COMPILING", 0)
     monkeypatch.setattr(payback, "LOADING_NUMBA", 1e-9)
-    assert {chosen(9_999) for _ in range(3)} == {"numpy"}
+    assert {chosen(2_048) for _ in range(3)} == {"numpy"}
 
 
 @pytest.mark.parametrize(
     ("work", "dtype", "least"),
     [
-        ("rank", "f4", 50_000),
-        ("rank", "i8", 50_000),
+        ("rank", "f4", 2_049),
+        ("rank", "i8", 2_049),
         ("rank", "f2", 10_000),
         ("table", "f4", 10_000),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._backends.numba_cpu import fused, pairs, partition, table, threads
+from gpuauc._backends.numba_cpu import cached, fused, pairs, partition, table, threads, ties
 from gpuauc._backends.numpy import NumpyBackend
 from tests import targets
 from tests.contract.cases import Case, segmented, spoiled, weighted
@@ -25,6 +25,9 @@ ROWS = 600_000  # Enough for 32-bit keys to leave 16 bits in their buckets.
 
 @pytest.fixture
 def target(monkeypatch):
+    """All rows are partitioned, however few they or their distinct scores are."""
+    monkeypatch.setattr(cached, "_MOST_ROWS", -1)
+    monkeypatch.setattr(ties, "_FEWEST_ROWS", math.inf)
     return targets.set_up("numba", monkeypatch)
 
 

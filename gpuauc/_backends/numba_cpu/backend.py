@@ -8,10 +8,14 @@ from gpuauc._backends.contract import Work
 from gpuauc._backends.host import HostBackend, add_row_counts
 from gpuauc._backends.numba_cpu import (
     by_row,
+    cached,
+    codes,
+    columns,
     edges,
     focused,
     fused,
     gaps,
+    groups,
     pairs,
     pairwise,
     passes,
@@ -47,12 +51,16 @@ class NumbaBackend(HostBackend):
             placement_sums=ShortCut(fused.placement_sums, _piece_bytes),
             focused_table=ShortCut(focused.focused_table, focused_bytes),
             weighted_count=ShortCut(fused.weighted_count, lambda dtype: 8 + _piece_bytes(dtype)),
+            one_vs_rest=ShortCut(columns.one_vs_rest, columns.class_bytes, columns.suits_classes),
+            column_count=ShortCut(columns.column_count, columns.cell_bytes, columns.suits_labels),
+            group_count=ShortCut(groups.group_count, groups.bytes_a_row),
             # A bucket keeps 2 bytes of a 32-bit key, and the whole of a longer one.
             count_pieces=ShortCut(
                 pairs.count_pieces, lambda dtype: 2 if dtype.width == 32 else None
             ),
             count_between=ShortCut(edges.count_between),
             count_by_row=ShortCut(by_row.count_by_row),
+            float_codes=ShortCut(codes.float_codes),
             table_pairs=ShortCut(table_sums.pairs),
             table_precisions=ShortCut(table_sums.precisions),
             takes_float32_weights=True,
@@ -78,10 +86,10 @@ class NumbaBackend(HostBackend):
         return pairwise.pairwise_count(rows)
 
     def rank_count(self, rows: Rows) -> Counts:
-        return pairs.rank_count(rows)
+        return (cached if cached.suits(rows) else pairs).rank_count(rows)
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
-        return pairs.segment_count(rows)
+        return groups.segment_count(rows) or pairs.segment_count(rows)
 
     def tie_table(self, rows: Rows) -> Table:
         return table.tie_table(rows)

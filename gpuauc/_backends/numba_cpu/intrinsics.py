@@ -153,22 +153,108 @@ def bit_length(typing: Any, word: Any) -> Any:
     return types.int64(word), build
 
 
+def _compare_lanes(context: Any, builder: Any, kinds: Any, args: Any) -> list[Any]:
+    """Which of the `WINDOW` items at a pointer are below a value, and which equal it."""
+    (items, value), (pointer, scalar) = kinds, args
+    window = _load_lanes(builder, pointer, items, items.dtype.bitwidth, WINDOW)
+    scalar = context.cast(builder, scalar, value, items.dtype)
+    first = builder.insert_element(window.type(ir.Undefined), scalar, _I32(0))
+    repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, WINDOW)(None))
+    compare = builder.icmp_signed if items.dtype.signed else builder.icmp_unsigned
+    return [compare(test, window, repeated) for test in ("<", "==")]
+
+
 @_intrinsic
 def compare_window(typing: Any, items: Any, value: Any) -> Any:
-    """Which of `WINDOW` unsigned items are below a value, and which equal it, as two bit masks."""
+    """Which of `WINDOW` items are below a value, and which equal it, as two bit masks."""
     masks = types.UniTuple(types.int64, 2)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(context.get_value_type(items.dtype), WINDOW)
-        window = builder.load(builder.bitcast(args[0], vector.as_pointer()), align=1)
-        scalar = context.cast(builder, args[1], value, items.dtype)
-        first = builder.insert_element(vector(ir.Undefined), scalar, _I32(0))
-        repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, WINDOW)(None))
-        lanes = [builder.icmp_unsigned(test, window, repeated) for test in ("<", "==")]
+        lanes = _compare_lanes(context, builder, signature.args, args)
         words = [builder.zext(builder.bitcast(mask, ir.IntType(WINDOW)), _I64) for mask in lanes]
         return context.make_tuple(builder, masks, words)
 
     return masks(items, value), build
+
+
+@_intrinsic
+def count_below(typing: Any, items: Any, value: Any) -> Any:
+    """How many of `WINDOW` items are below a value."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _compare_lanes(context, builder, signature.args, args)[0]
+        counts, half = [], WINDOW // 2
+        for first in (0, half):  # Joining the halves' masks would cost more than a second count.
+            lanes = ir.VectorType(_I32, half)(list(range(first, first + half)))
+            bits = builder.bitcast(builder.shuffle_vector(mask, mask, lanes), ir.IntType(half))
+            counts.append(builder.ctpop(builder.zext(bits, _I64)))
+        return builder.add(*counts)
+
+    return types.int64(items, value), build
+
+
+def _permuted(context: Any, builder: Any, words: Any, order: Any) -> Any:
+    """``words[order]``, for vectors of eight int32."""
+    if "+avx2" in context.codegen().magic_tuple()[2].split(","):  # LLVM does not find this itself.
+        kind = ir.FunctionType(words.type, [words.type] * 2)
+        permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+        return builder.call(permute, [words, order])
+    moved = words.type(ir.Undefined)
+    for i in map(_I32, range(8)):
+        word = builder.extract_element(words, builder.extract_element(order, i))
+        moved = builder.insert_element(moved, word, i)
+    return moved
+
+
+@_intrinsic
+def copy_chosen(typing: Any, out: Any, items: Any, cells: Any, cell: Any) -> Any:
+    """Of 32 bytes of items, copy those that have this uint32 cell, and count them.
+
+    It writes all 32 bytes, in an order from a table.
+    """
+    n_lanes = 256 // items.dtype.bitwidth
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own, words = _load_lanes(builder, args[2], cells, 32, n_lanes), ir.VectorType(_I32, 8)
+        is_chosen = builder.icmp_unsigned("==", own, own.type([cell.literal_value] * n_lanes))
+        mask = builder.zext(builder.bitcast(is_chosen, ir.IntType(n_lanes)), _I64)
+        orders = [
+            words(sorted(range(8), key=lambda word: ~chosen >> (word * n_lanes // 8) & 1))
+            for chosen in range(2**n_lanes)
+        ]
+        table = ir.ArrayType(words, len(orders))(orders)
+        table = context.insert_unique_const(builder.module, f".orders{n_lanes}", table)
+        order = builder.load(builder.gep(table, [_I64(0), mask]), align=1)
+        given = builder.load(builder.bitcast(args[1], words.as_pointer()), align=1)
+        moved = _permuted(context, builder, given, order)
+        builder.store(moved, builder.bitcast(args[0], words.as_pointer()), align=1)
+        return builder.ctpop(mask)
+
+    if not isinstance(cell, types.IntegerLiteral):
+        return None
+    return types.int64(out, items, cells, cell), build
+
+
+@_intrinsic
+def item_bits(typing: Any, items: Any) -> Any:
+    """The width of a pointer's or an array's items, as a constant."""
+    return types.int64(items), lambda *_: _I64(items.dtype.bitwidth)
+
+
+@_intrinsic
+def tally_window(typing: Any, tallies: Any, items: Any, value: Any) -> Any:
+    """`compare_window`, added lane by lane to `WINDOW` tallies for below and as many for equal.
+
+    Tallies on the stack stay in vector registers.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(tallies.dtype), WINDOW)
+        for i, mask in enumerate(_compare_lanes(context, builder, signature.args[1:], args[1:])):
+            own = builder.gep(args[0], [_I64(i * WINDOW)])
+            _add_vector(builder, own, tallies, builder.zext(mask, vector))
+
+    return types.none(tallies, items, value), build
 
 
 def _load_lanes(builder: Any, pointer: Any, items: Any, width: int, count: int = LANES) -> Any:
@@ -237,7 +323,10 @@ prefetch_to_read, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 @_intrinsic
 def on_stack(typing: Any, scalar_type: Any, count: Any) -> Any:
-    """A pointer to a constant number of items that last until the calling function returns."""
+    """A pointer to a constant number of items that last until the calling function returns.
+
+    Their type is given as such, or by a pointer to it.
+    """
     if not isinstance(count, types.IntegerLiteral):
         return None
 

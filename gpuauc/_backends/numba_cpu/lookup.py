@@ -20,7 +20,6 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     LANES,
     WINDOW,
     Pointer,
-    Word,
     add_lane_products,
     add_lanes,
     at,
@@ -33,6 +32,7 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     shift_right,
     smaller,
 )
+from gpuauc._backends.numba_cpu.slots import CROWDED, end_index, look_up
 from gpuauc._inputs.dtypes import HostArray
 
 _JOB = np.dtype(
@@ -49,7 +49,6 @@ _SHORT_KEYS = 2**16  # A table of this many counts stays in the second-level cac
 _INDEXED_ROWS = 2**16  # So does an index of this many keys.
 _KEYS_PER_ROW = 24  # Going over this many values' counts costs what one row saves by them.
 _ROWS_PER_KEY = 15  # With more of one class on average, a lane's sum is likely to overflow.
-_CROWDED = 6 * WINDOW  # Splitting a job costs less than searching a slot with more keys.
 _FINE_SLOTS = 2**10  # Their starts stay in the first-level cache.
 _BLOCK = 256
 _FAN_OUT = 256
@@ -186,41 +185,35 @@ def _count_in_windows(
     A slot has about a quarter of a window's keys, so that one vector comparison usually covers it.
     Where the other class is far larger, it repays finer slots, which that then covers more often.
     """
-    n_left = 0
+    n_left, slots = 0, on_stack(np.uint32, _BLOCK)
     starts, ordered = at(table, 0), at(scratch, 0)
     for j in range(jobs.size):
         job = jobs[j]
         few, n_few, many, n_many = _by_size(job)
-        indexed, queries, low = at(keys, few), at(keys, many), like(keys, job.low)
+        indexed, low = at(keys, few), like(keys, job.low)
         wanted = larger(n_few >> 2, smaller(n_many >> 5, _FINE_SLOTS))
         shift = larger(bit_length(job.span) - bit_length(wanted), 0)
         n_slots = np.int64(shift_right(job.span, shift)) + 1
         if (
             n_few > smaller(_INDEXED_ROWS, WINDOW * n_slots)
-            or count_into_slots(indexed, n_few, low, shift, starts, n_slots) > _CROWDED
+            or count_into_slots(indexed, n_few, low, shift, starts, n_slots) > CROWDED
         ):
             jobs[n_left] = job
             n_left += 1
             continue
-        starts[n_slots] = n_few
         for i in range(n_few):
             key = indexed[i]
             end = at(starts, shift_right(like(keys, key - low), shift))
             end[0] = place = end[0] - np.uint32(1)
             ordered[place] = key
+        end_index(ordered, n_few, at(starts, n_slots), low + job.span, like(keys, -1))
         below = equal = 0
-        for i in range(n_many):
-            query = queries[i]
-            slot = at(starts, shift_right(like(keys, query - low), shift))
-            start: Word = np.int64(slot[0])
-            stop: Word = np.int64(slot[1])
-            while stop - start > WINDOW:
-                stop -= WINDOW
-                lower, same = compare_window(at(ordered, stop), query)
-                below, equal = below + count_bits(lower), equal + count_bits(same)
-            lower, same = compare_window(at(ordered, start), query)
-            mask = (1 << (stop - start)) - 1
-            below, equal = below + start + count_bits(lower & mask), equal + count_bits(same & mask)
+        for first in range(0, n_many, _BLOCK):
+            queries, n = at(keys, many + first), smaller(n_many - first, _BLOCK)
+            for i in range(n):
+                slots[i] = shift_right(like(keys, queries[i] - low), shift)
+            lower, same, _ = look_up(queries, slots, n, ordered, n_few, starts, queries)
+            below, equal = below + lower, equal + same
         _add(at(counts, 0), job, below, equal)
     return n_left
 

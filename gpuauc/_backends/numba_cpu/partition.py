@@ -13,6 +13,7 @@ from gpuauc._backends.numba_cpu.moving import move_keys, move_keys_and_weights, 
 from gpuauc._backends.numba_cpu.passes import count_cells
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
+from gpuauc._backends.numba_cpu.ties import tied_totals
 from gpuauc._backends.records import Bins, RowCounts, Rows
 from gpuauc._inputs.dtypes import FLOAT64, HostArray
 
@@ -71,6 +72,12 @@ class Buckets(NamedTuple):
 
 def partition(rows: Rows, grid: Grid | None = None) -> Buckets:
     """Bucket the rows, on a grid given or chosen. They are moved unless their bins tell all."""
+    dtype = rows.scores.dtype
+    is_plain = grid is None and rows.weights is None and rows.n_segments == 1
+    if is_plain and dtype.width > _MAX_BITS and (found := tied_totals(rows)):
+        keys, sizes, row_counts = found
+        edges, segments = np.concatenate([[0], sizes.cumsum()]), np.array([0, keys.size])
+        return Buckets(Grid(0, dtype.max_key, 0), keys.view(np.int64), edges, segments, row_counts)
     buckets, places = plan_buckets(rows, grid)
     if buckets.grid.shift or rows.weights is not None:
         return fill_buckets(rows, buckets, places)

@@ -122,6 +122,17 @@ def read_labels(
     found[_HIGH_LABEL] = key if in_any == in_all else ~key
 
 
+def read_no_labels(
+    source: Any, column: Pointer, start: int, n: int, classes: Pointer, found: Pointer
+) -> None:
+    """In place of `read_labels`: every row has the label 0."""
+    for i in range(n):
+        classes[i] = 0
+    for field in range(N_COUNTERS):
+        found[field] = 0
+    found[_N_NEG] = n
+
+
 def find_label_range(
     source: Any, column: Pointer, start: int, n: int, classes: Pointer, found: Pointer
 ) -> None:

@@ -15,7 +15,7 @@ from gpuauc._backends.numba_cpu.reader import HIGH_KEY, LOW_KEY
 from gpuauc._backends.numba_cpu.threads import zeros_apart
 from gpuauc._backends.records import N_COUNTERS, RowCounts, Rows
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DType, HostArray
+from gpuauc._inputs.dtypes import DTYPES, UINT8, DType, HostArray
 
 _COLUMN = np.dtype(
     [
@@ -52,6 +52,12 @@ _SOURCE = np.dtype(
         ("n_bins", "i8"),
     ]
 )
+# The words of the record that hold the addresses of the labels, scores, weights and segments.
+_WORDS = np.arange(_SOURCE.itemsize // 8, dtype=np.int64).view(_SOURCE)[0]
+_ADDRESSES = (
+    *(int(_WORDS[column]["address"]) for column in ("labels", "scores", "weights")),
+    int(_WORDS["segments"]),
+)
 _compiled: dict[object, Any] = {}  # Entries are never removed, since kernels hold their addresses.
 
 
@@ -72,36 +78,73 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
 
     Each segment has `n_bins` bins, by default those that the grid needs.
     """
-    labels, scores = rows.labels, rows.scores
-    of_labels = f"u{labels.values.itemsize} : i1 u8"
-    key_size = key_type(scores.dtype).itemsize
-    score_stage = _address(reader.read_scores, f"u{scores.values.itemsize} : i1 u{key_size} u4 u8")
-    positive, ignored = _label(rows.positive, labels.dtype), _label(rows.ignored, labels.dtype)
+    labels, scores, positive, ignored, weights, segments, n_segments = rows
+    names = labels.dtype.name, scores.dtype.name, weights and weights.dtype.name
+    words = _without_addresses(*names, positive, ignored, n_segments, grid, n_bins).copy()
+    for word, column in zip(_ADDRESSES, (labels, scores, weights, segments), strict=True):
+        if column is not None:
+            words[word] = column.values.ctypes.data
+    return words.view(_SOURCE)[0]
+
+
+def describe_scores(scores: Column, grid: Grid) -> Any:
+    """The same for scores with no labels, which are all read as negatives."""
+    source = describe(Rows(Column(np.empty(0, np.uint8), UINT8), scores), grid)
+    source["labels"]["stage"] = _address(reader.read_no_labels, "u1 : i1 u8")
+    return source
+
+
+@functools.lru_cache(64)  # Building it takes as long as reading some ten thousand rows.
+def _without_addresses(
+    label_type: str,
+    score_type: str,
+    weight_type: str | None,
+    positive_key: int | None,
+    ignored_key: int | None,
+    n_segments: int,
+    grid: Grid,
+    n_bins: int | None,
+) -> HostArray:
+    """The record, as 64-bit words."""
+    labels, scores = DTYPES[label_type], DTYPES[score_type]
+    of_labels, key_size = f"u{labels.width // 8} : i1 u8", key_type(scores).itemsize
+    score_stage = _address(reader.read_scores, f"u{scores.width // 8} : i1 u{key_size} u4 u8")
+    positive, ignored = _label(positive_key, labels), _label(ignored_key, labels)
     fields = (
         _address(reader.read_block, ": u8 u4 u8"),
         _address(reader.find_label_range, of_labels),
-        _address(reader.add_segments, ": u4") if rows.n_segments > 1 else 0,
+        _address(reader.add_segments, ": u4") if n_segments > 1 else 0,
         _column(_address(reader.read_labels, of_labels), labels),
         _column(score_stage, scores),
-        _weights(rows.weights),
+        _ABSENT if weight_type is None else _weights(DTYPES[weight_type]),
         positive,
         ignored,
-        positive == (labels.dtype.max_key, 1) and (rows.ignored is None or ignored[1] > 1),
-        labels.dtype.infinity or labels.dtype.max_key,
-        0 if rows.segments is None else rows.segments.values.ctypes.data,
-        rows.n_segments,
+        positive == (labels.max_key, 1) and (ignored_key is None or ignored[1] > 1),
+        labels.infinity or labels.max_key,
+        0,
+        n_segments,
         grid.low,
         grid.high - grid.low,
         # With one bin the shift may be the key's whole width, which no processor shifts by.
         *((grid.shift, -1) if grid.n_bins > 1 else (0, 0)),
         n_bins or grid.n_bins,
     )
-    return np.array(fields, _SOURCE)[()]
+    return np.array([fields], _SOURCE).view(np.int64)
 
 
 def whole_range(dtype: DType) -> Grid:
     """Every key in one bin."""
     return Grid(0, dtype.max_key, dtype.width)
+
+
+def signed_range(dtype: DType) -> Grid:
+    """Every key in one bin, and in order as a `signed_type`, which vectors compare sooner."""
+    low = dtype.top if dtype.width >= 32 else 0
+    return Grid(low, low + dtype.max_key, dtype.width)
+
+
+def signed_type(dtype: DType) -> np.dtype[Any]:
+    return np.dtype(np.int64 if dtype.width == 64 else np.int32)
 
 
 def key_type(dtype: DType) -> np.dtype[Any]:
@@ -140,22 +183,18 @@ def _address(function: Callable[..., None], pointers: str) -> int:
     return int(_compiled[function, pointers].address)
 
 
-def _column(stage: int, column: Column) -> tuple[int, ...]:
-    values, dtype = column.values, column.dtype
+def _column(stage: int, dtype: DType) -> tuple[int, ...]:
     top, max_key = dtype.top, dtype.max_key
-    head = (stage, values.ctypes.data, values.itemsize)
+    head = (stage, 0, dtype.width // 8)
     if dtype.kind == "f":
         return (*head, top, top - 1, top - dtype.infinity, top + dtype.infinity)
     return (*head, top if dtype.kind == "i" else 0, max_key, 0, max_key)
 
 
-def _weights(weights: Column | None) -> tuple[int, ...]:
-    if weights is None:
-        return _ABSENT
-    dtype = weights.dtype
-    stage = _address(reader.read_weights, f"u{weights.values.itemsize} : i1 u4 u8")
+def _weights(dtype: DType) -> tuple[int, ...]:
+    stage = _address(reader.read_weights, f"u{dtype.width // 8} : i1 u4 u8")
     heaviest = dtype.top + dtype.infinity - 1 if dtype.kind == "f" else dtype.max_key
-    return (*_column(stage, weights)[:-2], dtype.top, heaviest)
+    return (*_column(stage, dtype)[:-2], dtype.top, heaviest)
 
 
 def _label(key: int | None, dtype: DType) -> tuple[int, int]:
