@@ -101,7 +101,11 @@ class Options:
     ] = None
     on: Annotated[
         list[str] | None,
-        Option(metavar="KEY", help="The column that names each row in both. Repeatable."),
+        Option(
+            metavar="KEY",
+            help="The column that names each row in both, or LEFT=RIGHT if its names in FILE and "
+            "OTHER differ. Repeatable.",
+        ),
     ] = None
     min_auc: Annotated[
         float | None,

@@ -96,3 +96,21 @@ def test_a_refusal_names_the_row_of_the_file_that_has_the_cell(command):
     assert "a.csv has no column 'user'" in command.refusal(*JOIN, "--on", "user")
     assert "go together" in command.refusal(*JOIN[:3], *COLUMNS)
     assert "go together" in command.refusal("a.csv", "--on", "id", *COLUMNS)
+
+
+@pytest.mark.parametrize("names", [("a.csv", "b.parquet"), ("a.npz", "b.csv")], ids=" ".join)
+def test_keys_of_different_names(command, names):
+    """The second file's own `id` is another column, which would match the wrong rows."""
+    solution = SOLUTION.rename(columns={"id": "row"}).assign(id=range(9, -1, -1))
+    ours, theirs = map(write, (SUBMISSION, solution), names)
+    flags = (ours, "--join", theirs, *COLUMNS)
+    assert_clean(command.score(*flags, "--on", "id=row"))
+    assert "no column 'key'" in command.refusal(*flags, "--on", "id=key")
+    for key in ("id=", "id=row=x"):
+        assert "KEY or LEFT=RIGHT" in command.refusal(*flags, "--on", key)
+
+
+def test_a_key_may_have_an_equals_sign_in_its_name(command):
+    for frame, name in ((SUBMISSION, "a.csv"), (SOLUTION, "b.csv")):
+        write(frame.rename(columns={"id": "k=v"}), name)
+    assert_clean(command.score(*JOIN[:4], "k=v", *COLUMNS))

@@ -21,7 +21,8 @@ class Joinable(RowReader, Protocol):
 class Joined:
     """A `RowReader` in the order of the first source's rows, each of which has one in the second.
 
-    `titles` name the two in messages. A column that both have is the first's.
+    `titles` name the two in messages, and `on` their keys' columns. A column that both have is
+    the first's.
     """
 
     def __init__(
@@ -29,17 +30,17 @@ class Joined:
         database: Database,
         sources: tuple[Joinable, Joinable],
         titles: tuple[str, str],
-        on: Sequence[str],
+        on: tuple[Sequence[str], Sequence[str]],
         doubts: Sequence[str],
     ) -> None:
         self._left, self._right = sources
         self._from_left, self._doubts = set(self._left.names), doubts
         self.store = self._left.store
         self.names: Sequence[str] = list(dict.fromkeys([*self._left.names, *self._right.names]))
-        keys = ", ".join(f"k{index}" for index in range(len(on)))
+        keys = ", ".join(f"k{index}" for index in range(len(on[0])))
         sides = [
-            _Side(database, table, source, title, on, keys)
-            for table, source, title in zip(("ours", "theirs"), sources, titles, strict=True)
+            _Side(database, *side, keys)
+            for side in zip(("ours", "theirs"), sources, titles, on, strict=True)
         ]
         for side in sides:
             side.check_keys()
@@ -54,9 +55,8 @@ class Joined:
         def between(start: int, stop: int) -> Iterator[str]:
             yield f"(FROM pairs WHERE rowid >= {start} AND rowid < {stop})"
 
-        self._places = SQLCells(database, "pairs", len(self), between, self.store).fetch(
-            "place", on[0]
-        )
+        places = SQLCells(database, "pairs", len(self), between, self.store)
+        self._places = places.fetch("place", on[0][0])
 
     def __len__(self) -> int:
         return len(self._left)

@@ -42,7 +42,7 @@ class Opener:
         patterns: Sequence[str],
         other: str,
         on: Sequence[str],
-        label: str,
+        labels: Sequence[str],
         scores: Sequence[str],
     ) -> Joined:
         """Of a column that both have, scores come from `patterns` and all else from `other`."""
@@ -52,9 +52,19 @@ class Opener:
             raise ValueError("Standard input can be FILE or --join, but not both.")
         files = self._find(patterns), self._find([other])
         titles = _title(files[0]), _title(files[1])
-        wanted = [name for name in self._names if name not in on]
-        tables = [self._tables(side, [*on, *wanted]) for side in files]
-        headers = [_header(*side, on) for side in zip(files, tables, strict=True)]
+        keys = [key.partition("=")[0] for key in on], [key.rpartition("=")[2] for key in on]
+        tables = [
+            self._tables(side, list(dict.fromkeys([*own, *on, *self._names])))
+            for side, own in zip(files, keys, strict=True)
+        ]
+        headers = [_header(*side) for side in zip(files, tables, strict=True)]
+        pairs = [_key_columns(key, headers) for key in on]
+        keys = [left for left, _ in pairs], [right for _, right in pairs]
+        for own, header, opened in zip(keys, headers, tables, strict=True):
+            for key in own:
+                if opened and not split_item(key, header):
+                    opened[0].select(key)  # It says that it lacks this, and what else may be wrong.
+        wanted = [name for name in self._names if (name, name) not in pairs]
         ours, theirs = ([n for n in wanted if split_item(n, header)] for header in headers)
         if absent := [name for name in wanted if name not in ours + theirs]:
             raise ValueError(
@@ -62,19 +72,19 @@ class Opener:
                 f"{listed(headers[0])}, and {titles[1]} has {listed(headers[1])}."
             )
         both = [name for name in ours if name in theirs]
-        ours = [name for name in ours if name not in both or name in scores]
-        theirs = [name for name in theirs if name not in ours or name == label]
+        ours = [name for name in ours if name not in both or name in (*scores, *keys[0])]
+        theirs = [name for name in theirs if name not in ours or name in labels]
         doubts = [
             f"Both files have {name!r}; the labels are those of {titles[1]}."
-            if name == label
+            if name in labels
             else f"Both files have {name!r}; that of {titles[name in theirs]} was used."
             for name in both
         ]
-        left = self._source(files[0], tables[0], [*on, *ours])
-        right = self._source(files[1], tables[1], [*on, *theirs])
+        left = self._source(files[0], tables[0], list(dict.fromkeys([*keys[0], *ours])))
+        right = self._source(files[1], tables[1], list(dict.fromkeys([*keys[1], *theirs])))
         from gpuauc._cli.readers.join import Joined
 
-        return Joined(self._database, (left, right), titles, on, doubts)
+        return Joined(self._database, (left, right), titles, keys, doubts)
 
     @cached_property
     def _database(self) -> Database:
@@ -124,12 +134,16 @@ def _title(files: list[File]) -> str:
     return files[0].name + (f" with {len(files) - 1:,} more" if len(files) > 1 else "")
 
 
-def _header(files: list[File], tables: list[FileTable], on: Sequence[str]) -> list[str]:
-    """The columns of the first file. If it lacks a key, it says so, and what else may be wrong."""
-    if not tables:
-        return array_names(files[0])
-    header = [*tables[0].header, *files[0].partitions]
-    for key in on:
-        if not split_item(key, header):
-            tables[0].select(key)
-    return header
+def _header(files: list[File], tables: list[FileTable]) -> list[str]:
+    """The columns of the first file."""
+    return [*tables[0].header, *files[0].partitions] if tables else array_names(files[0])
+
+
+def _key_columns(key: str, headers: list[list[str]]) -> tuple[str, str]:
+    """An ``--on`` as a column of each file. A name that both have may itself hold an = sign."""
+    if "=" not in key or all(split_item(key, header) for header in headers):
+        return key, key
+    left, *others = key.split("=")
+    if len(others) > 1 or not (left and others[0]):
+        raise ValueError(f"--on must be KEY or LEFT=RIGHT, such as id=row_id, got {key!r}.")
+    return left, others[0]

@@ -79,7 +79,7 @@ def read_predictions(request: Request) -> Predictions:
             source = of_labels = opener.pooled(request.files)
         else:
             on = list(dict.fromkeys(request.on))
-            source = joined = opener.joined(request.files, request.join, on, label, scores)
+            source = joined = opener.joined(request.files, request.join, on, [label], scores)
             of_labels = joined.preferring_second()
         paths = [file.name for file in opener.files] or names
         return _read(source, of_labels, request, paths, memory)
