@@ -4,7 +4,7 @@ import pytest
 
 from bench import tables
 from bench.__main__ import run
-from bench.harness import Bench
+from bench.harness import Bench, Race, Timing
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,26 @@ def test_a_suite_runs_and_fills_its_own_block_of_the_page(suite, tmp_path, monke
     tables.write_docs(bench)
     text = page.read_text()
     assert "Old" not in text
-    assert text.index("Before") < text.index(bench.figures[0].work) < text.index("After")
+    assert text.index("Before") < text.index("| --- |") < text.index("After")
+
+
+def test_the_page_has_each_figure_once_and_no_target():
+    bench = Bench(quick=True, suite="new")
+    for work, seconds in (("a, 10,000,000 rows", 0.002), ("b, 10,000,000 rows", 1.5)):
+        peers = {"peer": Timing(8 * seconds, 0, 1, agrees=work[0] == "a")}
+        bench.races.append(Race("new", work, Timing(seconds, 0.1, 7, 3 * 2**20), peers, None))
+        bench.figure(work, "times faster than peer", 8, at_least=99)
+    bench.figure(work, "times a copy", 2.5, at_most=2)
+    bench.figure("110,000 or 10,000,001 rows", "seconds", 4, at_most=1)
+    assert "\n".join(tables.tables_of(bench, "new")).splitlines() == [
+        "| Milliseconds (extra MiB): 10⁷ rows | gpuauc | Beside |",
+        "| --- | --- | --- |",
+        "| a | 2 ±5% (3) | peer: 16 |",
+        "| b | 1,500 ±5% (3) | peer: 12,000†; 2.5 times a copy |",
+        "| Work | Measured |",
+        "| --- | --- |",
+        "| 110,000 or 10,000,001 rows | 4 seconds |",
+    ]
 
 
 def test_a_wrong_answer_is_not_timed():
