@@ -1,4 +1,4 @@
-"""Runs our own kernels from their source, with every load and store checked. See docs/gpu.md.
+"""Runs our own kernels from source, with every load and store checked. See CONTRIBUTING.md.
 
 All else, from arrays to streams, is the real CuPy's, on the mock device.
 

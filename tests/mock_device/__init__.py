@@ -1,4 +1,4 @@
-"""Mock GPUs on which the real CuPy runs the PTX from the real NVRTC. See docs/gpu.md.
+"""Mock GPUs on which the real CuPy runs the PTX from the real NVRTC. See CONTRIBUTING.md.
 
 ::
 
