@@ -12,7 +12,7 @@ import gpuauc
 from gpuauc import _config
 from tests.core.processes import ROOT, run_script
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 PUBLIC = {name: getattr(gpuauc, name) for name in gpuauc.__all__}
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
@@ -22,7 +22,7 @@ WITH_EXAMPLES = [
 
 
 def code_of(page):
-    """A page's Python blocks, but for those after a ``<!-- not run: reason -->`` line."""
+    """A page's Python blocks, except those after a ``<!-- not run: reason -->`` line."""
     text = page.read_text(encoding="utf-8")
     blocks = re.findall(r"(<!-- not run: .+ -->\n+)?```python\n((?s:.*?))```", text)
     return [code for excused, code in blocks if not excused]
@@ -60,6 +60,11 @@ def test_examples_in_docstrings(name, tmp_path, monkeypatch):
             runner.run(parser.get_doctest(text, PUBLIC | vars(module), name, None, 0))
     failed, tried = runner.summarize(verbose=False)
     assert (failed, tried > 0) == (0, True)
+
+
+def test_the_changelog_starts_with_this_version():
+    text = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert re.findall(r"^## (.+)", text, flags=re.M)[0] == gpuauc.__version__
 
 
 def test_the_demo():
