@@ -11,13 +11,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from gpuauc._backends.records import (
     Bins,
     ColumnCounts,
     Counts,
     FocusedTable,
+    Gaps,
     GroupCounts,
     PlacementSums,
     PrecisionSum,
@@ -43,6 +44,15 @@ PieceCounter: TypeAlias = Callable[[Iterable[Rows], Bins, HostArray], Counts | N
 BinCounter: TypeAlias = Callable[
     [HostArray, HostArray, HostArray | None, HostArray, HostArray], None
 ]
+
+
+class GapCounter(Protocol):
+    """It serves one thread."""
+
+    def add(self, scores: Column) -> None: ...
+
+    def finish(self) -> None:
+        """Until this is called, the counts may lack some scores."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +137,9 @@ class ShortCuts:
     """Given NumPy's ``scores, classes, weights, edges, out``, adds rows to ``out[column, bin,
     class]``. Scores are float32 or float64 matrices, and classes uint8 ones; weights are one for
     each row. The edges are rising float64, and a score's bin is the number at or below it."""
+
+    gap_counter: ShortCut[Callable[[DType, Gaps, Array, Array], GapCounter]] = _line()
+    """`Backend.count_in_gaps` of many tiles, given their dtype and its other arguments."""
 
     count_by_row: ShortCut[Callable[[Column, Array, Array, Array], None]] = _line(
         Costs(8, 3, 0.05, 0)  # For a query and a candidate, their product included.

@@ -61,3 +61,34 @@ def test_scores_are_counted_among_the_edges(target, rng, size, kind, dtype):
     least = np.full(keys.size + 1, described.top - 1, keys.dtype)
     np.minimum.at(least, gap[~tied], signed(scores[~tied]))
     np.testing.assert_array_equal(backend.to_host(lowest), least)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kind", SCORES)
+def test_a_counter_of_many_tiles(target, rng, kind, dtype):
+    """With few edges and many scores, its own counts fill up, and lower scores keep coming."""
+    backend, described = target.backend, DTYPES[dtype]
+    if not backend.short_cuts.gap_counter.takes(described):
+        pytest.skip("it has no such short cut")
+    scores = SCORES[kind](rng, 300_000, dtype).astype(dtype)
+    edges = np.unique(np.append(scores[:20], np.inf).astype(dtype))
+    scores[150_000:] = np.sort(scores[150_000:])[::-1]
+    scores[:150_000] = np.sort(scores[:150_000])[rng.integers(0, 100, 150_000) * 1500]
+    keys = signed(edges)
+    gaps = index_gaps(backend, keys[:-1], int(keys[-1]), described)
+    counts, lowest = (
+        np.zeros((keys.size + 1, 2), np.int64),
+        np.full_like(gaps.edges, described.top - 1),
+    )
+    least = lowest.copy()
+    counter = backend.short_cuts.gap_counter.kernel(described, gaps, counts, lowest)
+    for tile in np.array_split(scores, 7):
+        counter.add(Column(tile, described))
+    counter.finish()
+
+    gap, tied = np.searchsorted(edges, scores), np.isin(scores, edges)
+    np.testing.assert_array_equal(
+        counts.ravel(), np.bincount(2 * gap + tied, minlength=counts.size)
+    )
+    np.minimum.at(least, gap[~tied], signed(scores[~tied]))
+    np.testing.assert_array_equal(lowest, least)

@@ -59,6 +59,7 @@ class NumbaBackend(HostBackend):
                 pairs.count_pieces, lambda dtype: 2 if dtype.width == 32 else None
             ),
             count_between=ShortCut(edges.count_between),
+            gap_counter=ShortCut(gaps.ZoneCounter),
             count_by_row=ShortCut(by_row.count_by_row),
             float_codes=ShortCut(codes.float_codes),
             table_pairs=ShortCut(table_sums.pairs),

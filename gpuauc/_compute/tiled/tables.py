@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from gpuauc._backends.defaults.gaps import index_gaps
 from gpuauc._backends.defaults.keys import keys_of, values_of
 from gpuauc._backends.records import Gaps, Rows, Table
+from gpuauc._backends.short_cuts import GapCounter
 from gpuauc._compute.tiled.tiles import Tiles
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType
@@ -177,20 +178,32 @@ def _count(tiles: Tiles, positive: bool, gaps: Gaps) -> tuple[Array, Array]:
     """The `counts` and `lowest` of `Backend.count_in_gaps`, for all the scores of a class."""
     backend, xp = tiles.backend, tiles.backend.xp
 
-    def counters() -> tuple[Array, Array]:
+    short_cut = backend.short_cuts.gap_counter
+
+    def counters() -> tuple[Array, Array, GapCounter | None]:
         counts = xp.zeros((gaps.edges.shape[0], 2), dtype=xp.int64, device=backend.device)
-        return counts, xp.full_like(gaps.edges, tiles.dtype.top - 1)
+        lowest = xp.full_like(gaps.edges, tiles.dtype.top - 1)
+        if not short_cut.takes(tiles.dtype):
+            return counts, lowest, None
+        return counts, lowest, short_cut.kernel(tiles.dtype, gaps, counts, lowest)
 
     def add(tile: Any, thread: int) -> None:
         scores = tiles.positives(tile, thread)[0] if positive else tiles.negatives(tile, thread)
         if thread not in by_thread:
             by_thread[thread] = counters()
-        backend.count_in_gaps(column_of(tiles, scores), gaps, *by_thread[thread])
+        counts, lowest, counter = by_thread[thread]
+        if counter:
+            counter.add(column_of(tiles, scores))
+        else:
+            backend.count_in_gaps(column_of(tiles, scores), gaps, counts, lowest)
 
     by_thread = {0: counters()}
     tiles.each(positive, add)
-    counts, lowest = by_thread.pop(0)
-    for own_counts, own_lowest in by_thread.values():
+    for *_, counter in by_thread.values():
+        if counter:
+            counter.finish()
+    counts, lowest, _ = by_thread.pop(0)
+    for own_counts, own_lowest, _ in by_thread.values():
         counts += own_counts
         lowest = xp.minimum(lowest, own_lowest)
     return counts, lowest

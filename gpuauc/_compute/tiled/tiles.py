@@ -23,7 +23,7 @@ TILE_BYTES = 160
 """For each score of a tile, at worst: all are positives, in float64, and are being sorted."""
 # For each distinct positive score: merging two tables of them, or a metric's work on two entries.
 _KEY_BYTES = 400
-_COUNTER_BYTES = 24  # And for each thread, two counts and a lowest key.
+_COUNTER_BYTES = 40  # And for each thread, two counts, a lowest key and a CPU kernel's zones.
 _MAX_KEYS = 2**28  # The index of the gaps has 32 bits.
 _TILE_SHARE = 1 / 3
 
