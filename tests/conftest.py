@@ -7,6 +7,7 @@ from gpuauc import _backends
 from gpuauc._dispatch import payback
 from tests import targets
 from tests.mock_device.requirements import why_not
+from tests.numba_cuda_backend.target import is_simulated
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +18,8 @@ def _nothing_saved_yet(monkeypatch):
 
 
 def pytest_configure():
-    if "numba-cuda-mock" in targets.DECLARED:  # Before any test's module imports Numba.
+    # Before any test's module imports Numba.
+    if "numba-cuda-mock" in targets.DECLARED or is_simulated():
         from tests.mock_device import numba_cuda
 
         numba_cuda.install()

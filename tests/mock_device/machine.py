@@ -61,8 +61,6 @@ class Usage:
 
 class _Thread(threading.local):
     device = 0
-    earlier_devices = ()
-    """Those whose contexts lie under the current one on the thread's stack."""
 
 
 class Machine:

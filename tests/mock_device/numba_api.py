@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 from ctypes import c_char_p
 
 from tests.mock_device import calls, driver_api, memory, runtime_api, streams
@@ -16,6 +17,7 @@ _SAME_AS = {
     "cuDeviceGetAttribute": "cudaDeviceGetAttribute",
     "cuDeviceGetCount": "cudaGetDeviceCount",
     "cuDriverGetVersion": "cudaDriverGetVersion",
+    "cuCtxGetCurrent": "topContext",
     "cuCtxSynchronize": "cudaDeviceSynchronize",
     "cuEventCreate": "cudaEventCreateWithFlags",
     "cuEventDestroy": "cudaEventDestroy",
@@ -62,6 +64,12 @@ def cuGetProcAddress_v2(name: c_char_p, function: Out(Address), version: Int, fl
 
 
 @call(needs_context=False)
+def cuGetExportTable():
+    """NVRTC asks any driver that it finds for this, to share its cache, and can do without."""
+    raise Refusal(Status.NOT_SUPPORTED)
+
+
+@call(needs_context=False)
 def cuInit(flags: Unsigned):
     runtime_api.cudaGetDeviceCount([0])
 
@@ -90,6 +98,21 @@ def cuDeviceTotalMem(n_bytes: Out(Size), device: Int):
 # Contexts
 
 
+class _Contexts(threading.local):
+    """A thread starts with none: unlike the runtime, the driver opens none by itself."""
+
+    def __init__(self):
+        self.stack = []
+
+
+contexts = _Contexts()
+
+
+@call(needs_context=False)
+def topContext(context: Out(Handle)):
+    context[0] = contexts.stack[-1] if contexts.stack else 0
+
+
 @call(needs_context=False)
 def cuDevicePrimaryCtxRetain(context: Out(Handle), device: Int):
     machine.use_context(device)
@@ -104,21 +127,23 @@ def cuDevicePrimaryCtxRelease(device: Int):
 @call(needs_context=False)
 def cuCtxSetCurrent(context: Handle):
     runtime_api.cudaSetDevice(device_of(context))
+    contexts.stack[-1:] = [context]
 
 
 @call(needs_context=False)
 def cuCtxPushCurrent(context: Handle):
-    machine.thread.earlier_devices += (machine.device,)
-    cuCtxSetCurrent(context)
+    runtime_api.cudaSetDevice(device_of(context))
+    contexts.stack.append(context)
 
 
 @call(needs_context=False)
 def cuCtxPopCurrent(context: Out(Handle)):
-    thread = machine.thread
+    if not contexts.stack:
+        raise Refusal(Status.INVALID_CONTEXT, "no context is current")
+    popped = contexts.stack.pop()
     if context:
-        context[0] = context_of(thread.device)
-    *rest, thread.device = thread.earlier_devices or (0,)
-    thread.earlier_devices = tuple(rest)
+        context[0] = popped
+    machine.thread.device = device_of(contexts.stack[-1]) if contexts.stack else 0
 
 
 @call

@@ -6,23 +6,15 @@ import runpy
 import shutil
 import subprocess
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from cuda.pathfinder import find_nvidia_binary_utility
 from numba import cuda
-from numba.cuda import codegen, dispatcher
 from numba.cuda.core import caching
 
 from gpuauc._backends.numba_cuda import device, toolkit
-from gpuauc._backends.numba_cuda.kernels import pairs
 from gpuauc._backends.numba_cuda.tiles import THREADS
-from gpuauc._inputs.read import read_numbers
-from tests.numba_cuda_backend import driver
 from tests.numba_cuda_backend.signatures import KERNELS, signatures
-
-driver.install()  # Numba asks the current GPU for its architecture to compile a device function.
 
 OLDEST = (7, 5)
 CONVERTING = {"_convert", "_look_up", "_round"}
@@ -89,19 +81,6 @@ def test_no_cached_kernel_outlives_a_change_to_what_is_built_into_it(changed, tm
     assert cache_file() != before
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_small_launch_passes_through_numbas_dispatcher_with_no_warning(monkeypatch):
-    grids, loaded = [], SimpleNamespace(module=None, kernel=None)
-    monkeypatch.setattr(codegen.CUDACodeLibrary, "get_cufunc", lambda library: loaded)
-    monkeypatch.setattr(dispatcher._Kernel, "initialize_once", lambda kernel, module: None)
-    monkeypatch.setattr(dispatcher, "launch", lambda stream, config, *_: grids.append(config.grid))
-    monkeypatch.setattr(KERNELS["_place_sorted"], "_cache", dispatcher.NullCache())
-    with device.scope(read_numbers([0], "x")):
-        one, none = device.upload(np.zeros(1, np.int64)), device.empty(0, np.int64)
-        pairs.place_sorted(one, one, none, one)
-    assert grids == [(128, 1, 1)]
-
-
 def test_a_damaged_cache_is_compiled_again(monkeypatch, tmp_path):
     def fill(out):
         out[0] = 1
@@ -114,7 +93,6 @@ def test_a_damaged_cache_is_compiled_again(monkeypatch, tmp_path):
         return bool(kernel.stats.cache_hits)
 
     monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(dispatcher._Kernel, "bind", lambda kernel: None)
     assert [is_loaded_from_disk() for _ in range(2)] == [False, True]
     for pattern in ("*.nbi", "*.nbc"):
         (path,) = tmp_path.rglob(pattern)

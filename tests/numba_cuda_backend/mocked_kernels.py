@@ -9,6 +9,8 @@ import pytest
 from numba import cuda
 
 import gpuauc
+from gpuauc._backends.numba_cuda import device
+from gpuauc._backends.numba_cuda.kernels import pairs
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
@@ -23,10 +25,18 @@ def _in_scope(target):
         yield
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_public_call(target, rng):
+    """Its grid is small, of which Numba must not warn."""
     labels, scores, *_ = draw_case(rng, 5000, "float32")
     found = gpuauc.roc_auc_score(labels, target.place(scores), backend="numba-cuda")
     assert found == exact_auc(labels, scores)
+
+
+def test_an_empty_array_can_be_launched_with(target):
+    one = device.upload(np.zeros(1, np.int64))
+    pairs.place_sorted(one, one, device.empty(0, np.int64), doubled := device.upload(np.array([7])))
+    assert device.download(doubled).tolist() == [0]
 
 
 @pytest.mark.parametrize("primitive", ["rank_count", "pairwise_count"])

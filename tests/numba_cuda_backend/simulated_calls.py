@@ -13,12 +13,13 @@ from gpuauc import _backends
 from gpuauc._dispatch import choose
 from gpuauc._inputs.read import read_numbers
 from tests.numba_cuda_backend import simulator
+from tests.numba_cuda_backend.foreign import Foreign
 from tests.oracles import exact_auc
 
 
-@pytest.fixture(params=["interface", "numba"])
-def place(request, target):
-    return target.place if request.param == "interface" else cuda.to_device
+@pytest.fixture
+def place(target):
+    return target.place
 
 
 @pytest.fixture
@@ -27,7 +28,8 @@ def rows(rng):
     return labels, (rng.normal(size=90) + labels).round(1).astype(np.float16)
 
 
-def test_auto_picks_it_for_device_data_without_cupy(place, rows, monkeypatch, caplog):
+@pytest.mark.parametrize("place", [Foreign, cuda.to_device])
+def test_auto_picks_it_for_device_data_without_cupy(target, place, rows, monkeypatch, caplog):
     monkeypatch.setitem(_backends._loaded, "cupy", "ModuleNotFoundError: No module named 'cupy'")
     labels, scores = rows
     simulator.launches.clear()
@@ -57,6 +59,7 @@ def test_multiclass(backend, place, rng):
         assert got == pytest.approx(metrics.roc_auc_score(labels, scores, multi_class=way))
 
 
+@pytest.mark.parametrize("place", [Foreign, cuda.to_device])
 def test_named_classes(backend, place, rng):
     labels, scores = rng.integers(0, 3, 40) * 5, rng.dirichlet([1] * 3, 40).astype(np.float16)
     options = {"multi_class": "ovr", "labels": [0, 5, 10], "average": None}
@@ -72,6 +75,7 @@ def test_groups_and_statistics(backend, place, rows, rng):
         np.testing.assert_equal(dataclasses.asdict(got), dataclasses.asdict(expected))
 
 
+@pytest.mark.parametrize("place", [Foreign, cuda.to_device])
 def test_accumulators(backend, place, rows):
     exact, binned = gpuauc.Accumulator(backend=backend), gpuauc.BinnedAccumulator(backend=backend)
     for batch in (slice(0, 50), slice(50, None)):

@@ -1,4 +1,4 @@
-"""Other libraries' device arrays, streams, GPUs, threads and memory, on the stand-in driver."""
+"""Other libraries' device arrays, streams, GPUs, threads and memory, on the mock device."""
 
 import contextlib
 import gc
@@ -13,7 +13,9 @@ from numba import cuda
 
 import gpuauc
 from gpuauc._inputs.read import read_numbers
-from tests.numba_cuda_backend.driver import DRIVER, Foreign
+from tests.mock_device import memory, numba_api, streams
+from tests.mock_device.machine import Status, machine
+from tests.numba_cuda_backend.foreign import Foreign, allocate, new_stream
 from tests.oracles import exact_auc
 
 LABELS = np.random.default_rng(0).random(60) < 0.5
@@ -21,10 +23,26 @@ SCORES = np.random.default_rng(1).integers(0, 9, 60).astype(np.float32) + 16 + L
 AUC = exact_auc(LABELS, SCORES)
 
 
-@pytest.fixture(autouse=True)
-def _fresh(target):
-    DRIVER.used_streams.clear()
-    DRIVER.pending.clear()
+pytestmark = pytest.mark.usefixtures("target")
+
+
+@pytest.fixture
+def used_streams(monkeypatch):
+    """Those that are given a launch or a copy."""
+    used, copy, for_work = set(), memory.copy, streams.for_work
+
+    def noted(stream):
+        used.add(stream)
+        return stream
+
+    monkeypatch.setattr(streams, "for_work", lambda handle: noted(for_work(handle)))
+    monkeypatch.setattr(memory, "copy", lambda *a: copy(*a[:3], noted(a[3]), *a[4:]))
+    return used
+
+
+def free_bytes(gpu=0):
+    heap = memory.heaps()[gpu]
+    return heap.capacity - heap.used_bytes
 
 
 def auc(labels, scores):
@@ -70,38 +88,40 @@ def test_numba_arrays_and_their_views(target):
 
 
 def test_an_array_with_only_dlpack(target):
-    memory = Foreign(CUBE[:, ::2])
+    array = Foreign(CUBE[:, ::2])
 
     class OnlyDLPack:
-        shape, dtype = memory.values.shape, memory.values.dtype
+        shape, dtype = array.values.shape, array.values.dtype
 
         def __dlpack_device__(self):
             return 2, 0
 
         def __dlpack__(self, stream=None, **options):
             assert stream == 1
-            return memory.values.__dlpack__(**options)
+            return array.values.__dlpack__(**options)
 
     np.testing.assert_array_equal(loaded(target, OnlyDLPack())[1], CUBE[:, ::2].ravel())
 
 
 def test_an_array_whose_interface_has_no_stream_is_waited_for_through_dlpack():
-    memory = Foreign(np.zeros_like(SCORES))
+    array = Foreign(np.zeros_like(SCORES))
+    private = streams.find(new_stream())
 
     class LikeJax:
         """Written on a private stream, which only its DLPack export orders others after."""
 
         shape, dtype = SCORES.shape, SCORES.dtype
-        __cuda_array_interface__ = memory.__cuda_array_interface__ | {"version": 2}
+        __cuda_array_interface__ = array.__cuda_array_interface__ | {"version": 2}
 
         def __dlpack_device__(self):
             return 2, 0
 
         def __dlpack__(self, stream=None, **options):
-            DRIVER.pending[stream] += DRIVER.pending.pop(70, [])
-            return memory.values.__dlpack__(**options)
+            (written := streams.Event(timed=False)).record(private)
+            streams.find(stream).wait_for(written)
+            return array.values.__dlpack__(**options)
 
-    DRIVER.pending[70].append(lambda: np.copyto(memory.values, SCORES))
+    private.enqueue(lambda: np.copyto(array.values, SCORES))
     assert auc(LABELS, LikeJax()) == AUC
 
 
@@ -122,7 +142,7 @@ def test_an_array_is_let_go_only_when_its_copy_is_done(target, method, is_read):
     with target.backend.scope(read_numbers(SCORES, "x")):
         weakref.finalize(array := Foreign(SCORES[::2]), events.append, "let go")
         copy = getattr(target.backend, method)(read_numbers(array, "x"))
-        DRIVER.pending[1].append(lambda: events.append("done"))
+        streams.find(streams.LEGACY).enqueue(lambda: events.append("done"))
         del array
         gc.collect()
         if is_read:
@@ -131,14 +151,17 @@ def test_an_array_is_let_go_only_when_its_copy_is_done(target, method, is_read):
     assert events == ["done", "let go"]
 
 
-@pytest.mark.parametrize(("score_stream", "label_stream"), [(70, 80), (70, None), (None, 2)])
-def test_work_runs_on_the_scores_stream_after_all_writes(score_stream, label_stream):
+@pytest.mark.parametrize(
+    ("score_stream", "label_stream"),
+    [(new_stream(), new_stream()), (new_stream(), None), (None, new_stream()), (None, 2)],
+)
+def test_work_runs_on_the_scores_stream_after_all_writes(used_streams, score_stream, label_stream):
     labels = Foreign(np.zeros_like(LABELS), stream=label_stream)
     scores = Foreign(np.zeros_like(SCORES), stream=score_stream)
     labels.write_later(LABELS)
     scores.write_later(SCORES)
     assert auc(labels, scores) == AUC
-    assert DRIVER.used_streams == {score_stream or 1}
+    assert used_streams == {streams.find(score_stream or streams.LEGACY)}
 
 
 def test_inputs_are_not_changed():
@@ -152,29 +175,22 @@ def test_work_runs_on_the_scores_gpu_and_leaves_the_current_one():
     with cuda.gpus[1]:
         pass
     with cuda.gpus[0]:
-        assert (
-            auc(LABELS, Foreign(SCORES, gpu=1)) == AUC
-        )  # The driver refuses another GPU's memory.
-        assert DRIVER.gpu == 0
+        assert auc(LABELS, Foreign(SCORES, gpu=1)) == AUC  # A launch refuses another GPU's memory.
+        assert machine.device == 0
 
 
-def test_host_data_goes_to_the_current_gpu():
+def test_host_data_goes_to_the_current_gpu(used_streams):
     with cuda.gpus[1]:
-        DRIVER.peak = 0
-        cuda.current_context().memory_manager.deallocations.clear()
-        with cuda.defer_cleanup():
-            assert auc(LABELS, SCORES) == AUC
-            assert 0 < DRIVER.used() <= DRIVER.peak
+        assert auc(LABELS, SCORES) == AUC
+    assert {stream.device for stream in used_streams} == {1}
 
 
 def test_threads_that_have_no_context():
-    def work(number):
-        return auc(
-            LABELS, Foreign(SCORES, gpu=number % 2, stream=70 + number)
-        ), DRIVER.contexts.stack
+    def work(gpu):
+        return auc(LABELS, Foreign(SCORES, gpu, stream=new_stream(gpu))), numba_api.contexts.stack
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(work, range(4))) == [(AUC, [])] * 4
+        assert list(pool.map(work, [0, 1, 0, 1])) == [(AUC, [])] * 4
 
 
 @pytest.mark.parametrize(
@@ -191,9 +207,11 @@ def test_refusals(options, error, message):
 
 
 def test_a_full_gpu_is_a_memory_error_and_does_no_harm(monkeypatch):
+    gc.collect()
     with cuda.gpus[0], monkeypatch.context() as patch:
         cuda.current_context().memory_manager.deallocations.clear()
-        patch.setattr(DRIVER, "capacity", DRIVER.used() + 400)
+        heap = memory.heaps()[0]
+        patch.setattr(heap, "capacity", heap.used_bytes + 400)
         with pytest.raises(MemoryError, match=r"GPU 0 has no room for \d+ more bytes"):
             auc(LABELS, SCORES)
     assert auc(LABELS, SCORES) == AUC
@@ -213,9 +231,9 @@ def test_a_call_leaves_no_scratch_with_numba(target):
     with target.backend.scope(read_numbers(SCORES, "x")):
         gc.collect()
     with cuda.gpus[0]:
-        before = DRIVER.used()
+        before = free_bytes()
         assert auc(LABELS, SCORES) == AUC
-        assert DRIVER.used() == before
+        assert free_bytes() == before
 
 
 def test_an_allocator_plugged_into_numba_need_not_say_what_is_free(target, monkeypatch):
@@ -224,11 +242,12 @@ def test_an_allocator_plugged_into_numba_need_not_say_what_is_free(target, monke
 
     with target.backend.scope(read_numbers(SCORES, "x")):
         monkeypatch.setattr(cuda.current_context().memory_manager, "get_memory_info", unsupported)
-        assert target.backend.free_memory() == DRIVER.capacity - DRIVER.used()
+        assert target.backend.free_memory() == free_bytes()
 
 
 def test_devices_are_listed(target):
-    assert target.backend.devices() == [f"Stand-in {n}, compute capability 9.0" for n in (0, 1)]
+    listed = target.backend.devices()
+    assert (len(listed), listed[4]) == (6, "Mock H100, compute capability 9.0")
 
 
 class CudaTensor(torch.Tensor):
@@ -238,15 +257,15 @@ class CudaTensor(torch.Tensor):
 
 
 def on_gpu(tensor):
-    tensor = tensor.as_subclass(CudaTensor)
-    DRIVER.register(tensor.data_ptr(), tensor.untyped_storage().nbytes(), tensor, gpu=1)
-    return tensor
+    copy = torch.from_numpy(allocate(tensor.nbytes, gpu=1)).view(tensor.dtype).view(tensor.shape)
+    return copy.copy_(tensor).as_subclass(CudaTensor)
 
 
 @pytest.fixture
 def torch_gpu(monkeypatch):
-    """torch's current stream is 90, and its allocator has `room` for each request."""
+    """torch has a current `stream`, and its allocator has `room` for each request."""
     state = SimpleNamespace(room=2**20, requests=0, error=torch.cuda.OutOfMemoryError("no room"))
+    state.stream = SimpleNamespace(cuda_stream=new_stream(gpu=1))
 
     def empty(size, dtype, device):
         assert device == "cuda:1"
@@ -256,7 +275,7 @@ def torch_gpu(monkeypatch):
         return on_gpu(torch.full((size,), 0xA5, dtype=dtype))
 
     monkeypatch.setattr(torch, "empty", empty)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=90))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: state.stream)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: "native")
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda gpu: 700)
@@ -265,22 +284,21 @@ def torch_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
-def test_tensors_use_torchs_stream_and_allocator(torch_gpu, dtype):
-    columns = torch.zeros(60, 2, dtype=dtype)
-    matrix = on_gpu(columns).requires_grad_()
-    DRIVER.pending[90].append(lambda: columns.data[:, 1].copy_(torch.from_numpy(SCORES)))
-    DRIVER.peak = 0
+def test_tensors_use_torchs_stream_and_allocator(torch_gpu, used_streams, monkeypatch, dtype):
+    matrix = on_gpu(torch.zeros(60, 2, dtype=dtype)).requires_grad_()
+    stream = streams.find(torch_gpu.stream.cuda_stream)
+    stream.enqueue(lambda: matrix.data[:, 1].copy_(torch.from_numpy(SCORES)))
+    monkeypatch.setattr(machine, "failures", {"cudaMalloc": Status.OUT_OF_MEMORY})  # Numba's.
     assert auc(on_gpu(torch.from_numpy(LABELS)), matrix[:, 1]) == AUC
-    assert DRIVER.used_streams == {90}
+    assert used_streams == {stream}
     assert torch_gpu.requests > 0
-    assert DRIVER.peak == 0
 
 
 def test_tensors_are_not_copied_and_their_pool_counts_as_free(target, torch_gpu):
     scores = on_gpu(torch.tensor(SCORES))
     assert loaded(target, scores)[0] == scores.data_ptr()
     with target.backend.scope(read_numbers(scores, "x")):
-        assert target.backend.free_memory() == DRIVER.capacity - DRIVER.used() + 500
+        assert target.backend.free_memory() == free_bytes(1) + 500
 
 
 def test_a_full_torch_allocator_is_a_memory_error(torch_gpu):
@@ -297,7 +315,7 @@ def test_an_allocator_plugged_into_torch_has_no_statistics(target, torch_gpu, mo
     monkeypatch.setattr(torch.cuda, "memory_reserved", unsupported)
     scores = on_gpu(torch.tensor(SCORES))
     with target.backend.scope(read_numbers(scores, "x")):
-        assert target.backend.free_memory() == DRIVER.capacity - DRIVER.used()
+        assert target.backend.free_memory() == free_bytes(1)
     torch_gpu.room, torch_gpu.error = 10, RuntimeError("std::bad_alloc")
     with pytest.raises(MemoryError, match="bad_alloc"):
         auc(LABELS, scores)

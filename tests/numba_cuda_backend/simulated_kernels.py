@@ -1,7 +1,5 @@
 """What the contract suite does not reach: the sort itself, the real tiles, and huge counts."""
 
-import mmap
-
 import numpy as np
 import pytest
 from numba import cuda
@@ -13,11 +11,11 @@ from gpuauc._backends.numba_cuda.kernels.copy import zeros
 from gpuauc._backends.numba_cuda.toolkit import Int64s
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, UINT8
+from tests import mock_device
 from tests.contract.cases import draw_case, segmented, spoiled, weighted
 from tests.contract.test_counts import check_counts
 from tests.contract.test_tie_table import check_table
 from tests.numba_cuda_backend import simulator, tiles
-from tests.numba_cuda_backend.driver import DRIVER
 from tests.oracles import midrank_counts
 
 
@@ -77,9 +75,7 @@ def test_blocks_with_no_rows(target, monkeypatch, rng):
 
 def test_searching_more_than_2_to_the_32_keys():
     size = 2**33 + 5
-    untouched = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ), np.int8)
-    DRIVER.register(untouched.ctypes.data, size, untouched)
-    keys = device.wrap(untouched.ctypes.data, size, np.int8, untouched)
+    keys = device.empty(size, np.int8)  # So large a block is zeros, and takes no memory.
     queries = device.upload(np.repeat(np.int8([-1, 0, 1]), [2, 30, 50]))
     assert pairs.compare_sorted(queries, keys) == (50 * size, 30 * size)
     doubled = zeros(82, np.int64)
@@ -111,10 +107,10 @@ def test_bytes_per_row_bounds_what_is_allocated(target, monkeypatch, rng, work, 
         case = segmented(rng, case, 3, "groups")
     rows = case.rows(target)
     cuda.current_context().memory_manager.deallocations.clear()
-    DRIVER.peak = before = DRIVER.used()
-    (target.backend.rank_count if work == "rank" else target.backend.tie_table)(rows)
+    with mock_device.watch() as usage:
+        (target.backend.rank_count if work == "rank" else target.backend.tie_table)(rows)
     stated = size * target.backend.bytes_per_row(work, DTYPES[score_type], work == "table")
-    assert 0.95 * stated < DRIVER.peak - before <= stated + 512  # The counts of the few blocks.
+    assert 0.95 * stated < usage.peak_bytes <= stated + 512  # The counts of the few blocks.
 
 
 def racing(out: "Int64s"):

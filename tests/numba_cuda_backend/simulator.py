@@ -1,4 +1,7 @@
-"""Launches kernels in Numba's simulator, on the memory of the stand-in driver.
+"""Launches kernels in Numba's simulator, on the memory and streams of the mock device.
+
+The simulator's own device arrays, streams and contexts are stubs that accept anything, so
+numba-cuda's real classes run instead.
 
 The simulator gives each CUDA thread a polled OS thread, which takes milliseconds a barrier. Here
 a block's threads are greenlets. It is also stricter than a GPU:
@@ -13,7 +16,6 @@ import collections
 import contextlib
 import random
 import sys
-import threading
 from types import SimpleNamespace
 
 import greenlet
@@ -23,13 +25,15 @@ from numba.cuda.cudadrv.devicearray import DeviceNDArray
 from numba.cuda.simulator import kernel as simulated
 from numba.cuda.simulator import kernelapi
 
-from tests.numba_cuda_backend import driver, signatures
+from tests.mock_device import memory, numba_api, streams
+from tests.mock_device.machine import machine
+from tests.numba_cuda_backend import signatures
+from tests.numba_cuda_backend.foreign import bytes_at
 
 launches = collections.Counter()
 """By kernel name."""
 
 _random = random.Random(0)
-_one_launch_at_a_time = threading.Lock()
 _USERS = {function.py_func.__module__: function.py_func for function in signatures.DEVICE_FUNCTIONS}
 
 
@@ -49,7 +53,7 @@ class _Array:
 
 
 def _poisoned(size, dtype):
-    return _Array(np.full(size * np.dtype(dtype).itemsize, driver.POISON, np.uint8).view(dtype))
+    return _Array(np.full(size * np.dtype(dtype).itemsize, memory.POISON, np.uint8).view(dtype))
 
 
 def _shared_array(_, size, dtype):
@@ -93,7 +97,9 @@ def _in_kernel(argument):
         return _Array(np.empty(0, argument.dtype))
     address = argument.__cuda_array_interface__["data"][0]
     assert address % argument.dtype.itemsize == 0, "a misaligned array"
-    return _Array(driver.DRIVER.memory(address, argument.nbytes).view(argument.dtype))
+    heap = memory.heap_of(address, argument.nbytes)
+    assert heap is memory.heaps()[machine.device], "an array is not on the current GPU"
+    return _Array(bytes_at(address, argument.nbytes).view(argument.dtype))
 
 
 def _launch(kernel, arguments, config):
@@ -105,9 +111,11 @@ def _launch(kernel, arguments, config):
         marshaller._prepare_args(kind, argument, config.stream, [], marshalled)
     assert None not in marshalled
 
-    with _one_launch_at_a_time, contextlib.ExitStack() as stack:
+    with machine.lock, contextlib.ExitStack() as stack:
         launches[name] += 1
-        driver.DRIVER.run_on(config.stream.handle)
+        assert numba_api.contexts.stack, "no context is current"
+        # It runs at once, so that a kernel's fault is raised here.
+        streams.for_work(int(config.stream.handle)).catch_up()
         _Block.order = _random.sample(range(config.griddim[0]), config.griddim[0])
         cuda = kernelapi.FakeCUDAModule(config.griddim, config.blockdim, 0)
         for function in _USERS.values():  # Once a launch, not at every call of a device function.
@@ -122,7 +130,6 @@ def _refuse_silent_copy(*_, **__):
 
 def install():
     """For the rest of the process, in which no kernel can then be compiled."""
-    driver.install()
     dispatcher.CUDADispatcher.call = _launch
     dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
     DeviceNDArray.__array__ = _refuse_silent_copy

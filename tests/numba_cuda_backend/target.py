@@ -9,6 +9,7 @@ import pytest
 from gpuauc import _backends
 from tests import targets
 from tests.numba_cuda_backend import tiles
+from tests.numba_cuda_backend.foreign import Foreign
 
 SIMULATE = "GPUAUC_TEST_SIMULATE_NUMBA_CUDA"
 _SIMULATED_ROWS = 301
@@ -27,20 +28,19 @@ def skip_if_unavailable():
 def set_up(monkeypatch):
     if not is_simulated():
         return targets.Target("numba-cuda", targets._load("numba-cuda"), _to_gpu)
-    simulator = _simulator()
+    _install_simulator()
     targets.skip_self_checks(monkeypatch)
     # Tiles of 24 rows, so that ties and segments cross tiles, and blocks of several tiles.
     tiles.resize(monkeypatch, digit_bits=3, lanes=4, items=3, blocks=(2, 4))
     backend = targets._load("numba-cuda")
-    return targets.Target("numba-cuda", backend, simulator.driver.Foreign, _SIMULATED_ROWS)
+    return targets.Target("numba-cuda", backend, Foreign, _SIMULATED_ROWS)
 
 
 @functools.cache
-def _simulator():
+def _install_simulator():
     from tests.numba_cuda_backend import simulator
 
     simulator.install()
-    return simulator
 
 
 def _to_gpu(array):
