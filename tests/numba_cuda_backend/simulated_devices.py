@@ -117,6 +117,7 @@ def test_an_array_whose_interface_has_no_stream_is_waited_for_through_dlpack():
             return 2, 0
 
         def __dlpack__(self, stream=None, **options):
+            assert stream == streams.LEGACY
             (written := streams.Event(timed=False)).record(private)
             streams.find(stream).wait_for(written)
             return array.values.__dlpack__(**options)
