@@ -103,7 +103,7 @@ class DealtColumns(ColumnSources):
 
     def tables(self, result_bytes: int = 0) -> Iterable[TableSource]:
         own = [list(map(t.backend.to_host, t.table[:3])) for t in self._own.tables(result_bytes)]
-        return [TableSource(HOST, Table(*table)) for table in self._group.concatenate(own)]
+        return [TableSource(HOST, Table(s, p, n)) for s, p, n in self._group.concatenate(own)]
 
 
 def each_column(backend: Backend, rows: Rows) -> Iterator[Rows]:

@@ -139,6 +139,8 @@ class State(NamedTuple):
     def has_weight(self) -> bool:
         """Whether any row of a flushed state counts, and weighs more than 0. Few need reading."""
         for classes, weights in zip(self.classes, self.weights, strict=True):
+            if weights.numel() and weights[0, 0].item() and classes[0, 0].item() != SKIPPED:
+                return True  # As in nearly every step of training, for a fraction of the time.
             for start in range(0, len(classes), _SCANNED_ROWS):
                 rows = slice(start, start + _SCANNED_ROWS)
                 counts = classes[rows] != SKIPPED
