@@ -149,7 +149,7 @@ class Study(NamedTuple):
             if np.isinf(model.estimates).any():
                 warn(infinite_loss(column.name), UndefinedMetricWarning)
                 return False
-        if first.of_groups and first.rows is not None and first.rows.min() <= 1:
+        if first.groups is not None and first.groups.min() <= 1:
             warn(
                 "The variance is undefined: fewer than 2 groups have both classes.",
                 UndefinedMetricWarning,

@@ -51,4 +51,4 @@ def group_influences(design: Design, sample: Sample, weighting: Weighting) -> In
         own = numbers[block]
         values[block] = xp.take(of_group, own) * (design.weight(block) / xp.take(sizes, own))
     effective = 1 / or_one(sums(shares * shares))
-    return Influences(np.where(totals > 0, means, np.nan), values, effective, of_groups=True)
+    return Influences(np.where(totals > 0, means, np.nan), values, groups=effective)

@@ -12,10 +12,14 @@ The constants were tuned by simulation. Check any change with ``python -m bench.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+Terms: TypeAlias = Literal["placements", "hits", "losses"]
+"""What an estimate is like a mean of: shares of the other class, 0s and 1s, or the rows' losses."""
 
 _ADDED_ROW = 1 / 3
 _ADDED_FOR_TIES = 0.8
+_ADDED_LOSS = 0.6  # A rare class's losses are like a Poisson count, whose interval always needs it.
 # The squared errors of placement, in whole rows, at which the added row is halved.
 _ENOUGH_ERRORS, _ENOUGH_DISAGREEMENT = 1.0, 2.0
 # Two models that differ a little on many rows add up to few such errors. The added row is also
@@ -39,14 +43,22 @@ class Spread(NamedTuple):
     """The factor by which uneven weights or clusters tend to make the variance too small."""
     leeway: tuple[float, float] = (0.0, 0.0)
     """Further variance for the low end and for the high one, where a curve bends or jumps."""
+    bias: float = 0.0
+    """How far the estimate tends to lie above the truth. The end on that side allows for it."""
+    terms: Terms = "placements"
 
     def toward(self, end: int) -> Spread:
-        extra = self.leeway[end]
-        return self._replace(variance=self.variance + extra) if extra else self
+        """As the low end (0) needs it, or the high one (1), which is found as its mirror image."""
+        if not (self.bias or self.leeway[end]):
+            return self
+        bias = max(-self.bias if end else self.bias, 0.0)
+        return self._replace(variance=self.variance + self.leeway[end], bias=bias)
 
     def unbiased(self) -> Spread:
+        if self.shortfall == 1 and self.rows >= 1:
+            return self
         variance, rows = self.variance * self.shortfall, max(self.rows / self.shortfall, 1.0)
-        return Spread(variance, rows, self.freedom, self.support)
+        return self._replace(variance=variance, rows=rows, shortfall=1.0)
 
 
 class LowEnd(NamedTuple):
@@ -77,7 +89,7 @@ def auc_end(auc: float, spread: Spread) -> LowEnd:
     spread = spread.unbiased()
     mean, added = _with_worst_row(auc, spread, _added_row(auc, spread, _ENOUGH_ERRORS))
     variance = spread.variance + added
-    return _end(mean, variance, _third_moment(mean, variance))
+    return _end(mean - spread.bias, variance, _third_moment(mean, variance))
 
 
 def difference_end(first: float, second: float, spread: Spread) -> LowEnd:
@@ -86,8 +98,13 @@ def difference_end(first: float, second: float, spread: Spread) -> LowEnd:
         first, second = 1 - second, 1 - first
     spread = spread.unbiased()
     weight = _added_row(first, spread, _ENOUGH_DISAGREEMENT)
-    weight /= 1 + min(spread.support / _ENOUGH_SUPPORT, spread.rows / _ENOUGH_ROWS) ** 4
+    if spread.terms == "losses":  # Two models' losses differ on every row, so little is unseen.
+        weight /= 1 + (spread.support / 2) ** 2
+    else:
+        weight /= 1 + min(spread.support / _ENOUGH_SUPPORT, spread.rows / _ENOUGH_ROWS) ** 4
     mean, added = _with_worst_row(first, spread, weight)
+    if spread.terms == "hits":  # The few rows that only one model finds may fall either way.
+        return _end(mean - second - spread.bias, spread.variance + added, 0.0)
     # Each model skews its own share of the variance, which is small if it is near 0 or 1.
     most = first * (1 - first) + second * (1 - second)
     own = spread.variance * (first * (1 - first) / most if most else 0.5)
@@ -95,10 +112,12 @@ def difference_end(first: float, second: float, spread: Spread) -> LowEnd:
     third = _third_moment(mean, own + added) - _third_moment(second, other)
     # The variance moves with the estimate, which skews their ratio by half as much again.
     third += (_third_moment(first, own) - _third_moment(second, other)) / 2
-    return _end(mean - second, spread.variance + added, third)
+    return _end(mean - second - spread.bias, spread.variance + added, third)
 
 
 def _added_row(auc: float, spread: Spread, enough: float) -> float:
+    if spread.terms == "losses":
+        return _ADDED_LOSS
     row_variance = spread.rows * spread.variance
     # Distinct scores spread their placements by about a third of the most that the AUC allows.
     # Much less means heavy ties, which hide more of what is rare.

@@ -20,6 +20,7 @@ from gpuauc._validation.sample import Sample
 ENTRY_BYTES = 20 * 8
 """The most that is allocated for an entry, of which there are two for each positive."""
 
+UNSEEN_NEGATIVES = 0.25
 _REACH = 1.96  # A slope is measured over this many standard errors on either side of its point.
 
 
@@ -122,7 +123,16 @@ def precision_influences(design: Design, sample: Sample) -> Influences:
     of_pos = precision - curves.each(means) + curves.sums_from(pull * (1 - precision))
     odds = design.totals[:, 0] / or_one(design.totals[:, 1])
     of_neg = curves.each(-odds) * curves.sums_from(pull * precision)
-    return curves.influences(means, of_neg, of_pos)._replace(rows=design.effective_rows[:, 1])
+    # A negative above all the rows costs far more than a positive can, and a sample may lack one.
+    weight = curves.each(design.totals[:, 0] / or_one(design.effective_rows[:, 0]))
+    costs = curves.sums(curves.shares.pos * precision * (weight / (predicted + weight)))
+    leeway = np.stack([UNSEEN_NEGATIVES * costs**2, np.zeros_like(costs)], axis=1)
+    # Each positive is flattered by being counted in its own precision.
+    own = curves.each(design.totals[:, 1] / or_one(design.effective_rows[:, 1]))
+    others = (fp + own * curves.each(1 - means)) / xp.maximum(predicted, own * xp.ones_like(fp))
+    bias = curves.sums(curves.shares.pos * others * xp.clip(own / predicted, max=1.0))
+    found = curves.influences(means, of_neg, of_pos)
+    return found._replace(rows=design.effective_rows[:, 1], leeway=leeway, bias=bias)
 
 
 def partial_influences(design: Design, sample: Sample, max_fpr: float) -> Influences:
@@ -132,13 +142,14 @@ def partial_influences(design: Design, sample: Sample, max_fpr: float) -> Influe
     within = curves.before(max_fpr, neg, fpr)
     # A positive counts from its own FPR on. A negative delays the positives from there to the end.
     counted = within * (max_fpr - (fpr - neg + within * neg / 2)) / max_fpr
-    height = curves.each(curves.sums(pos * within))
-    delayed = within * (height - (tpr - pos + within * pos / 2)) / max_fpr
+    heights = curves.sums(pos * within)
+    delayed = within * (curves.each(heights) - (tpr - pos + within * pos / 2)) / max_fpr
     means, scale = curves.sums(pos * counted).clip(0, 1), 2 - max_fpr
     of_pos = (counted - curves.each(means)) / scale
     of_neg = (curves.each(curves.sums(neg * delayed)) - delayed) / scale
     found = curves.influences(1 - (1 - means) / scale, of_neg, of_pos)
-    return found._replace(rows=_rows_up_to(design, max_fpr), worst=1 - 1 / scale)
+    rows, bias = _up_to(design, max_fpr, means, (heights - means) / max_fpr)
+    return found._replace(rows=rows, bias=bias / scale, worst=1 - 1 / scale)
 
 
 def tpr_influences(design: Design, sample: Sample, max_fpr: float) -> Influences:
@@ -160,7 +171,8 @@ def tpr_influences(design: Design, sample: Sample, max_fpr: float) -> Influences
     slopes = np.where(seen > 1e-12, move / or_one(error) * deviation / or_one(seen), 0.0)
     found = curves.influences(tprs, curves.each(-slopes) * passes, is_found - curves.each(tprs))
     leeway = (moves**2 - (move[:, None] * (slopes[:, None] > 0)) ** 2).clip(0)
-    return found._replace(rows=_rows_up_to(design, max_fpr), leeway=leeway)
+    rows, bias = _up_to(design, max_fpr, tprs, slopes)
+    return found._replace(rows=rows, bias=bias, leeway=leeway, terms="hits")
 
 
 def eer_influences(design: Design, sample: Sample) -> Influences:
@@ -178,7 +190,14 @@ def eer_influences(design: Design, sample: Sample) -> Influences:
     return curves.influences(rates, rise * (passes - rate), (1 - rise) * (1 - passes - rate))
 
 
-def _rows_up_to(design: Design, max_fpr: float) -> HostArray:
-    """Of the negatives, only those within the limit tell where the curve runs."""
-    rows: HostArray = (design.effective_rows * [max_fpr, 1]).min(axis=1)
-    return rows
+def _up_to(
+    design: Design, max_fpr: float, heights: HostArray, slopes: HostArray
+) -> tuple[HostArray, HostArray]:
+    """The `Influences.rows` and the bias of a TPR that only the highest negatives decide.
+
+    A sample's curve runs about half a negative ahead of the true one. And if no negative is to be
+    expected within the limit, the sample says nothing of the true curve there.
+    """
+    n_neg, n_pos = or_one(design.effective_rows).T
+    bias = slopes / (2 * n_neg) + heights * np.exp(-2 * max_fpr * n_neg)
+    return np.minimum(max_fpr * n_neg, n_pos), np.minimum(bias, heights)

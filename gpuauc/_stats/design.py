@@ -19,7 +19,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array, HostArray
 from gpuauc._metrics.ids import Numbered, number_ids
 from gpuauc._metrics.running import blocks, finite_totals
-from gpuauc._stats.adjusted import Spread
+from gpuauc._stats.adjusted import Spread, Terms
 from gpuauc._stats.inference import are_few, can_vary
 from gpuauc._stats.polyline import from_host
 from gpuauc._validation.sample import Sample
@@ -49,8 +49,11 @@ class Influences(NamedTuple):
     """The estimate if every row were as wrong as can be, unless that is 0 or 1."""
     leeway: HostArray | None = None
     """Indexed by ``[segment, end]``: see `Spread.leeway`."""
-    of_groups: bool = False
-    """Whether the `rows` are groups, which bound the degrees of freedom as clusters do."""
+    bias: HostArray | None = None
+    """See `Spread.bias`. Unlike a variance, it does not shrink in a mean over columns."""
+    terms: Terms = "placements"
+    groups: HostArray | None = None
+    """If each estimate is a mean over groups, Kish's effective number of them."""
 
 
 class Structure(NamedTuple):
@@ -151,6 +154,7 @@ class Design:
             variances, support = self._of_rows(influences, other is not None)
             rows = self.effective_rows if model.rows is None else model.rows
             own_rows = rows = rows.reshape(self.n_slices, -1).min(axis=1)
+            bias = self._bias(model) if other is None else self._bias(model) - self._bias(other)
             if self.structure.clusters is not None:
                 independent, (variances, support) = variances, self._of_clusters(influences)
                 # A few clusters may agree by chance, and would seem to say more than their rows.
@@ -161,17 +165,28 @@ class Design:
                     variances > _ROUNDING**2, np.minimum(independent / variances, 1), 0
                 )
                 rows = np.maximum(rows * self.n_columns * worth, np.minimum(rows, self.effective))
+                if self.structure.unit == "cluster" or self.n_columns == 1:
+                    bias *= np.maximum(own_rows / or_one(rows), 1)
         variances = np.where(variances < _ROUNDING**2, 0.0, variances)
         variances = np.where(self.by_slice(self.units).min(axis=(1, 2)) >= 2, variances, np.nan)
         freedom, shortfall = self.freedom, self._shortfall
-        if model.of_groups:
-            variances = np.where(own_rows > 1 + _ROUNDING, variances, np.nan)
-            fewer = np.minimum(own_rows, self.effective).clip(2) - 1
+        if model.groups is not None:
+            groups, means = model.groups.reshape(self.n_slices, -1).min(axis=1), self.means(model)
+            variances = np.where(groups > 1 + _ROUNDING, variances, np.nan)
+            # As many rows as would give a pooled AUC this variance.
+            worth = means * (1 - means) / 3 / np.where(variances > 0, variances, _ROUNDING**2)
+            rows = np.maximum(np.fmin(worth, own_rows * self.n_columns), groups)
+            fewer = np.minimum(groups, self.effective).clip(2) - 1
             freedom, shortfall = fewer.tolist(), np.maximum(shortfall, 1 + 1 / fewer)
         columns = variances.tolist(), rows.tolist(), freedom, np.nan_to_num(support).tolist()
-        return list(
-            map(Spread, *columns, shortfall.tolist(), self._leeway(model, other, variances))
+        each = zip(
+            *columns,
+            shortfall.tolist(),
+            self._leeway(model, other, variances),
+            bias.tolist(),
+            strict=True,
         )
+        return [Spread(*fields, model.terms) for fields in each]
 
     def weighing_columns(self, model: Influences) -> Influences:
         """Scaled so that the columns' plain mean is the average that the structure asks for."""
@@ -194,8 +209,9 @@ class Design:
         rows = self.effective_rows.min(axis=1) if model.rows is None else model.rows
         return model._replace(
             estimates=estimates,
-            rows=rows if model.of_groups else rows / or_one(factors),
+            rows=rows / or_one(factors),
             leeway=None if model.leeway is None else model.leeway * factors[:, None] ** 2,
+            bias=None if model.bias is None else model.bias * factors,
         )
 
     def contrast(self, model: Influences, other: Influences) -> tuple[HostArray, list[Spread]]:
@@ -253,6 +269,13 @@ class Design:
         if sample.scores is not self._checked_scores:
             sample.run(self._classify)
         return Rows.classified(self.classes, sample.rows().scores)
+
+    def _bias(self, model: Influences) -> HostArray:
+        return (
+            np.zeros(self.n_slices)
+            if model.bias is None
+            else model.bias.reshape(self.n_slices, -1).mean(axis=1)
+        )
 
     def _leeway(
         self, model: Influences, other: Influences | None, variances: HostArray

@@ -29,7 +29,7 @@ def log_loss_influences(design: Design, sample: Sample) -> Influences:
     tail = losses.moment(3) / or_one(losses.moment(2))
     found = losses.influences()
     assert found.rows is not None
-    return found._replace(worst=np.maximum(np.log(found.rows + 3), 3 * tail))
+    return found._replace(worst=np.maximum(np.log(found.rows + 3), 1.5 * tail))
 
 
 def _squared_error(xp: Any, is_pos: Array, chances: Array) -> Array:
@@ -80,4 +80,4 @@ class _Losses:
             values[block] = (values[block] - mean(block)) * self._share(block)
         means = np.where(design.totals.any(axis=1), means, np.nan)
         rows = 1 / or_one((self._of_class**2 / or_one(design.effective_rows)).sum(axis=1))
-        return Influences(np.where(self._is_infinite, np.inf, means), values, rows)
+        return Influences(np.where(self._is_infinite, np.inf, means), values, rows, terms="losses")

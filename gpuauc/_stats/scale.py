@@ -66,4 +66,9 @@ class Scale(NamedTuple):
         return min(max((value - self.worst) / (self.best - self.worst), 0.0), 1.0)
 
     def _of_merit(self, spread: Spread) -> Spread:
-        return spread._replace(variance=spread.variance / (self.best - self.worst) ** 2)
+        if (span := self.best - self.worst) == 1:
+            return spread
+        low, high = (each / span**2 for each in spread.leeway[:: 1 if span > 0 else -1])
+        return spread._replace(
+            variance=spread.variance / span**2, leeway=(low, high), bias=spread.bias / span
+        )
