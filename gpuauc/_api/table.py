@@ -385,7 +385,12 @@ class TieTable:
             table = merge_tables(
                 backend, [part._on(backend, dtype) for part in (self, other)], dtype
             )
-        return TieTable._of(backend, table, dtype, self._origin)
+        both = TieTable._of(backend, table, dtype, self._origin)
+        return other._merged_into(self._merged_into(both))
+
+    def _merged_into(self, both: TieTable) -> TieTable:
+        """A merged table that has this one's rows, with any limits that they bring."""
+        return both
 
     def _read(self, metric: Metric[Result]) -> Result:
         with self._scope():
