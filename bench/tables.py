@@ -22,19 +22,20 @@ _FIGURES_LEFT_OUT = {
     "fused": "(?<!our AUC's time)$",
     "gpu_traffic": "sectors|atomics|times the usual",
     "large_data": "an estimate|to refuse",
-    "limits": "extra MiB",
-    "pairs_and_pixels": "extra memory|a tenth of the pairs",
+    "pairs_and_pixels": "a tenth of the pairs",
     "shapes": "",
     "sizes": "",
     "streaming": "memory of|times faster|the exact metric's",
     "torch_auc": "memory of",
     "training": "",
+    "validation_sets": "AUC's time",
 }
 # And one for the races whose work another suite's table has, or that are shown as ratios.
 _RACES_LEFT_OUT = {
     "fused": "",
     "shapes": "^the usual",
     "sizes": r"^(float\d+, 10,000,000|float32, 100,000,000) rows",
+    "validation_sets": "^AUC, 10,000,000 rows$",
 }
 # Their works are named "row, column".
 _GRIDS = ("fused", "sizes")
@@ -87,7 +88,8 @@ def tables_of(bench: Bench, suite: str) -> list[str]:
 def _restates(figure: Figure, race: Race | None) -> bool:
     if race is None:
         return False
-    return figure.measure in ("ms", *(f"times faster than {p}" for p in (*race.peers, FASTEST)))
+    speed_ups = (f"times faster than {peer}" for peer in (*race.peers, FASTEST))
+    return figure.measure in ("ms", "extra MiB", "MiB of extra memory", *speed_ups)
 
 
 def _beside(race: Race, figures: list[Figure]) -> str:
