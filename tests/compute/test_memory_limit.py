@@ -93,7 +93,8 @@ def test_pixel_maps_are_cut_within_an_image(labels, scores, target, rng):
     y, s = cases.make("logits", rng, N)
     y_map, s_map = y.reshape(labels), np.asfortranarray(s.reshape(scores))
     with limited():
-        counts = gpuauc.pair_counts(target.place(y_map), target.place(s_map), backend=target.name)
+        maps = target.place(y_map), target.place(s_map)
+        counts = gpuauc.pair_counts(*maps, average="micro", backend=target.name)
     assert counts.auc == cases.exact_auc(y, s)
 
 
