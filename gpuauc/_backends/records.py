@@ -228,6 +228,24 @@ class Placements(NamedTuple):
     """The sum of `doubled` over the positives, if the backend found it on the way."""
 
 
+class PrecisionInfluences(NamedTuple):
+    """How average precision moves with each row's weight, in the order of the rows."""
+
+    values: Array
+    """float64: the derivative by the logarithm of the row's weight; 0 if it is skipped."""
+    classes: Array
+    tp_pull: float
+    fp_pull: float
+    pull: float
+    precision: float
+    """Means over the positives, at their own scores: of ``tp``, ``fp`` and 1, each divided by
+    ``(tp + fp)**2``; and of the precision."""
+    neg_squares: float
+    pos_squares: float
+    """The sum of each class's squared `values`."""
+    row_counts: RowCounts
+
+
 class Bins(NamedTuple):
     """Equal bins of keys: a key falls in bin ``(key - low) >> shift``, if that is a bin.
 

@@ -21,6 +21,7 @@ from gpuauc._backends.records import (
     Gaps,
     GroupCounts,
     PlacementSums,
+    PrecisionInfluences,
     PrecisionSum,
     Rows,
     Table,
@@ -104,6 +105,9 @@ class ShortCuts:
     """No weights. The rows may be one key range, below this many positives and negatives."""
 
     placement_sums: ShortCut[Callable[[Rows], PlacementSums]] = _line(Costs(65, 8, 0.6, 128))
+    """No weights."""
+
+    precision_influences: ShortCut[Callable[[Rows], PrecisionInfluences]] = _line()
     """No weights."""
 
     focused_table: ShortCut[Callable[[Rows, Focus], FocusedTable]] = _line(Costs(60, 2.5, 0.6, 128))

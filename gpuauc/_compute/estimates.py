@@ -24,6 +24,7 @@ from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.softmax import Normalization
+from gpuauc._stats.adjusted import Spread
 from gpuauc._stats.delong import DeLong, paired_estimates
 from gpuauc._stats.design import Design, Influences
 from gpuauc._stats.inference import (
@@ -36,6 +37,7 @@ from gpuauc._stats.inference import (
     no_interval,
 )
 from gpuauc._stats.interval import IntervalMethod, variance_interval
+from gpuauc._stats.plain_precision import precision_estimates
 from gpuauc._stats.structure import LabelAverage, align_cells, average_of, match_cells
 from gpuauc._validation.aligned import shared_scope
 from gpuauc._validation.policy import InputPolicy
@@ -100,7 +102,11 @@ class Study(NamedTuple):
         if self.is_plain and self.measure.name == "auc":
             found = plain_auc(self.labels, self.scores[0], self.policy, self.backend)
             return variance_interval(method, found.auc, found.spread, level)
-        with self._influences() as (design, (model,)):
+        samples = self._samples()
+        if (short := self._by_short_cut(samples)) is not None:
+            (estimate,), spread = short
+            return variance_interval(method, estimate, spread, level)
+        with self._influences(samples) as (design, (model,)):
             if not self._can_vary(design, model):
                 return no_interval(float(design.means(model)[0]))
             return self.measure.intervals(design, model, level, method)[0]
@@ -108,14 +114,11 @@ class Study(NamedTuple):
     def comparison(
         self, level: float, alternative: Alternative, method: TestMethod = "auto"
     ) -> Comparison:
-        if self.is_plain and self.measure.name == "auc":
-            with shared_scope(samples := self._samples()):
-                require_room_to_place(samples)
-                backend, (samples, _) = samples[0].backend, align_cells(samples, None, None, None)
-                placed = (each.run(backend.placements) for each in samples)
-                (auc_a, auc_b), spread = paired_estimates(backend, *placed)
-            return compare(method, auc_a, auc_b, spread, level, alternative)
-        with self._influences() as (design, (a, b)):
+        samples = self._samples()
+        if (short := self._by_short_cut(samples)) is not None:
+            (first, second), spread = short
+            return compare(method, first, second, spread, level, alternative)
+        with self._influences(samples) as (design, (a, b)):
             if not self._can_vary(design, a, b):
                 first, second = (float(design.means(model)[0]) for model in (a, b))
                 return Comparison(first - second, *[math.nan] * 5)
@@ -124,11 +127,27 @@ class Study(NamedTuple):
     def _samples(self) -> list[Sample]:
         return match_cells(self.labels, self.scores, self.weights, self.policy, self.backend)
 
+    def _by_short_cut(self, samples: list[Sample]) -> tuple[list[float], Spread] | None:
+        """The estimates, and the spread of the one or of the difference, if no design is needed."""
+        backend, name = samples[0].backend, self.measure.name
+        offered = backend.short_cuts.precision_influences
+        is_offered = name == "average_precision" and all(
+            offered.takes(s.key_dtype) for s in samples
+        )
+        if not (self.is_plain and (name == "auc" or is_offered)):
+            return None
+        with shared_scope(samples):
+            require_room_to_place(samples)
+            samples, _ = align_cells(samples, None, None, None)
+            if is_offered:
+                return precision_estimates(backend, *(each.run(offered.kernel) for each in samples))
+            return paired_estimates(backend, *(each.run(backend.placements) for each in samples))
+
     @contextmanager
-    def _influences(self) -> Iterator[tuple[Design, list[Influences]]]:
+    def _influences(self, samples: list[Sample]) -> Iterator[tuple[Design, list[Influences]]]:
         """Of the rows that have a value in every column, and within their scope."""
         ids, groups = (self.clusters, self.groups) if self.clusters else (self.groups, None)
-        with shared_scope(samples := self._samples()):
+        with shared_scope(samples):
             by_column = self.average in ("macro", "weighted")
             require_room_for_design(samples, bool(ids or self.average), by_column=by_column)
             if self.groups:

@@ -18,6 +18,7 @@ from gpuauc._stats.influences import auc_influences
 from gpuauc._stats.interval import IntervalMethod
 from gpuauc._stats.losses import brier_influences, log_loss_influences
 from gpuauc._stats.scale import Scale
+from gpuauc._stats.structure import weighing_columns
 from gpuauc._validation.options import check_choice, check_max_fpr
 from gpuauc._validation.sample import Sample
 
@@ -104,7 +105,7 @@ class Measure(NamedTuple):
             what = f"The variance of {self.kind.title}, with {n_pos:,} positives,"
             way_out = "It needs all the rows at once, so pass a subsample"
             require_memory(design.backend, 2 * n_pos * curves.ENTRY_BYTES, what, way_out)
-        return design.weighing_columns(self.kind.influences(design, sample, *self.arguments))
+        return weighing_columns(design, self.kind.influences(design, sample, *self.arguments))
 
     def intervals(
         self, design: Design, model: Influences, level: float, method: IntervalMethod = "auto"

@@ -17,6 +17,9 @@ from typing import Literal, NamedTuple, TypeAlias
 Terms: TypeAlias = Literal["placements", "hits", "losses"]
 """What an estimate is like a mean of: shares of the other class, 0s and 1s, or the rows' losses."""
 
+ROUNDING = 1e-14
+"""A standard error or a difference this small comes of the order in which weights were added."""
+
 _ADDED_ROW = 1 / 3
 _ADDED_FOR_TIES = 0.8
 _ADDED_LOSS = 0.6  # A rare class's losses are like a Poisson count, whose interval always needs it.
@@ -41,11 +44,24 @@ class Spread(NamedTuple):
     """How many units carry the variance: ``(sum of influence**2)**2 / sum of influence**4``."""
     shortfall: float = 1.0
     """The factor by which uneven weights or clusters tend to make the variance too small."""
+    terms: Terms = "placements"
     leeway: tuple[float, float] = (0.0, 0.0)
     """Further variance for the low end and for the high one, where a curve bends or jumps."""
     bias: float = 0.0
     """How far the estimate tends to lie above the truth. The end on that side allows for it."""
-    terms: Terms = "placements"
+
+    def beyond_rounding(self) -> Spread:
+        return self._replace(variance=0.0) if self.variance < ROUNDING**2 else self
+
+    def between(self, first: Spread, second: Spread) -> Spread:
+        """This spread of a difference, with what is left of the two models' own leeway and bias.
+
+        Their leeway is taken to cancel as far as their variances do.
+        """
+        apart = first.variance + second.variance
+        left = self.variance / apart if apart > self.variance else float(self.variance > 0)
+        low, high = first.leeway[0] + second.leeway[1], first.leeway[1] + second.leeway[0]
+        return self._replace(leeway=(left * low, left * high), bias=first.bias - second.bias)
 
     def toward(self, end: int) -> Spread:
         """As the low end (0) needs it, or the high one (1), which is found as its mirror image."""

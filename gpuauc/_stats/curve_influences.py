@@ -20,7 +20,9 @@ from gpuauc._validation.sample import Sample
 ENTRY_BYTES = 20 * 8
 """The most that is allocated for an entry, of which there are two for each positive."""
 
-UNSEEN_NEGATIVES = 0.25
+UNSEEN_NEGATIVES = 0.2
+"""How much of a negative above all the rows the low end of average precision allows for."""
+
 _REACH = 1.96  # A slope is measured over this many standard errors on either side of its point.
 
 
@@ -125,7 +127,7 @@ def precision_influences(design: Design, sample: Sample) -> Influences:
     of_neg = curves.each(-odds) * curves.sums_from(pull * precision)
     # A negative above all the rows costs far more than a positive can, and a sample may lack one.
     weight = curves.each(design.totals[:, 0] / or_one(design.effective_rows[:, 0]))
-    costs = curves.sums(curves.shares.pos * precision * (weight / (predicted + weight)))
+    costs = curves.sums(curves.shares.pos * precision * xp.clip(weight / predicted, max=1.0))
     leeway = np.stack([UNSEEN_NEGATIVES * costs**2, np.zeros_like(costs)], axis=1)
     # Each positive is flattered by being counted in its own precision.
     own = curves.each(design.totals[:, 1] / or_one(design.effective_rows[:, 1]))
@@ -199,5 +201,5 @@ def _up_to(
     expected within the limit, the sample says nothing of the true curve there.
     """
     n_neg, n_pos = or_one(design.effective_rows).T
-    bias = slopes / (2 * n_neg) + heights * np.exp(-2 * max_fpr * n_neg)
+    bias = slopes / (2 * n_neg) + heights * np.exp(-max_fpr * n_neg)
     return np.minimum(max_fpr * n_neg, n_pos), np.minimum(bias, heights)

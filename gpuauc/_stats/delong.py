@@ -13,6 +13,7 @@ squared in float64, so that nothing overflows and no large sums cancel.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -106,13 +107,27 @@ def paired_estimates(
     if not can_vary(n_pos, n_neg):
         return aucs, Spread(math.nan)
     pos_mean, neg_mean = (won[0] - won[1]) / n_pos, (won[1] - won[0]) / n_neg
+
+    def deviations(rows: slice, is_pos: Array) -> Array:
+        found = xp.astype(first.doubled[rows] - second.doubled[rows], xp.float64)
+        found -= neg_mean
+        found -= is_pos * (pos_mean - neg_mean)
+        return found
+
+    spread = spread_of_terms(backend, deviations, first.classes, n_pos, n_neg)
+    return aucs, spread._replace(variance=spread.variance / doubled_pairs**2)
+
+
+def spread_of_terms(
+    backend: Backend, terms: Callable[[slice, Array], Array], classes: Array, n_pos: int, n_neg: int
+) -> Spread:
+    """Of a sum of independent terms. They are new arrays, for a block and its classes as floats."""
+    xp = backend.xp
     all_squares = pos_squares = fourths = 0.0
-    for block in blocks(backend, first.doubled.shape[0]):
-        squares = xp.astype(first.doubled[block] - second.doubled[block], xp.float64)
+    for block in blocks(backend, classes.shape[0]):
         # Multiplying by a mask is several times faster than selecting by it.
-        is_pos = xp.astype(first.classes[block], xp.float64)
-        squares -= neg_mean
-        squares -= is_pos * (pos_mean - neg_mean)
+        is_pos = xp.astype(classes[block], xp.float64)
+        squares = terms(block, is_pos)
         squares *= squares
         all_squares += float(xp.sum(squares))
         is_pos *= squares
@@ -123,7 +138,7 @@ def paired_estimates(
     neg_squares = all_squares - pos_squares
     corrected = pos_squares * (n_pos / (n_pos - 1)) + neg_squares * (n_neg / (n_neg - 1))
     support = fourths and all_squares**2 / fourths
-    return aucs, Spread(corrected / doubled_pairs**2, min(n_pos, n_neg), None, support)
+    return Spread(corrected, min(n_pos, n_neg), None, support)
 
 
 def _positives_total(backend: Backend, model: Placements) -> int:

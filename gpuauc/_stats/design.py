@@ -19,7 +19,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array, HostArray
 from gpuauc._metrics.ids import Numbered, number_ids
 from gpuauc._metrics.running import blocks, finite_totals
-from gpuauc._stats.adjusted import Spread, Terms
+from gpuauc._stats.adjusted import ROUNDING, Spread, Terms
 from gpuauc._stats.inference import are_few, can_vary
 from gpuauc._stats.polyline import from_host
 from gpuauc._validation.sample import Sample
@@ -31,9 +31,6 @@ Term: TypeAlias = Callable[[slice], Array]
 
 FEW_ROWS = 30
 """Below about this many rows in a class, an AUC is too rough to judge by."""
-
-# A standard error or a difference this small comes of the order in which weights were added.
-_ROUNDING = 1e-14
 
 
 class Influences(NamedTuple):
@@ -48,7 +45,7 @@ class Influences(NamedTuple):
     worst: HostArray | float | None = None
     """The estimate if every row were as wrong as can be, unless that is 0 or 1."""
     leeway: HostArray | None = None
-    """Indexed by ``[segment, end]``: see `Spread.leeway`."""
+    """Indexed by ``[segment, end]``: see `Spread.leeway`. It needs a `bias`."""
     bias: HostArray | None = None
     """See `Spread.bias`. Unlike a variance, it does not shrink in a mean over columns."""
     terms: Terms = "placements"
@@ -150,76 +147,49 @@ class Design:
             own = model.values[block]
             return own if other is None else own - other.values[block]
 
+        own_rows = self.effective_rows if model.rows is None else model.rows
+        rows = own_rows = own_rows.reshape(self.n_slices, -1).min(axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
             variances, support = self._of_rows(influences, other is not None)
-            rows = self.effective_rows if model.rows is None else model.rows
-            own_rows = rows = rows.reshape(self.n_slices, -1).min(axis=1)
-            bias = self._bias(model) if other is None else self._bias(model) - self._bias(other)
             if self.structure.clusters is not None:
                 independent, (variances, support) = variances, self._of_clusters(influences)
                 # A few clusters may agree by chance, and would seem to say more than their rows.
                 few = list(map(are_few, self.freedom))
                 variances = np.where(few, np.maximum(variances, independent), variances)
                 # Rows that are alike are worth fewer. With no variance to tell, only the clusters.
-                worth = np.where(
-                    variances > _ROUNDING**2, np.minimum(independent / variances, 1), 0
-                )
+                worth = np.where(variances > ROUNDING**2, np.minimum(independent / variances, 1), 0)
                 rows = np.maximum(rows * self.n_columns * worth, np.minimum(rows, self.effective))
-                if self.structure.unit == "cluster" or self.n_columns == 1:
-                    bias *= np.maximum(own_rows / or_one(rows), 1)
-        variances = np.where(variances < _ROUNDING**2, 0.0, variances)
+        variances = np.where(variances < ROUNDING**2, 0.0, variances)
         variances = np.where(self.by_slice(self.units).min(axis=(1, 2)) >= 2, variances, np.nan)
         freedom, shortfall = self.freedom, self._shortfall
         if model.groups is not None:
             groups, means = model.groups.reshape(self.n_slices, -1).min(axis=1), self.means(model)
-            variances = np.where(groups > 1 + _ROUNDING, variances, np.nan)
+            variances = np.where(groups > 1 + ROUNDING, variances, np.nan)
             # As many rows as would give a pooled AUC this variance.
-            worth = means * (1 - means) / 3 / np.where(variances > 0, variances, _ROUNDING**2)
+            worth = means * (1 - means) / 3 / np.where(variances > 0, variances, ROUNDING**2)
             rows = np.maximum(np.fmin(worth, own_rows * self.n_columns), groups)
             fewer = np.minimum(groups, self.effective).clip(2) - 1
             freedom, shortfall = fewer.tolist(), np.maximum(shortfall, 1 + 1 / fewer)
         columns = variances.tolist(), rows.tolist(), freedom, np.nan_to_num(support).tolist()
-        each = zip(
-            *columns,
-            shortfall.tolist(),
-            self._leeway(model, other, variances),
-            bias.tolist(),
-            strict=True,
-        )
-        return [Spread(*fields, model.terms) for fields in each]
-
-    def weighing_columns(self, model: Influences) -> Influences:
-        """Scaled so that the columns' plain mean is the average that the structure asks for."""
-        if not self.structure.by_positives:
-            return model
-        positives, estimates = self.totals[:, 1].reshape(self.n_slices, -1), model.estimates
-        factors = positives / or_one(positives.sum(axis=1, keepdims=True)) * self.n_columns
-        factors = factors.ravel()
-        with np.errstate(invalid="ignore"):
-            means = np.repeat(
-                self.means(model._replace(estimates=factors * estimates)), self.n_columns
-            )
-            # A positive also adds to its own column's weight.
-            gains = np.nan_to_num(factors * (estimates - means), posinf=0, neginf=0)
-            estimates = factors * estimates
-        factor = self.of_cell(np.stack([factors, factors], axis=1))
-        gain, share = self.of_cell(np.stack([0 * gains, gains], axis=1)), self.share_of_cell()
-        for block in blocks(self.backend, self.cells.shape[0]):
-            model.values[block] = model.values[block] * factor(block) + gain(block) * share(block)
-        rows = self.effective_rows.min(axis=1) if model.rows is None else model.rows
-        return model._replace(
-            estimates=estimates,
-            rows=rows / or_one(factors),
-            leeway=None if model.leeway is None else model.leeway * factors[:, None] ** 2,
-            bias=None if model.bias is None else model.bias * factors,
-        )
+        spreads = list(map(Spread, *columns, shortfall.tolist(), [model.terms] * self.n_slices))
+        if model.bias is None:
+            return spreads
+        if other is not None:
+            return list(map(Spread.between, spreads, self.spreads(model), self.spreads(other)))
+        # Both come of what one row can do, so they grow as rows come together in clusters.
+        together = np.maximum(own_rows / or_one(rows), 1)
+        bias = model.bias.reshape(self.n_slices, -1).mean(axis=1) * together
+        leeway = np.zeros_like(self.totals) if model.leeway is None else model.leeway
+        leeway = self.by_slice(leeway).sum(axis=1) * (together / self.n_columns**2)[:, None]
+        each = zip(spreads, leeway.tolist(), bias.tolist(), strict=True)
+        return [spread._replace(leeway=tuple(ends), bias=own) for spread, ends, own in each]
 
     def contrast(self, model: Influences, other: Influences) -> tuple[HostArray, list[Spread]]:
         """The other model's `means`, and the spreads of the differences from them."""
         spreads, own, others = self.spreads(model, other), self.means(model), self.means(other)
         is_still = np.array([spread.variance == 0 for spread in spreads])
         with np.errstate(invalid="ignore"):  # A loss may be infinite.
-            return np.where(is_still & (np.abs(own - others) < _ROUNDING), own, others), spreads
+            return np.where(is_still & (np.abs(own - others) < ROUNDING), own, others), spreads
 
     def warn_if_too_few(self) -> None:
         """Warn if the rows, as one slice, have no variance."""
@@ -269,29 +239,6 @@ class Design:
         if sample.scores is not self._checked_scores:
             sample.run(self._classify)
         return Rows.classified(self.classes, sample.rows().scores)
-
-    def _bias(self, model: Influences) -> HostArray:
-        return (
-            np.zeros(self.n_slices)
-            if model.bias is None
-            else model.bias.reshape(self.n_slices, -1).mean(axis=1)
-        )
-
-    def _leeway(
-        self, model: Influences, other: Influences | None, variances: HostArray
-    ) -> list[tuple[float, float]]:
-        if model.leeway is None:
-            return [(0.0, 0.0)] * self.n_slices
-        leeway = (
-            model.leeway
-            if other is None or other.leeway is None
-            else model.leeway + other.leeway[:, ::-1]
-        )
-        leeway = self.by_slice(leeway).sum(axis=1) / self.n_columns**2
-        if other is not None:  # It cancels between two models as far as their variances do.
-            own, others = ([each.variance for each in self.spreads(m)] for m in (model, other))
-            leeway *= (variances / or_one(np.add(own, others))).clip(max=1)[:, None]
-        return [(low, high) for low, high in leeway.tolist()]
 
     def _classify(self, rows: Rows) -> _Classes:
         backend = self.backend

@@ -11,7 +11,8 @@ from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT32, INT64
 from gpuauc._metrics.ids import Numbered, number_ids
-from gpuauc._stats.design import Structure
+from gpuauc._metrics.running import blocks
+from gpuauc._stats.design import Design, Influences, Structure, or_one
 from gpuauc._validation.aligned import align, for_each_score, match_samples
 from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.options import check_choice
@@ -117,3 +118,30 @@ def _nested(backend: Backend, ids: Column, structure: Structure) -> Numbered:
             "Pass clusters that hold whole groups, or none: each group is then a cluster."
         )
     return groups
+
+
+def weighing_columns(design: Design, model: Influences) -> Influences:
+    """Scaled so that the columns' plain mean is the average that the structure asks for."""
+    if not design.structure.by_positives:
+        return model
+    positives, estimates = design.totals[:, 1].reshape(design.n_slices, -1), model.estimates
+    factors = positives / or_one(positives.sum(axis=1, keepdims=True)) * design.n_columns
+    factors = factors.ravel()
+    with np.errstate(invalid="ignore"):
+        means = np.repeat(
+            design.means(model._replace(estimates=factors * estimates)), design.n_columns
+        )
+        # A positive also adds to its own column's weight.
+        gains = np.nan_to_num(factors * (estimates - means), posinf=0, neginf=0)
+        estimates = factors * estimates
+    factor = design.of_cell(np.stack([factors, factors], axis=1))
+    gain, share = design.of_cell(np.stack([0 * gains, gains], axis=1)), design.share_of_cell()
+    for block in blocks(design.backend, design.cells.shape[0]):
+        model.values[block] = model.values[block] * factor(block) + gain(block) * share(block)
+    rows = design.effective_rows.min(axis=1) if model.rows is None else model.rows
+    return model._replace(
+        estimates=estimates,
+        rows=rows / or_one(factors),
+        leeway=None if model.leeway is None else model.leeway * factors[:, None] ** 2,
+        bias=None if model.bias is None else model.bias * factors,
+    )

@@ -23,6 +23,7 @@ from gpuauc._backends.numba_cpu import (
     table_sums,
 )
 from gpuauc._backends.numba_cpu.compiling import kernel
+from gpuauc._backends.numba_cpu.precision_influences import precision_influences
 from gpuauc._backends.numba_cpu.threads import over_ranges
 from gpuauc._backends.records import (
     Bins,
@@ -49,6 +50,9 @@ class NumbaBackend(HostBackend):
         self.short_cuts = ShortCuts(
             precision_sum=ShortCut(fused.precision_sum, _piece_bytes),
             placement_sums=ShortCut(fused.placement_sums, _piece_bytes),
+            precision_influences=ShortCut(
+                precision_influences, lambda dtype: 17 + _piece_bytes(dtype)
+            ),
             focused_table=ShortCut(focused.focused_table, focused_bytes),
             weighted_count=ShortCut(fused.weighted_count, lambda dtype: 8 + _piece_bytes(dtype)),
             one_vs_rest=ShortCut(columns.one_vs_rest, columns.class_bytes, columns.suits_classes),
