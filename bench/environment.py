@@ -15,7 +15,7 @@ from gpuauc._config import thread_count
 
 _PACKAGES = (
     "numpy numba scikit-learn torch torchmetrics torcheval scors rapidstats polars-ds MLstatkit "
-    "dask duckdb pandas"
+    "dask duckdb pandas pytorch-metric-learning faiss-cpu"
 )
 _GPU_PACKAGES = "cupy-cuda12x cupy-cuda13x numba-cuda cuml-cu12 cuml-cu13"
 

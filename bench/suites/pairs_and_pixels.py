@@ -40,8 +40,8 @@ def run(bench: Bench) -> None:
     )
 
     n_rows = 1000 if bench.quick else 50_000
-    large, poor = embeddings(n_rows, GOOD), embeddings(n_rows, POOR)
-    products = min(bench.time(lambda s=side: _products(large[0], s)) for side in (512, 2048))
+    large = embeddings(n_rows, GOOD)
+    products = min(bench.time(lambda s=side: upper_products(large[0], s)) for side in (512, 2048))
     work = f"the same of {n_rows:,} embeddings, {n_rows * (n_rows - 1) // 2:,} pairs"
     race = bench.race(work, lambda: ours(*large), {}, expected=ours(*large))
     bench.figure(work, f"times {PRODUCTS}", race.ours.seconds / products, at_most=2)
@@ -54,8 +54,6 @@ def run(bench: Bench) -> None:
         lambda: gpuauc.verification(*large, backend="numba").operating_point(equal_error=True)
     )
     bench.figure("with the EER's threshold", f"times {PRODUCTS}", with_threshold / products)
-    slow = bench.time(lambda: ours(*poor)) / products
-    bench.figure("for a model with an EER of 13%, not 1%", f"times {PRODUCTS}", slow)
 
     x, ids = embeddings(300 if bench.quick else 3000, POOR, 32)
 
@@ -116,7 +114,7 @@ def run_gpu(bench: Bench) -> None:
     products, seconds = (
         bench.time(call)
         for call in (
-            lambda: _products(x, 8192, xp),
+            lambda: upper_products(x, 8192, xp),
             lambda: gpuauc.verification(x, ids, backend="cupy").auc(),
         )
     )
@@ -166,7 +164,7 @@ def aupro_by_sorting(masks: Any, maps: Any, max_fpr: float = 0.3) -> float:
     return float(np.trapezoid(pro, np.append(fpr[within], max_fpr)) / max_fpr)
 
 
-def _products(x: Any, side: int, xp: Any = np) -> None:
+def upper_products(x: Any, side: int, xp: Any = np) -> None:
     """The tiles on and above the diagonal, into one buffer, on the library's own threads."""
     buffer = xp.empty_like(x[:1, :1].reshape(1).repeat(min(side, len(x)) ** 2))
     for i in range(0, len(x), side):

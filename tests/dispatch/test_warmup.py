@@ -32,6 +32,7 @@ def test_afterwards_auto_takes_compiled_code_and_compiles_nothing(monkeypatch, r
         gpuauc.roc_auc_score(labels, scores, backend="auto")
         gpuauc.average_precision_score(labels.astype(int), scores, backend="auto")
         gpuauc.verification(scores[:800].reshape(-1, 8), np.arange(100) // 4, backend="numba").auc()
+        gpuauc.retrieval(scores[:800].reshape(-1, 8), np.arange(100) // 4, backend="numba")
     assert not compiles.buffer
 
 

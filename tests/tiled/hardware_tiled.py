@@ -33,6 +33,19 @@ def test_verification(target, rng, similarity, scale):
     assert answers(found) == answers(expected)
 
 
+@pytest.mark.parametrize("n_ids", [3, 2000])
+def test_retrieval(target, rng, n_ids):
+    if target.backend.on_gpu and not target.backend.multiplies_on_gpu():
+        pytest.skip("cuBLAS is not installed")
+    x, ids = quarters(rng, 10_000 if target.max_rows > 10**6 else 300, n_ids)
+    found, expected = (
+        gpuauc.retrieval(place(x), ids, similarity="dot", backend=name)
+        for place, name in ((target.place, target.name), (np.asarray, "numpy"))
+    )
+    np.testing.assert_array_equal(to_numpy(found.first_rank), expected.first_rank)
+    np.testing.assert_allclose(to_numpy(found.average_precision), expected.average_precision)
+
+
 def test_aupro(target):
     masks, maps = anomaly_maps(*(40, 256) if target.max_rows > 10**6 else (4, 32))
     given, expected = (target.place(masks), target.place(maps)), aupro_by_sorting(masks, maps)

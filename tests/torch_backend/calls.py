@@ -66,6 +66,11 @@ def _verified(d):
     return found.auc(), found.operating_point(equal_error=True), found.det_curve()
 
 
+def _retrieved(d):
+    found = gpuauc.retrieval((d.matrix[:300] * 64).round(), d.ids[:300], similarity="dot")
+    return found.mean_average_precision(), found.first_rank, found.cmc(5)
+
+
 def _of_pixels(d):
     images = d.y.reshape(3, 25, 40), d.p.float().reshape(3, 25, 40)
     return gpuauc.aupro(*images), gpuauc.pro_curve(*images)
@@ -142,6 +147,7 @@ CALLS = {
         gpuauc.evaluate(d.y, {"a": d.s, "b": d.other}).to_dict() | {"backend": "", "created": ""}
     ),
     "verification": _verified,
+    "retrieval": _retrieved,
     "pixels": _of_pixels,
     "limited": _limited,
     "loop": _in_a_loop,
