@@ -1,6 +1,8 @@
 """`retrieval` against each query's candidates, listed and sorted."""
 
 import pickle
+import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -302,6 +304,24 @@ def test_a_long_job_shows_progress(rng, monkeypatch, capsys):
     with gpuauc.config_context(progress=True):
         gpuauc.retrieval(*clusters(rng, 100, 9))
     assert "gpuauc: searching" in capsys.readouterr().err
+
+
+def test_an_interrupt_stops_the_other_threads_within_their_bands(rng, monkeypatch):
+    started, made, product = threading.Event(), [], np.matmul
+
+    def interrupted(*arrays, out):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(30)
+            raise KeyboardInterrupt
+        started.set()
+        made.append(time.sleep(0.01))
+        product(*arrays, out=out)
+
+    monkeypatch.setattr(np, "matmul", interrupted)
+    (x, ids), (gallery, gallery_ids) = clusters(rng, 64, 9), clusters(rng, 20_000, 9)
+    with gpuauc.config_context(threads=2), pytest.raises(KeyboardInterrupt):
+        gpuauc.retrieval(x, ids, against=gallery, against_ids=gallery_ids)
+    assert 0 < len(made) < 300  # A band has over 600 tiles.
 
 
 def test_cupy_is_checked_before_its_first_use(mock_device, rng, monkeypatch):

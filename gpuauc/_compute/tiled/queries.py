@@ -8,6 +8,7 @@ only a few numbers for each query outlive the band.
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -64,6 +65,7 @@ class Queries:
         """One set of embeddings or two, with ids that `shared_numbers` has numbered."""
         orders = [np.argsort(own, kind="stable") for own in ids]
         self._backend, self._order = backend, orders[0]
+        self._failed = threading.Event()
         self._prepared = prepared = prepare(backend, matrices, orders, similarity, has_near_cosines)
         query_ids, gallery_ids = ids[0][orders[0]], ids[-1][orders[-1]]
         self._starts, self._stops = (gallery_ids.searchsorted(query_ids + i) for i in (0, 1))
@@ -109,7 +111,7 @@ class Queries:
                 field[self._order[rows]] = values
 
         with own_products(backend):
-            each_tile("searching", lambda: iter(self._bands), self._n_threads, rank)
+            each_tile("searching", lambda: iter(self._bands), self._n_threads, rank, self._failed)
         return found
 
     def _band(self, rows: slice, buffer: Array) -> _Band:
@@ -186,6 +188,8 @@ class Queries:
         widest = max(self._tile * TILE_BYTES // (8 * prepared.row_bytes), math.isqrt(self._tile))
         step = min(self._tile // height, widest)
         for first in range(start, stop, step):
+            if self._failed.is_set():  # A band can take long, and its result is no longer wanted.
+                return
             width = min(step, stop - first)
             out = self._backend.xp.reshape(buffer[: height * width], (height, width))
             columns = slice(first, first + width)

@@ -6,8 +6,8 @@ import contextvars
 import functools
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
@@ -84,7 +84,8 @@ class Tiles(ABC):
 
     def each(self, positive: bool, work: Callable[[Any, int], object]) -> None:
         """Call ``work(tile, thread)`` on each of `tiles`."""
-        each_tile(self.activity, lambda: self.tiles(positive), self.sizes.n_threads, work)
+        tiles = functools.partial(self.tiles, positive)
+        each_tile(self.activity, tiles, self.sizes.n_threads, work, threading.Event())
 
 
 def each_tile(
@@ -92,36 +93,34 @@ def each_tile(
     tiles: Callable[[], Iterator[Any]],
     n_threads: int,
     work: Callable[[Any, int], object],
+    failed: threading.Event,
 ) -> None:
-    """Call ``work(tile, thread)`` on each. After an error, no other is started."""
+    """Call ``work(tile, thread)`` on each. An error sets `failed`, and no other is then started."""
     n_tiles = sum(1 for _ in tiles())
-    waiting, lock, stop = tiles(), threading.Lock(), threading.Event()
+    waiting, lock = tiles(), threading.Lock()
 
     def take() -> Any:
         with lock:
-            return None if stop.is_set() else next(waiting, None)
+            return None if failed.is_set() else next(waiting, None)
 
-    def drain(thread: int) -> None:
+    def drain(thread: int, others: Sequence[Future[None]] = ()) -> None:
         try:
             while (tile := take()) is not None:
                 work(tile, thread)
                 with lock:
                     progress.advance()
-        finally:
-            stop.set()
+            for other in others:
+                other.result()
+        except BaseException:
+            failed.set()
+            raise
 
-    n_others = min(n_threads, n_tiles) - 1
+    threads = range(1, min(n_threads, n_tiles))
     with (
         Progress(activity, n_tiles) as progress,
-        ThreadPoolExecutor(max(n_others, 1), "gpuauc") as pool,
+        ThreadPoolExecutor(max(len(threads), 1), "gpuauc") as pool,
     ):
-        others = [
-            pool.submit(contextvars.copy_context().run, drain, thread + 1)
-            for thread in range(n_others)
-        ]
-        drain(0)
-        for other in others:
-            other.result()
+        drain(0, [pool.submit(contextvars.copy_context().run, drain, own) for own in threads])
 
 
 def own_products(backend: Backend) -> AbstractContextManager[None]:
