@@ -19,6 +19,7 @@ from gpuauc._backends.contract import Backend, Route
 from gpuauc._backends.cupy.source import OPTIONS, kernel_sources
 from gpuauc._backends.records import Rows
 from gpuauc._dispatch import choose, selfcheck
+from gpuauc._dispatch.reference import REFERENCE
 from gpuauc._inputs.read import read_numbers
 
 # The library's import is left out, to scikit-learn's advantage. What a call imports is timed.
@@ -39,7 +40,7 @@ def run(bench: Bench) -> None:
     for n_rows in sorted({bench.rows(10**power) for power in (4, 5, 6, 7)}):
         _against_scikit_learn(bench, n_rows)
     _cost_of_compiled_code(bench)
-    _self_checks(bench, choose("numpy", 0), "with NumPy in the place of a GPU")
+    _self_checks(bench, REFERENCE, "with NumPy in the place of a GPU")
     _nvrtc_seconds(bench)
 
 

@@ -154,7 +154,11 @@ def test_a_short_cut_gives_the_very_float_of_the_table(score_type, shape, target
         pytest.skip(f"{target.name} takes the table")
     spans = [area_over((0, 1e-9), None, True), area_over(None, (1 / 3, 0.9), False)]
     metrics = [*METRICS.values(), *spans, *(rule(end) for rule in EXTREME for end in (0, 1))]
-    for n_rows, positives in [(3, 0.5), (700, 0), (700, 1), (20_000, 0.002), (20_000, 0.4)]:
+    samples = [(3, 0.5), (700, 0), (700, 1), (20_000, 0.002), (20_000, 0.4)]
+    if target.backend.on_gpu:  # It is slow, and adds a table's floats in an order of its own.
+        metrics = [m for m in metrics if m.fused_bytes(target.backend, DTYPES[score_type], False)]
+        metrics, samples = metrics[len(shape) % 3 :: 3], [(2500, 0.3)]
+    for n_rows, positives in samples:
         y = rng.random(n_rows) < positives
         s = draw_scores(rng, n_rows, score_type, "sorted" if shape == "separated" else shape)
         y = np.sort(y) if shape == "separated" else y

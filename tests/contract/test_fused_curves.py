@@ -33,7 +33,7 @@ def check_focused_table(target, rng, case, shares=(0.3, 0.5)):
     scores, pos, neg = expected_table(*case.kept())
     is_own_score, expected_net_wins = np.ones(scores.size, bool), 0
     # Where most rows are to be listed, all may be.
-    is_whole = table.pos.shape[0] == scores.size and not net_wins
+    is_whole = np.array_equal(target.backend.to_host(table.scores), scores) and not net_wins
     if asked and not (is_whole and 2 * (asked[0] + asked[1])[asked[2]].sum() > (pos + neg).sum()):
         range_pos, range_neg, is_listed, is_counted = asked
         assert (range_pos + range_neg).all()

@@ -8,7 +8,7 @@ import pytest
 
 import gpuauc
 from gpuauc import _backends
-from gpuauc._backends import short_cuts
+from gpuauc._backends import routing, short_cuts
 from gpuauc._backends.contract import Backend, Route
 from gpuauc._backends.cupy import partition, timing
 from gpuauc._backends.cupy.gpu import Gpu, Striding
@@ -174,7 +174,11 @@ def test_a_sound_backend_passes(request, name, dtype):
             if primitive == "weighted_precision"
             else Route("", backend)
         )
-        selfcheck.check(primitive, route._replace(n_rows=3000), like)
+        announced = []
+        with routing.checked_by(announced.append):
+            selfcheck.check(primitive, route._replace(n_rows=3000), like)
+        # One that is marked, and announces no route, would never be checked.
+        assert announced or not routing.is_routed(reference.kernel_of(backend, primitive))
 
 
 @pytest.fixture
