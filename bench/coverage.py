@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import gpuauc
+from bench import metric_coverage
 
 RNG = np.random.default_rng(0)
 SIZES = (5, 5), (10, 200), (200, 10), (30, 30), (100, 300)
@@ -129,4 +130,6 @@ def main(n_trials: int) -> None:
 
 if __name__ == "__main__":
     with gpuauc.config_context(backend="numpy"):
-        main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
+        n_trials = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
+        main(n_trials)
+        metric_coverage.main(n_trials)

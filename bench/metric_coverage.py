@@ -24,7 +24,7 @@ from gpuauc._validation.policy import InputPolicy
 SHAPES = "normal", "spread", "missed", "five levels"
 SIZES = (20, 20), (20, 200), (20, 1000), (100, 400), (500, 500)
 AUCS = 0.65, 0.85, 0.98
-_TRUE_POSITIVES = 100_000
+TRUE_POSITIVES = 100_000
 _RELATED = 3  # So many columns share half their noise. More are independent, which bares any bias.
 
 
@@ -77,15 +77,15 @@ def shares(
     y, scores = population.draw(rng, n_trials * n_rows, rate)
     weights = rng.lognormal(0, population.sigma, len(y)) if population.sigma else None
     trials = np.arange(len(y)) // n_rows
-    design, samples = _design(population, y, scores, weights, trials)
+    design, samples = design_of(population, y, scores, weights, trials)
     if population.cluster > 1:  # Groups must keep their mix of classes.
-        y, scores = population.draw(rng, 10 * _TRUE_POSITIVES, rate)
+        y, scores = population.draw(rng, 10 * TRUE_POSITIVES, rate)
         weights = None
     else:
         population = population._replace(columns=1, average=None)
-        y, scores = population.draw(rng, 2 * _TRUE_POSITIVES, 0.5)
+        y, scores = population.draw(rng, 2 * TRUE_POSITIVES, 0.5)
         weights = np.where(y[:, 0], rate / y.mean(), (1 - rate) / (1 - y.mean()))
-    whole, everyone = _design(population, y, scores[: 1 + (population.blur != 1)], weights, None)
+    whole, everyone = design_of(population, y, scores[: 1 + (population.blur != 1)], weights, None)
     for measure in measures:
         truths = [whole.means(measure.influences(whole, each))[0] for each in everyone]
         truth, difference = truths[0], truths[0] - truths[-1]
@@ -99,7 +99,7 @@ def shares(
         )
 
 
-def _design(
+def design_of(
     population: Population, y: Any, scores: list[Any], weights: Any, trials: Any
 ) -> tuple[Design, list[Any]]:
     def numbers(values: Any) -> Any:
@@ -126,7 +126,10 @@ def families() -> Iterator[tuple[str, list[Population]]]:
     )
     yield (
         "a worse model",
-        [Population(size=size, auc=auc, blur=1.3) for size in SIZES[1:4:2] for auc in AUCS],
+        [
+            Population(*each, blur=1.3)
+            for each in itertools.product(SHAPES[::3], SIZES[1:4:2], AUCS)
+        ],
     )
     yield (
         "weights",

@@ -56,10 +56,13 @@ class Spread(NamedTuple):
     def between(self, first: Spread, second: Spread) -> Spread:
         """This spread of a difference, with what is left of the two models' own leeway and bias.
 
-        Their leeway is taken to cancel as far as their variances do.
+        Their leeway is taken to cancel as far as their variances do, except that a count of hits
+        may jump for one model alone.
         """
         apart = first.variance + second.variance
-        left = self.variance / apart if apart > self.variance else float(self.variance > 0)
+        left = float(self.variance > 0)
+        if self.terms != "hits" and apart > self.variance:
+            left = self.variance / apart
         low, high = first.leeway[0] + second.leeway[1], first.leeway[1] + second.leeway[0]
         return self._replace(leeway=(left * low, left * high), bias=first.bias - second.bias)
 
@@ -115,7 +118,7 @@ def difference_end(first: float, second: float, spread: Spread) -> LowEnd:
     spread = spread.unbiased()
     weight = _added_row(first, spread, _ENOUGH_DISAGREEMENT)
     if spread.terms == "losses":  # Two models' losses differ on every row, so little is unseen.
-        weight /= 1 + (spread.support / 2) ** 2
+        weight /= 1 + (spread.support / 4) ** 2
     else:
         weight /= 1 + min(spread.support / _ENOUGH_SUPPORT, spread.rows / _ENOUGH_ROWS) ** 4
     mean, added = _with_worst_row(first, spread, weight)

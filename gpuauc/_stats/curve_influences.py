@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.records import POSITIVE, Rows
-from gpuauc._inputs.dtypes import Array, HostArray
+from gpuauc._inputs.column import Column
+from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._metrics import segments
 from gpuauc._metrics.running import Steps, blocks
 from gpuauc._stats.design import Design, Influences, or_one
@@ -104,9 +106,9 @@ def _places_among_positives(design: Design, sample: Sample) -> Array:
         return doubled
     # The positives are placed among copies of themselves.
     twice, scores = xp.concat([positives, positives]), sample._replace(weights=None).rows().scores
-    scores = scores._replace(values=xp.take(backend.asarray(scores), twice), on_gpu=backend.on_gpu)
+    keys, dtype = xp.take(keys_of(backend, scores), twice), DTYPES[f"int{scores.dtype.width}"]
     is_copy = xp.astype(xp.arange(2 * n_pos, device=backend.device) >= n_pos, xp.uint8)
-    rows = Rows.classified(is_copy, backend.load(scores))
+    rows = Rows.classified(is_copy, Column(keys, dtype, on_gpu=backend.on_gpu))
     if design.segments is None:
         own = backend.placements(rows).doubled
     else:
@@ -162,17 +164,18 @@ def tpr_influences(design: Design, sample: Sample, max_fpr: float) -> Influences
     tprs = curves.sums(pos * is_found).clip(0, 1)
     deviation = (max_fpr * (1 - max_fpr)) ** 0.5
     error = deviation / np.sqrt(or_one(design.effective_rows[:, 0]))
-    # How far the TPR moves, down and up, for a standard error of the threshold's true FPR.
-    reached = (fpr <= curves.each(max_fpr + z * error) for z in (-_REACH, _REACH))
-    heights = np.stack([curves.sums(pos * xp.astype(each, xp.float64)) for each in reached], axis=1)
-    moves = np.abs(heights - tprs[:, None]) / _REACH
-    move = moves.mean(axis=1)
+    # The entries that the true threshold may leave out, and those that it may take in.
+    low, high = (curves.each(max_fpr + z * error) for z in (-_REACH, _REACH))
+    doubted = pos * xp.astype((fpr > low) & (fpr <= high), xp.float64)
+    slopes = curves.sums(doubted) / (2 * _REACH * or_one(error))
+    # A tie of both classes comes or goes whole, which no slope tells. Other steps are rough too.
+    jumps = xp.square(doubted / _REACH) * ((1 + xp.astype(neg > 0, xp.float64)) / 2)
+    leeway = np.stack([curves.sums(jumps * side) for side in (is_found, 1 - is_found)], axis=1)
     # The negatives of the entry at the threshold share one value, which must not hide their spread.
     passes = curves.before(max_fpr, neg, fpr) - max_fpr
     seen = np.sqrt(curves.sums(neg * passes * passes))
-    slopes = np.where(seen > 1e-12, move / or_one(error) * deviation / or_one(seen), 0.0)
-    found = curves.influences(tprs, curves.each(-slopes) * passes, is_found - curves.each(tprs))
-    leeway = (moves**2 - (move[:, None] * (slopes[:, None] > 0)) ** 2).clip(0)
+    pulls = np.where(seen > 1e-12, slopes * deviation / or_one(seen), 0.0)
+    found = curves.influences(tprs, curves.each(-pulls) * passes, is_found - curves.each(tprs))
     rows, bias = _up_to(design, max_fpr, tprs, slopes)
     return found._replace(rows=rows, bias=bias, leeway=leeway, terms="hits")
 

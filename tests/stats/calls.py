@@ -20,6 +20,10 @@ WORK = {
     ),
     "folds": lambda y, a, b, ids: gpuauc.mean_roc(y, a, ids),
     "brier": lambda y, a, b, ids: gpuauc.brier_score(y, b),
+    "precision": lambda y, a, b, ids: gpuauc.compare_models(y, a, b, metric="average_precision"),
+    "tpr": lambda y, a, b, ids: gpuauc.metric_interval(y, a, metric="tpr", max_fpr=0.1),
+    "loss": lambda y, a, b, ids: gpuauc.metric_interval(y, b, metric="log_loss"),
+    "summary": lambda y, a, b, ids: gpuauc.calibration_summary(y, b),
     "shift": lambda y, a, b, ids: gpuauc.score_shift(a, b),
 }
 
