@@ -90,7 +90,7 @@ class PixelTable(TieTable):
         """A new table of the pixels of both. It has no regions if the other is a plain table."""
         both, backend = super().merged(other), self._backend
         if not isinstance(other, PixelTable) or self._weights is None or other._weights is None:
-            return self._merged_into(both)
+            return both
         with self._scope():
             sides = [part._defects_on(backend, both._dtype) for part in (self, other)]
             weights = merge_tables(backend, sides, both._dtype).pos

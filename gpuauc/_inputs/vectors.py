@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from typing import Any
 
@@ -48,8 +49,7 @@ def _from_cells(data: Any, name: str) -> Column | None:
 
 
 def _from_arrow(pa: Any, array: Any, name: str) -> Column | None:
-    import pyarrow.compute as pc
-
+    pc = importlib.import_module("pyarrow.compute")
     if isinstance(array.type, pa.FixedShapeTensorType) and len(array.type.shape) == 1:
         array = array.cast(array.type.storage_type)
     lists = pa.ListType, pa.LargeListType, pa.FixedSizeListType
@@ -72,7 +72,7 @@ def _from_sequences(cells: list[Any] | tuple[Any, ...], name: str) -> Column | N
 
 def _length(cell: Any) -> int:
     """-1 for what is no vector, such as the None or NaN of an empty cell."""
-    is_vector = isinstance(cell, list | tuple) or getattr(cell, "shape", ())
+    is_vector = isinstance(cell, list | tuple) or len(getattr(cell, "shape", ())) > 0
     return len(cell) if is_vector else -1
 
 

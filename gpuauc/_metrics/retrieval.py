@@ -40,7 +40,8 @@ class QueryRanks(NamedTuple):
 
     def first_rank(self) -> HostArray:
         """The matches of a tie cut its non-matches into runs of equal mean length."""
-        return self.n_ahead + 1 + self.n_tied / (self.n_best + 1)
+        ranks: HostArray = self.n_ahead + 1 + self.n_tied / (self.n_best + 1)
+        return ranks
 
     def first_hits(self, is_counted: HostArray) -> HostArray:
         """How many of some queries have their first match at each rank, from 1 to the last."""

@@ -131,8 +131,9 @@ def test_one_table_gives_the_pixel_metrics_too(target, rng):
 def test_pixels_merged_with_plain_rows_still_give_no_intervals(rng):
     masks, maps = images(rng)
     first, plain = gpuauc.pixel_table(masks[:2], maps[:2]), (masks[2:].ravel(), maps[2:].ravel())
-    rest = gpuauc.tie_table(*plain)
-    for table in (first.merged(rest),):
+    rest, binned = gpuauc.tie_table(*plain), gpuauc.BinnedAccumulator()
+    binned.update(*plain)
+    for table in (first.merged(rest), rest.merged(first), binned.table().merged(first)):
         assert table.auc() == pytest.approx(metrics.roc_auc_score(masks.ravel(), maps.ravel()))
         for each in (table, pickle.loads(pickle.dumps(table)), first.merged(table)):
             with pytest.raises(ValueError, match="gives no intervals"):

@@ -180,7 +180,8 @@ def _centre(survey: _Survey, dtype: DType) -> HostArray:
     """
     low, mean, high = survey.columns
     if survey.is_whole:
-        return np.round(mean)
+        whole: HostArray = np.round(mean)
+        return whole
     step = np.spacing(np.maximum(-low, high).astype(dtype.storage)).astype(np.float64)
     centre = np.clip(mean, 2 * np.minimum(high, 0), 2 * np.maximum(low, 0))
     exact: HostArray = np.trunc(centre / step) * step

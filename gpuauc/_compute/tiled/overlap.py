@@ -42,7 +42,8 @@ def shared_samples(
         if not rows[0].size:
             return none
         prints = [_fingerprints(backend, matrices, i, rows[i], ids[i], width) for i in (0, 1)]
-    _, *places = np.intersect1d(*map(_numbered_repeats, prints), return_indices=True)
+    first, second = map(_numbered_repeats, prints)
+    _, *places = np.intersect1d(first, second, return_indices=True)
     shared = [own[found] for own, found in zip(rows, places, strict=True)]
     n_shared = shared[0].size
     is_one_set = n_shared == ids[0].size == ids[1].size
