@@ -22,8 +22,9 @@ from gpuauc._stats.structure import align_cells, match_cells
 from gpuauc._validation.policy import InputPolicy
 
 SHAPES = "normal", "spread", "missed", "five levels"
-SIZES = (20, 20), (20, 200), (20, 1000), (100, 400), (500, 500)
+SIZES = (20, 20), (20, 200), (20, 1000), (100, 400), (200, 200)
 AUCS = 0.65, 0.85, 0.98
+_CLUSTERS = ((20, 200), 10, 1), ((100, 400), 50, 1), ((100, 400), 2, 1), ((100, 400), 10, 2)
 TRUE_POSITIVES = 100_000
 _RELATED = 3  # So many columns share half their noise. More are independent, which bares any bias.
 
@@ -44,6 +45,15 @@ class Population(NamedTuple):
     average: Any = None
     blur: float = 1.0
     """What the second model's noise is multiplied by."""
+    unevenness: int = 1
+    """Above 1, the clusters differ in size, and `cluster` is their mean."""
+
+    def ids(self, n_rows: int) -> Any:
+        """Each row's cluster. None spans two samples."""
+        size = sum(self.size)
+        sample, place = np.divmod(np.arange(n_rows), size)
+        count = size // self.cluster
+        return sample * count + (count * ((place + 0.5) / size) ** self.unevenness).astype(int)
 
     def draw(self, rng: Any, n_rows: int, rate: float) -> tuple[Any, list[Any]]:
         """Labels, and each model's probabilities, which are calibrated only if it is "normal"."""
@@ -51,8 +61,8 @@ class Population(NamedTuple):
         y, z = rng.random(shape) < rate, NormalDist().inv_cdf(self.auc)
         noise = rng.standard_normal((2, *shape))
         if self.cluster > 1 or self.columns == _RELATED:
-            common = rng.standard_normal((2, 2, -(-n_rows // self.cluster), 1))
-            common = common.repeat(self.cluster, axis=2)[:, :, :n_rows]
+            ids = self.ids(n_rows)
+            common = rng.standard_normal((2, 2, ids[-1] + 1, 1))[:, :, ids]
             noise = (noise + np.where(y, *common)) / 2**0.5
         noise[1] = self.correlation * noise[0] + (1 - self.correlation**2) ** 0.5 * noise[1]
         noise[1] *= self.blur
@@ -107,7 +117,7 @@ def design_of(
 
     if population.columns == 1:
         y, scores = y[:, 0], [each[:, 0] for each in scores]
-    ids = np.arange(len(y)) // population.cluster if population.cluster > 1 else None
+    ids = population.ids(len(y)) if population.cluster > 1 else None
     kind: Any = None if weights is None else "sampling"
     columns = read_labels(y, ""), list(map(numbers, scores)), numbers(weights)
     samples = match_cells(*columns, InputPolicy(), "numpy")
@@ -138,8 +148,8 @@ def families() -> Iterator[tuple[str, list[Population]]]:
     yield (
         "clusters",
         [
-            Population(size=size, auc=auc, cluster=cluster)
-            for size, cluster in (((20, 200), 10), ((100, 400), 50), ((100, 400), 5))
+            Population(size=size, auc=auc, cluster=cluster, unevenness=unevenness)
+            for size, cluster, unevenness in _CLUSTERS
             for auc in AUCS
         ],
     )

@@ -22,6 +22,7 @@ def run(bench: Bench) -> None:
 
     with gpuauc.config_context(backend="numba", progress=False):
         _delong(bench, np.asarray, "one scikit-learn AUC", roc_auc_score)
+        _paired_precision(bench)
         _beside_mlstatkit(bench)
         _bootstrap(bench)
         _band(bench)
@@ -76,6 +77,20 @@ def _influences(is_pos: Any, scores: Any) -> Any:
         below[order] = sum(others.searchsorted(own[order], end) for end in ("left", "right")) / 2
         terms[side] = sign * (below - below.mean()) / (own.size * others.size)
     return terms
+
+
+def _paired_precision(bench: Bench) -> None:
+    from sklearn.metrics import average_precision_score
+
+    y, a, b = _two_models(bench.rows(10**7))
+    race = bench.race(
+        f"paired test of average precision, {y.size:,} rows",
+        lambda: gpuauc.compare_models(y, a, b, metric="average_precision").difference,
+        {},
+        expected=average_precision_score(y, a) - average_precision_score(y, b),
+    )
+    ratio = race.ours.seconds / bench.time(lambda: gpuauc.compare_auc(y, a, b))
+    bench.figure(race.work, "times as long as compare_auc", ratio, at_most=2)
 
 
 def _beside_mlstatkit(bench: Bench) -> None:

@@ -104,7 +104,8 @@ class Measure(NamedTuple):
             n_pos = int(design.rows[:, 1].sum())
             what = f"The variance of {self.kind.title}, with {n_pos:,} positives,"
             way_out = "It needs all the rows at once, so pass a subsample"
-            require_memory(design.backend, 2 * n_pos * curves.ENTRY_BYTES, what, way_out)
+            n_bytes = 2 * n_pos * curves.ENTRY_BYTES + sample.size * curves.ROW_BYTES
+            require_memory(design.backend, n_bytes, what, way_out)
         return weighing_columns(design, self.kind.influences(design, sample, *self.arguments))
 
     def intervals(

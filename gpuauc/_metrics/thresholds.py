@@ -232,8 +232,9 @@ class PointMetric(FocusedMetric[Result]):
         if further:  # Counts are exact in `points`, and one copy saves a wait for each entry.
             at = xp.asarray(edges, dtype=xp.int64, device=backend.device)
             scores = backend.to_host(xp.take(table.scores, at[1:] - 1))
-            pos, neg = (np.diff(backend.to_host(xp.take(side, at))) for side in (tp, fp))
-            return [(s, int(p), int(n)) for s, p, n in zip(scores, pos, neg, strict=True)]
+            ends = (backend.to_host(xp.take(side, at)).astype(np.int64) for side in (tp, fp))
+            pos, neg = ((side[1:] - side[:-1]).tolist() for side in ends)
+            return list(zip(scores, pos, neg, strict=True))
         number = float if is_weighted(backend, table) else int
         return [
             (
@@ -304,8 +305,9 @@ class _Limit(Threshold):
             return []
         xp, counts = backend.xp, self.counts(*points[2:])
         on_device = xp.asarray(counts, dtype=xp.float64, device=backend.device)
-        found = backend.to_host(self.points_at(xp, points, on_device)).tolist()
-        return [min(max(point, 0), table.pos.shape[0]) for point in found]
+        found = backend.to_host(self.points_at(xp, points, on_device))
+        kept: list[int] = np.minimum(np.maximum(found, 0), table.pos.shape[0]).tolist()
+        return kept
 
     def interval_facts(self, backend: Backend, table: Table, points: Points) -> dict[str, Any]:
         if not (kept := self.also_keeps(backend, table, points)):
@@ -314,7 +316,7 @@ class _Limit(Threshold):
         at = xp.asarray(kept, dtype=xp.int64, device=backend.device)
         others = map(int, backend.to_host(xp.take(points.tp if is_fpr else points.fp, at)))
         totals = int(points.all_neg if is_fpr else points.all_pos)
-        counts = (min(max(count, 0), totals) for count in self.counts(*points[2:]))
+        counts = np.minimum(np.maximum(self.counts(*points[2:]), 0), totals).tolist()
         pairs = zip(others, counts, strict=True) if is_fpr else zip(counts, others, strict=True)
         return {"_limit": (self.rate, list(pairs))}
 

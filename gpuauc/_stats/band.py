@@ -69,8 +69,11 @@ def table_band(backend: Backend, table: Table, fpr: HostArray, options: Resampli
     with Progress("resampling", fpr.size) as progress:
         for start in range(0, fpr.size, width):
             part = slice(start, start + width)
+            rates = fpr[part, None]
+            n_under = options.rng.binomial(n_neg, rates, (rates.size, options.n_resamples))
+            n_under.sort()  # The curve is searched several times faster in order.
             for row, share in ((1, tail), (2, 1 - tail)):
-                tpr = _drawn_heights(backend, curve, fpr[part], (n_pos, n_neg), row == 1, options)
+                tpr = _drawn_heights(backend, curve, rates, n_under, row == 1, options.rng)
                 band[row, part] = np.quantile(tpr, share, axis=1)
             progress.advance(fpr[part].size)
     band[1:, fpr == 1] = 1
@@ -84,17 +87,15 @@ def _drawn_heights(
     backend: Backend,
     curve: Polyline,
     fpr: HostArray,
-    totals: tuple[int, int],
+    n_under: HostArray,
     is_low: bool,
-    options: Resampling,
+    rng: np.random.Generator,
 ) -> HostArray:
-    """The TPR at each of `fpr`: a row for each, and a column for each draw."""
-    rng, fpr, (n_pos, n_neg) = options.rng, fpr[:, None], totals
-    n_under = rng.binomial(n_neg, fpr, (fpr.size, options.n_resamples))
+    """The TPR at each of `fpr`: a row for each, and a column for each draw of `n_under`."""
+    n_pos, n_neg = curve.totals()
     # For the low end, the added negative comes first, and the added positive last.
     rank = n_under - is_low
     entry = curve.host_edge_at(backend, rank.clip(0, n_neg - 1).astype(np.float64))
-    first, last = entry.fp_start + is_low, entry.fp_end + is_low
 
     def share(part: HostArray, rest: HostArray) -> HostArray:
         """A beta variate, for which either shape may be 0."""
@@ -102,11 +103,15 @@ def _drawn_heights(
         found: HostArray = own / (own + other).clip(_TINY)
         return found
 
-    tied = entry.tp_end - entry.tp_start
     height = share(entry.tp_start + (not is_low), n_pos - entry.tp_start + is_low)
-    if tied.any():
-        before = fpr * share(n_under + 1 - first, first)
-        after = (1 - fpr) * share(last - n_under, n_neg + 1 - last)
-        along = before / (before + after).clip(_TINY)
-        height += along * (1 - height) * share(tied, n_pos - entry.tp_end + is_low)
+    is_tied = entry.tp_end > entry.tp_start
+    tp_start, tp_end, first, last, under, rate = (
+        each[is_tied] for each in (*entry, n_under, np.broadcast_to(fpr, rank.shape))
+    )
+    first, last = first + is_low, last + is_low
+    before = rate * share(under + 1 - first, first)
+    after = (1 - rate) * share(last - under, n_neg + 1 - last)
+    along = before / (before + after).clip(_TINY)
+    within = share(tp_end - tp_start, n_pos - tp_end + is_low)
+    height[is_tied] += along * (1 - height[is_tied]) * within
     return np.where(rank < 0, 0.0, np.where(rank < n_neg, height, 1.0))

@@ -19,8 +19,8 @@ from gpuauc._stats.placing import place, place_by_slice
 from gpuauc._stats.polyline import from_host
 from gpuauc._validation.sample import Sample
 
-ENTRY_BYTES = 20 * 8
-"""The most that is allocated for an entry, of which there are two for each positive."""
+ENTRY_BYTES, ROW_BYTES = 19 * 8, 7 * 8
+"""The most that is held for an entry, of which each positive makes two; and for any row."""
 
 UNSEEN_NEGATIVES = 0.2
 """How much of a negative above all the rows the low end of average precision allows for."""

@@ -115,13 +115,14 @@ class Design:
             self.segments = self._columns
         elif self._columns is not None:
             self.segments = xp.astype(self._slices, xp.int64) * self.n_columns + self._columns
-        self.classes = sample._replace(weights=None).run(self._classify).values
+        self.classes, (n_pos, n_neg, *_) = sample._replace(weights=None).run(self._classify)
         self._checked_scores = sample.scores
         self.cells = xp.astype(self.classes, xp.int64)
+        self.rows: HostArray = np.array([[n_neg, n_pos]])
         if self.segments is not None:
             for block in blocks(backend, sample.size):
                 self.cells[block] += 2 * xp.astype(self.segments[block], xp.int64)
-        self.rows = self.sums(lambda block: xp.ones_like(self.cells[block]))
+            self.rows = self.sums(lambda block: xp.ones_like(self.cells[block]))
         self.totals = self.units = self.effective_rows = self.rows
         self._shortfall = np.ones(self.n_slices)
         self._weights: Array | None = None

@@ -136,7 +136,9 @@ def test_the_bias_of_average_precision_is_allowed_for_in_a_mean_over_many_labels
 @every_metric
 @pytest.mark.parametrize("average", [None, "weighted"])
 def test_each_slice_is_as_if_alone(rng, metric, average):
-    population = metric_coverage.Population(cluster=5, columns=2 if average else 1, average=average)
+    population = metric_coverage.Population(
+        size=(160, 240), cluster=5, columns=2 if average else 1, average=average
+    )
     y, (a, b) = population.draw(rng, 1200, 0.4)
     design, samples = metric_coverage.design_of(population, y, [a, b], None, np.arange(1200) // 400)
     measure = Measure.of(metric, MAX_FPR, has_groups=True)
