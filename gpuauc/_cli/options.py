@@ -23,7 +23,7 @@ class Options:
             show_default=False,
         ),
     ] = None
-    label: Annotated[str, Option("--label", metavar="COL", help="The true labels.")]
+    labels: Annotated[list[str], Option("--label", metavar="COL", help="The true labels.")]
     scores: Annotated[
         list[str] | None,
         Option(
@@ -42,6 +42,13 @@ class Options:
             "probability or logit. Repeat it for every class.",
         ),
     ] = None
+    multilabel: Annotated[
+        bool,
+        Option(
+            "--multilabel",
+            help="Each row has several labels: repeat --label, with a --score for each in turn.",
+        ),
+    ] = False
     normalization: Annotated[
         Literal["softmax", "none"] | None,
         Option(
@@ -84,6 +91,24 @@ class Options:
             "it once, or once for each --score.",
         ),
     ] = None
+    min_tpr: Annotated[
+        float | None,
+        Option(metavar="X", help="Give the operating point that has this recall, such as 0.95."),
+    ] = None
+    p_target: Annotated[
+        float | None,
+        Option(metavar="P", help="Give minDCF at this prior of a positive, such as 0.01."),
+    ] = None
+    metrics: Annotated[
+        list[str] | None,
+        Option(
+            "--metric",
+            metavar="NAME",
+            help="What is tested and what the gates judge: auc (the default), average_precision, "
+            "partial_auc or tpr (with --max-fpr), eer, grouped_auc (with --group), log_loss or "
+            "brier_score. Repeatable.",
+        ),
+    ] = None
     confidence_level: Annotated[
         float, Option(metavar="X", help="Of every interval, and so of --no-worse-by.")
     ] = DEFAULT_CONFIDENCE_LEVEL
@@ -109,14 +134,26 @@ class Options:
     ] = None
     min_auc: Annotated[
         float | None,
-        Option(metavar="X", help="Exit with status 1 if a model's (or class's) AUC is under X."),
+        Option(
+            metavar="X",
+            help="Exit with status 1 if a model's (or class's) AUC is under X. This judges each "
+            "--metric that is an AUC, or else the plain one.",
+        ),
+    ] = None
+    no_worse_than: Annotated[
+        list[float] | None,
+        Option(
+            metavar="X",
+            help="Exit with status 1 if a model's (or class's) --metric is worse than X. Give it "
+            "once for each.",
+        ),
     ] = None
     no_worse_by: Annotated[
-        float | None,
+        list[float] | None,
         Option(
             metavar="MARGIN",
-            help="Exit with status 1 unless a paired test shows that each model's AUC is at most "
-            "MARGIN under the first's.",
+            help="Exit with status 1 unless a paired test shows that each model is at most MARGIN "
+            "worse than the first. Give it once, or once for each --metric.",
         ),
     ] = None
     as_json: Annotated[bool, Option("--json", help="Print strict JSON instead of a table.")] = False

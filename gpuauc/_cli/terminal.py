@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeAlias
 
 from rich import box
@@ -13,8 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuauc._report.formats import (
-    AVERAGES,
+    CALIBRATION,
     RATES,
+    SLICE_RATES,
     amount,
     fixed,
     percent,
@@ -24,13 +26,23 @@ from gpuauc._report.formats import (
     span,
     threshold,
 )
-from gpuauc._report.layout import Fields, Slice, defined, rankings, slicings
+from gpuauc._report.layout import (
+    Fields,
+    Slice,
+    averages,
+    defined,
+    headlines,
+    metric_title,
+    rankings,
+    slicings,
+)
 
 Row: TypeAlias = tuple[str, dict[str, str]]
 """A name, and cells by their headings."""
 
 _MOST_SLICES = 20
-_TEXT_COLUMNS = ("score", "class", "rate", "")
+_TEXT_COLUMNS = ("score", "class", "label", "rate", "gate", "why", "")
+_KINDS = {"binary": "score", "multiclass": "class", "multilabel": "label"}
 
 
 def print_summary(summary: Fields) -> None:
@@ -45,10 +57,10 @@ def print_summary(summary: Fields) -> None:
     notes = summary["notes"] + [
         f"The first {_MOST_SLICES} of the {len(slices):,} slices of {column!r} are shown; --json "
         "has all."
-        for column, slices in slicings(summary).items()
+        for column, slices in slicings(rankings(summary)).items()
         if len(slices) > _MOST_SLICES
     ]
-    if summary["interval_method"] and defined(summary):
+    if summary["interval_method"] and defined(rankings(summary)):
         notes.append(f"The method of the intervals is {summary['interval_method']}.")
     if summary["warnings"] or notes:
         console.print()
@@ -58,12 +70,16 @@ def print_summary(summary: Fields) -> None:
     ):
         for message in messages:
             console.print(Text.assemble((f"{kind}: ", style), printable(message)))
+    if gates := summary["gates"]:
+        title = f"{sum(each['passed'] for each in gates)} of {len(gates)} gates passed"
+        _print_table(console, title, [_gate(each, _KINDS[summary["task"]]) for each in gates])
 
 
 def _counts(summary: Fields) -> str:
     counts = summary["counts"]
     if summary["classes"]:
-        return f"{rows(counts['n_rows'])} of {len(summary['classes']):,} classes"
+        kinds = "classes" if summary["task"] == "multiclass" else "labels"
+        return f"{rows(counts['n_rows'])} of {len(summary['classes']):,} {kinds}"
     weighted = "" if counts["weight_pos"] is None else " by weight"
     line = (
         f"{rows(counts['n_rows'])}: {amount(counts['n_pos'])} positive "
@@ -76,40 +92,86 @@ def _counts(summary: Fields) -> str:
 
 def _tables(summary: Fields) -> Iterator[tuple[str, list[Row]]]:
     """Each title with its rows, which may be none."""
-    kind, models = "class" if summary["classes"] else "score", defined(summary)
+    kind, models = _KINDS[summary["task"]], defined(rankings(summary))
     interval = f"{percent(summary['confidence_level'])} interval"
     is_grouped = any(model["grouped_auc"] for model in models.values())
-    yield kind, [(name, _ranking(m, interval, is_grouped)) for name, m in rankings(summary).items()]
-    if averages := summary["averages"]:
-        yield "average", [(name, _average(averages[key])) for key, name in AVERAGES.items()]
+    each = rankings(summary).items()
+    yield kind, [(name, _ranking(summary, model, interval, is_grouped)) for name, model in each]
+    yield "average", [(title, _average(means, interval)) for _, title, means in averages(summary)]
     if tests := {name: test for name, model in models.items() if (test := model["comparison"])}:
         against = next(iter(models))
         yield f"against {against}", [(name, _test(test, interval)) for name, test in tests.items()]
+    judged = {name: each for name, each in headlines(summary).items() if each["metrics"]}
+    others = [m for m in next(iter(models.values()), {}).get("metrics") or () if m != "auc"]
+    for metric in others:
+        found = [(name, _estimate(model, metric, interval)) for name, model in judged.items()]
+        yield metric_title(summary, metric), found
+    yield "calibration", [(n, _calibration(m)) for n, m in models.items() if m["calibration"]]
+    if summary["min_tpr"] is not None:
+        title = f"at TPR >= {percent(summary['min_tpr'])}"
+        yield title, [(name, _point(model["at_min_tpr"])) for name, model in models.items()]
     if summary["max_fpr"] is not None:
         title = f"at FPR <= {percent(summary['max_fpr'])}"
         yield title, [(name, _operating_point(model)) for name, model in models.items()]
     if points := {name: p for name, model in models.items() if (p := model["at_threshold"])}:
         yield "at the threshold", [(name, _outcomes(point)) for name, point in points.items()]
         yield "rates there", [row for each in points.items() for row in _rates(*each, interval)]
-    for column, slices in slicings(summary).items():
-        shown = [row for each in slices[:_MOST_SLICES] for row in _slice(each, kind, interval)]
-        yield f"by {column}, worst first", shown
+    for column, slices in slicings(models).items():
+        shown = slices[:_MOST_SLICES]
+        yield f"by {column}, worst first", _slices(shown, kind, partial(_slice, interval=interval))
+        yield f"by {column}, at the threshold", _slices(shown, kind, _slice_rates)
+        yield f"by {column}, calibration", _slices(shown, kind, _calibration)
+        for metric in others:
+            cells = partial(_estimate, metric=metric, interval=interval)
+            yield f"by {column}, {metric_title(summary, metric)}", _slices(shown, kind, cells)
 
 
-def _ranking(model: Fields, interval: str, is_grouped: bool) -> dict[str, str]:
+def _ranking(summary: Fields, model: Fields, interval: str, is_grouped: bool) -> dict[str, str]:
     cells = {"rows": amount(model["counts"]["n_pos"])} if "counts" in model else {}
     cells |= {
         "AUC": fixed(model["auc"]),
         interval: span(model["interval"]),
         "average precision": fixed(model["average_precision"]),
+        "EER": fixed(model["eer"]),
     }
+    if summary["p_target"] is not None:
+        cells[f"minDCF ({summary['p_target']:g})"] = fixed(model["min_dcf"])
     if is_grouped:
         cells["grouped AUC"] = fixed(model["grouped_auc"] and model["grouped_auc"]["mean"])
     return cells
 
 
-def _average(means: Fields) -> dict[str, str]:
-    return {"AUC": fixed(means["auc"]), "average precision": fixed(means["average_precision"])}
+def _average(means: Fields, interval: str) -> dict[str, str]:
+    return {
+        "AUC": fixed(means["auc"]),
+        interval: span(means["interval"]),
+        "average precision": fixed(means["average_precision"]),
+    }
+
+
+def _estimate(model: Fields, metric: str, interval: str) -> dict[str, str]:
+    found = model["metrics"][metric]
+    cells = {"value": fixed(found["estimate"]), interval: span(found["interval"])}
+    if test := found["comparison"]:
+        cells |= {
+            "difference": fixed(test["difference"], "+"),
+            "its interval": span(test, "+"),
+            "p-value": pvalue(test["pvalue"]),
+        }
+    return cells
+
+
+def _calibration(model: Fields) -> dict[str, str]:
+    found = model["calibration"]
+    return {heading: fixed(found[key]) for key, heading in CALIBRATION.items() if found}
+
+
+def _gate(found: Fields, kind: str) -> Row:
+    return "passed" if found["passed"] else "FAILED", {
+        "gate": f"--{found['gate']} {threshold(found['limit'])}",
+        kind: printable(found["name"]),
+        "why": printable(found["reason"]),
+    }
 
 
 def _test(test: Fields, interval: str) -> dict[str, str]:
@@ -121,13 +183,16 @@ def _test(test: Fields, interval: str) -> dict[str, str]:
 
 
 def _operating_point(model: Fields) -> dict[str, str]:
-    point = model["operating_point"]
+    area = fixed(model["partial_auc"]["standardized"])
+    return _point(model["operating_point"]) | {"partial AUC (std.)": area}
+
+
+def _point(point: Fields) -> dict[str, str]:
     return {
         "threshold": threshold(point["threshold"]),
         "TPR": fixed(point["tpr"]),
         "FPR": fixed(point["fpr"]),
         "precision": fixed(point["precision"]),
-        "partial AUC (std.)": fixed(model["partial_auc"]["standardized"]),
     }
 
 
@@ -142,24 +207,42 @@ def _rates(name: str, point: Fields, interval: str) -> Iterator[Row]:
         yield "" if index else name, {"rate": heading, "value": fixed(point[rate]), interval: ends}
 
 
-def _slice(found: Slice, kind: str, interval: str) -> Iterator[Row]:
-    for index, (name, model) in enumerate(found.models.items()):
-        cells = {kind: printable(name)} if len(found.models) > 1 else {}
+def _slices(slices: list[Slice], kind: str, cells: Callable[[Fields], dict[str, str]]) -> list[Row]:
+    """A row for each model that has such cells."""
+    body = []
+    for each in slices:
+        found = {name: own for name, model in each.models.items() if (own := cells(model))}
+        for index, (name, own) in enumerate(found.items()):
+            named = {kind: printable(name)} if len(each.models) > 1 else {}
+            remark = {"": "too small"} if each.models[name]["too_small"] else {}
+            body.append(("" if index else each.label, named | own | remark))
+    return body
+
+
+def _slice(model: Fields, interval: str) -> dict[str, str]:
+    cells = {
+        "rows": amount(model["n_rows"]),
+        "positives": amount(model["n_pos"]),
+        "AUC": fixed(model["auc"]),
+        interval: span(model["interval"]),
+        "average precision": fixed(model["average_precision"]),
+        "PSI": "" if model["psi"] is None else fixed(model["psi"]),
+    }
+    if test := model["comparison"]:
         cells |= {
-            "rows": amount(model["n_rows"]),
-            "positives": amount(model["n_pos"]),
-            "AUC": fixed(model["auc"]),
-            interval: span(model["interval"]),
-            "PSI": fixed(model["psi"]),
+            "AUC difference": fixed(test["difference"], "+"),
+            "p-value": pvalue(test["pvalue"]),
         }
-        if test := model["comparison"]:
-            cells |= {
-                "difference": fixed(test["difference"], "+"),
-                "p-value": pvalue(test["pvalue"]),
-            }
-        if model["too_small"]:
-            cells[""] = "too small"
-        yield "" if index else found.label, cells
+    return cells
+
+
+def _slice_rates(model: Fields) -> dict[str, str]:
+    point, cells = model["at_threshold"], {}
+    for rate, heading in SLICE_RATES.items() if point else ():
+        cells[heading] = fixed(point[rate])
+        if point["intervals"] and point[rate] is not None:
+            cells[heading] += f" ({span(point['intervals'][rate])})"
+    return cells
 
 
 def _print_table(console: Console, title: str, body: list[Row]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import platform
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 
 from gpuauc._api.table import TieTable
 from gpuauc._report import strict_json
-from gpuauc._report.curves import Curve, Drawing, Histogram, are_probabilities, thin
+from gpuauc._report.classes import Classes
+from gpuauc._report.curves import Curve, Drawing, Histogram, thin
+from gpuauc._report.formats import CALIBRATION
 from gpuauc._report.gains import gains_table
-from gpuauc._report.layout import Fields, rankings
+from gpuauc._report.layout import MODEL_FIELDS, SLICE_FIELDS, Fields, rankings
 from gpuauc._report.models import ModelScores
-from gpuauc._report.summary import Settings, summarize
-from gpuauc._stats.brier import sample_brier_score
+from gpuauc._report.settings import Settings
+from gpuauc._report.summary import summarize
 from gpuauc._version import __version__
 
 # A million points make 50 MB of JSON. A longer curve is stored thinned, and marked so.
@@ -25,8 +28,7 @@ _BAND_STEPS = 100
 _BAND_RESAMPLES = 2000
 _DETAILS = ("ks", "brier_score", "gains", "roc", "band")
 # Pickles from earlier releases lack some of these fields.
-_LATER = ("weight_type", "classes", "averages", "average")
-_LATER_OF_MODEL = ("gini", "at_threshold", "slices", "labels")
+_LATER = ("weight_type", "classes", "averages", "average", "min_tpr", "p_target", "gates")
 
 
 class Contents(NamedTuple):
@@ -35,22 +37,43 @@ class Contents(NamedTuple):
     details: dict[str, Fields]
     """Each model's further fields, with curves as arrays."""
     drawings: dict[str, Drawing]
-    """Empty if there is only one class, or for a macro average."""
+    """Empty if there is only one class, or if there are too many."""
 
     @classmethod
-    def of(cls, data: ModelScores, settings: Settings, source: Fields | None = None) -> Contents:
-        details: dict[str, Fields] = {name: dict.fromkeys(_DETAILS) for name in data.models}
+    def of(
+        cls,
+        study: ModelScores | Classes,
+        settings: Settings,
+        source: Fields | None = None,
+        most_classes: float = math.inf,
+    ) -> Contents:
+        """With over `most_classes`, counting each model's, they get no curves."""
+        n_curves = len(study.models) * (len(study.names) if isinstance(study, Classes) else 1)
+        has_curves = n_curves <= most_classes or not isinstance(study, Classes)
+        examined: dict[str, Fields] = {}
         drawings = {}
 
-        def visit(name: str, table: TieTable) -> None:
-            details[name], drawings[name] = _examine(data, name, table, settings.confidence_level)
+        def visit(data: ModelScores, name: str, table: TieTable) -> None:
+            if has_curves:
+                level = settings.confidence_level
+                examined[name], drawings[name] = _examine(data, table, level, n_curves)
 
-        summary = summarize(data, settings, visit)
-        if drawings and data.has_variance and not data.is_plain:
-            ignored = "groups" if data.groups else "rows" if data.average else "weights"
+        data = study.each(0) if isinstance(study, Classes) else study
+        backend, decimals, unbanded = data.backend.name, data.policy.decimals, _why_no_band(data)
+        del data
+        summary = summarize(study, settings, visit)
+        details = {
+            name: examined.get(name, dict.fromkeys(_DETAILS))
+            | {"brier_score": each["calibration"] and each["calibration"]["brier_score"]}
+            for name, each in rankings(summary).items()
+        }
+        if not has_curves:
             summary["notes"].append(
-                f"The ROC curves have no band, which would ignore the {ignored}."
+                f"There are no curves, as there would be over {most_classes}; evaluate some of the "
+                "columns for theirs."
             )
+        elif drawings and unbanded:
+            summary["notes"].append(unbanded)
         audit = {
             "version": summary["version"],
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -59,9 +82,9 @@ class Contents(NamedTuple):
                 "numpy": np.__version__,
                 "python": platform.python_version(),
             },
-            "backend": data.backend.name,
+            "backend": backend,
             "source": source,
-            "decimals": data.policy.decimals,
+            "decimals": decimals,
         }
         return cls(strict_json.plain(audit | summary), details, drawings)
 
@@ -85,25 +108,50 @@ class Contents(NamedTuple):
             name: Drawing(Curve(*roc), Curve(*pr), Histogram(*bars), fit and Curve(*fit))
             for name, (roc, pr, bars, fit) in stored.items()
         }
-        models = {name: _filled(m, _LATER_OF_MODEL) for name, m in summary["models"].items()}
         details = {name: _filled(fields, _DETAILS) for name, fields in details.items()}
-        return cls(_filled(summary, _LATER) | {"models": models}, details, drawings)
+        if summary["version"] == 1:
+            models = {name: _updated(m, details[name]) for name, m in summary["models"].items()}
+            summary = _filled(summary, _LATER) | {"task": "binary", "models": models}
+        return cls(summary, details, drawings)
 
     def document(self) -> Fields:
-        full = {name: each | self.details[name] for name, each in self.rankings.items()}
-        key = "classes" if self.summary["classes"] else "models"
-        document: Fields = strict_json.plain(self.summary | {key: full})
+        document: Fields = strict_json.plain(self.summary)
+        for model in document["models"].values():
+            model |= dict.fromkeys(_DETAILS)
+        for name, each in rankings(document).items():
+            each |= strict_json.plain(self.details[name])
         return document
 
     def json(self) -> str:
         return strict_json.dumps(self.document()) + "\n"
 
 
+def _why_no_band(data: ModelScores) -> str | None:
+    if data.is_plain or not data.has_variance:
+        return None
+    ignored = "groups" if data.groups else "rows" if data.average else "weights"
+    return f"The ROC curves have no band, which would ignore the {ignored}."
+
+
 def _filled(fields: Fields, names: tuple[str, ...]) -> Fields:
     return fields | {name: None for name in names if name not in fields}
 
 
-def _examine(data: ModelScores, name: str, table: TieTable, level: float) -> tuple[Fields, Drawing]:
+def _updated(model: Fields, details: Fields) -> Fields:
+    """A model of version 1, in which the figures that it lacks are None."""
+    model = _filled(model, MODEL_FIELDS)
+    if (brier := details["brier_score"]) is not None and model["calibration"] is None:
+        model["calibration"] = dict.fromkeys(CALIBRATION) | {"brier_score": brier}
+    model["slices"] = model["slices"] and {
+        column: [_filled(each, SLICE_FIELDS) for each in slices]
+        for column, slices in model["slices"].items()
+    }
+    return model
+
+
+def _examine(
+    data: ModelScores, table: TieTable, level: float, n_curves: int
+) -> tuple[Fields, Drawing]:
     fpr, tpr, thresholds = table.roc_curve()
     complete = len(fpr) <= MAX_STORED_POINTS
     kept = slice(None) if complete else thin((fpr, tpr), _STORED_STEPS)
@@ -117,12 +165,9 @@ def _examine(data: ModelScores, name: str, table: TieTable, level: float) -> tup
             "thresholds": thresholds[kept],
         },
     }
-    if are_probabilities(table):
-        with data.scope():
-            details["brier_score"] = sample_brier_score(data.sample(name))
     if data.is_plain:
         details["band"] = _band(table, level)
-    return details, Drawing.of(table, Curve(fpr, tpr), len(data.models))
+    return details, Drawing.of(table, Curve(fpr, tpr), n_curves)
 
 
 def _band(table: TieTable, level: float) -> Fields:

@@ -50,24 +50,28 @@ def about_rows(counts: Mapping[str, Any], weight_type: WeightType | None) -> lis
     return found
 
 
-def about_classes(data: ModelScores, counts: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    found = []
+def about_classes(
+    data: ModelScores, counts: Mapping[str, Mapping[str, Any]], task: str
+) -> list[str]:
+    found, kind = [], "class" if task == "multiclass" else "label"
     for name, own in counts.items():
         pos, neg = class_sizes(own)
         if not (pos and neg):
             unit = "rows" if data.weights is None else "weight"
             found.append(
-                f"The class {name!r} has {'all the' if pos else 'no'} {unit}, so its AUC is "
+                f"The {kind} {name!r} has {'all the' if pos else 'no'} {unit}, so its AUC is "
                 "undefined, and so is the macro average."
             )
         elif (n_rows := _observed(own, data.weight_type)[0]) < FEW_ROWS:
-            found.append(f"The class {name!r} has only {rows(n_rows)}, so its figures are rough.")
-    if any(each.values.min() < 0 or each.values.max() > 1 for each in data.models.values()):
-        found.append(
-            "The classes' scores are not all within [0, 1]. Each column is ranked as given, and "
-            "one logit alone does not rank the rows as the model does; save their softmax."
-        )
-    return found
+            found.append(f"The {kind} {name!r} has only {rows(n_rows)}, so its figures are rough.")
+    return sorted(found, key=lambda warning: "undefined" not in warning)
+
+
+def about_labels(counts: Mapping[str, Mapping[str, Any]], n_omitted: int) -> list[str]:
+    """`n_omitted` rows are gone from every label."""
+    if not (n_cells := sum(own["n_omitted"] - n_omitted for own in counts.values())):
+        return []
+    return [f"Cells with a missing value were left out of their own label only: {n_cells:,}."]
 
 
 def about_groups(n_groups: int, freedom: float | None) -> list[str]:
@@ -96,17 +100,14 @@ def about_model(name: str, model: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def notes(data: ModelScores) -> list[str]:
+def notes(data: ModelScores, omitted: int) -> list[str]:
     found = []
     if data.average is not None:
-        figures = (
-            "the mean of the labels' own" if data.average == "macro" else "of all cells pooled"
-        )
         found.append(
-            f"Each row has several labels. The figures are {figures}, and the counts are of cells. "
-            "Intervals and tests do not take a row's cells to be independent."
+            "Each row has several labels. The figures are of all cells pooled, and the counts are "
+            "of cells. Intervals and tests do not take a row's cells to be independent."
         )
-    if omitted := data.n_omitted:
+    if omitted:
         found.append(
             f"{rows(omitted)} with a missing value "
             f"{'were' if omitted > 1 else 'was'} left out of every figure."
@@ -125,6 +126,7 @@ def notes(data: ModelScores) -> list[str]:
         found.append(
             f"A slice is too small to judge if a class has under {least} there"
             f"{'' if is_even else ', counting uneven ones as fewer'}. Among many slices, a few "
-            "will look worse, or differ between models, by chance alone."
+            "will look worse, or differ between models, by chance alone. A slice's PSI is given "
+            "only where it is above chance."
         )
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,13 +13,17 @@ from gpuauc._compute.budget import fits, is_small, memory_limit, sample_bytes, w
 from gpuauc._compute.engine import LONG_SORT_ROWS, SampleSource, run
 from gpuauc._compute.source import Source
 from gpuauc._metrics.area import AUC
+from gpuauc._metrics.detection import MinDCF
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.partial import PartialAUC, Span
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import blocks, class_totals
-from gpuauc._metrics.thresholds import AtThreshold, MaxFPR
+from gpuauc._metrics.thresholds import AtThreshold, EqualErrorRate, MaxFPR, MinTPR
 from gpuauc._metrics.together import Together
+from gpuauc._report.formats import CALIBRATION
+from gpuauc._report.settings import Settings
 from gpuauc._stats.delong import DeLong
+from gpuauc._stats.reliability import summarize_segments
 from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 
@@ -53,26 +58,29 @@ class TiedShare(Metric[float]):
         return tied if isinstance(all_pos, float) else tied / all_pos / all_neg
 
 
-def model_metrics(
-    with_variance: bool, max_fpr: float | None, threshold: float | None
-) -> dict[str, Metric[Any]]:
+def model_metrics(with_variance: bool, settings: Settings, name: str) -> dict[str, Metric[Any]]:
     """`with_variance` makes "auc" DeLong's estimate, and not a bare number."""
     metrics: dict[str, Metric[Any]] = {
         "auc": DeLong() if with_variance else AUC(),
         "average_precision": AveragePrecision(),
         "tied_pairs": TiedShare(),
+        "eer": EqualErrorRate(),
     }
-    if max_fpr is not None:
+    if (max_fpr := settings.max_fpr) is not None:
         metrics["area"] = PartialAUC(Span(0, max_fpr))
         metrics["standardized"] = PartialAUC(Span(0, max_fpr, standardize=True))
         metrics["operating_point"] = MaxFPR(max_fpr)
-    if threshold is not None:
+    if settings.min_tpr is not None:
+        metrics["at_min_tpr"] = MinTPR(settings.min_tpr)
+    if settings.p_target is not None:
+        metrics["min_dcf"] = MinDCF.of(settings.p_target, 1, 1)
+    if (threshold := settings.thresholds.get(name)) is not None:
         metrics["at_threshold"] = AtThreshold(threshold)
     return metrics
 
 
 def model_figures(
-    metrics: dict[str, Metric[Any]], sample: Sample, keep_table: bool
+    metrics: Mapping[str, Metric[Any]], sample: Sample, keep_table: bool
 ) -> tuple[Figures, RowCounts, Table | None]:
     backend, wanted, table = sample.backend, list(metrics.values()), None
     source: Source
@@ -91,3 +99,16 @@ def model_figures(
         require_weight(pos + neg)
         results = dict(zip(metrics, run(wanted, source), strict=True)) if pos and neg else {}
     return Figures(pos, neg, results), row_counts, table if keep_table else None
+
+
+def holds_probabilities(backend: Backend, table: Table) -> bool:
+    size = table.pos.shape[0]
+    highest, lowest = (backend.to_host(table.scores[i : i + 1]).item() for i in (0, size - 1))
+    return bool(lowest >= 0 and highest <= 1)
+
+
+def calibrations(backend: Backend, table: Table) -> list[dict[str, float]]:
+    """Of each segment of a table of probabilities."""
+    found = summarize_segments(backend, table)
+    each = zip(*(found[key].tolist() for key in CALIBRATION), strict=True)
+    return [dict(zip(CALIBRATION, values, strict=True)) for values in each]

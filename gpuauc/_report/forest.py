@@ -44,7 +44,7 @@ def draw_forest(figure: FigureBase, contents: Contents) -> None:
 
 def _shown(contents: Contents) -> dict[str, tuple[list[Slice], int]]:
     """Each column's first slices, and the number of them all."""
-    found = slicings(contents.summary)
+    found = slicings(contents.rankings)
     most = min(_MOST_SLICES, max(_MOST_MARKS // len(contents.drawings) // len(found), 5))
     return {column: (slices[:most], len(slices)) for column, slices in found.items()}
 

@@ -15,6 +15,16 @@ RATES = {
     "npv": "NPV",
     "f1": "F1",
 }
+SLICE_RATES = {"fpr": "FPR", "tpr": "TPR (recall)", "precision": "precision"}
+CALIBRATION = {
+    "log_loss": "log loss",
+    "normalized_entropy": "normalized entropy",
+    "brier_score": "Brier score",
+    "predicted_over_observed": "predicted / observed",
+    "ece": "ECE",
+    "slope": "slope",
+    "intercept": "intercept",
+}
 AVERAGES = {"macro": "macro", "weighted": "weighted", "micro": "micro", "ovo": "one-vs-one"}
 
 
@@ -23,8 +33,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def fixed(value: float | None, sign: str = "") -> str:
-    return ABSENT if value is None else f"{value:{sign}.4f}"
+def fixed(value: float | str | None, sign: str = "") -> str:
+    return ABSENT if value is None else f"{float(value):{sign}.4f}"
 
 
 def span(bounds: Mapping[str, Any] | None, sign: str = "") -> str:
@@ -48,8 +58,10 @@ def times(ratio: float | str | None) -> str:
     return f"{ratio:,.2f}" if isinstance(ratio, float) else str(ratio or ABSENT)
 
 
-def amount(total: float) -> str:
+def amount(total: float | None) -> str:
     """A count of rows, or a sum of weights."""
+    if total is None:
+        return ABSENT
     return f"{total:,}" if isinstance(total, int) else f"{total:,.6g}"
 
 

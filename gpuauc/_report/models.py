@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -46,9 +46,6 @@ class ModelScores(NamedTuple):
     weight_type: WeightType | None = None
     doubts: Sequence[str] = ()
     """Warnings from whoever read the columns."""
-    class_columns: Sequence[str] = ()
-    """Where each of the `models` was read, if they are one model's classes. A label is then its
-    class's place among them."""
     average: LabelAverage | None = None
     """If a row had several labels. Each cell is then a row of the columns here."""
 
@@ -74,10 +71,8 @@ class ModelScores(NamedTuple):
         of_cells = average_of(labels, average)
         first, chosen = samples[0], samples[0].backend
         with shared_scope(samples):
-            if by or of_cells:
-                require_room_for_design(
-                    samples, bool(ids or of_cells), len(by), of_cells == "macro"
-                )
+            if by:
+                require_room_for_design(samples, bool(ids or of_cells), len(by))
             if ids is not None:
                 require_room_for_groups(first, 1)
             sliced = [_number_slices(column) for column in by.values()]
@@ -112,17 +107,51 @@ class ModelScores(NamedTuple):
     @property
     def baseline(self) -> str | None:
         """The model that the others are tested against, if any are."""
-        is_tested = len(self.models) > 1 and self.has_variance and not self.class_columns
+        is_tested = len(self.models) > 1 and self.has_variance
         return next(iter(self.models)) if is_tested else None
 
     def sample(self, name: str) -> Sample:
-        policy = self.policy
-        if self.class_columns:
-            policy = policy._replace(pos_label=list(self.models).index(name), convention="rest")
-        return Sample(self.backend, self.labels, self.models[name], self.weights, policy)
+        return Sample(self.backend, self.labels, self.models[name], self.weights, self.policy)
 
     def scope(self) -> AbstractContextManager[object]:
         return shared_scope([self.sample(name) for name in self.models])
+
+    def by_column(self) -> Callable[[int], ModelScores]:
+        """Gives the cells of any one column of a matrix as rows of their own."""
+        backend, xp, columns = self.backend, self.backend.xp, self.structure.columns
+        assert columns is not None
+        n_rows = (self.labels.size + self.n_omitted) // columns.n_segments
+        if self.n_omitted:
+            with self.scope():
+                places = backend.asarray(columns.segments)
+                order, sizes = xp.argsort(places, stable=True), backend.to_host(places)
+            edges = [0, *np.bincount(sizes, minlength=columns.n_segments).cumsum().tolist()]
+
+        def own(column: Column, index: int) -> Column:
+            values = backend.asarray(backend.load(column))
+            if self.n_omitted:
+                values = xp.take(values, order[edges[index] : edges[index + 1]])
+            else:
+                values = xp.reshape(values, (n_rows, -1))[:, index]
+            return backend.load(column._replace(values=values, on_gpu=backend.on_gpu, names=None))
+
+        def of_column(index: int) -> ModelScores:
+            def numbered(each: Numbered) -> Numbered:
+                return Numbered(own(each.segments, index), each.ids)
+
+            with self.scope():
+                labels = own(self.labels, index)
+                return self._replace(
+                    labels=labels,
+                    models={name: own(scores, index) for name, scores in self.models.items()},
+                    weights=self.weights and own(self.weights, index),
+                    structure=Structure(self.groups and numbered(self.groups)),
+                    slicings={name: numbered(each) for name, each in self.slicings.items()},
+                    n_omitted=n_rows - labels.size,
+                    average=None,
+                )
+
+        return of_column
 
 
 def _number_slices(column: Column) -> Numbered:
@@ -142,13 +171,13 @@ def _number_slices(column: Column) -> Numbered:
         )
     numbers = values.astype(np.int32)
     numbers[absent] = distinct.size
-    names = list(map(_name, distinct))
+    names = list(map(as_name, distinct))
     return Numbered(Column(numbers, INT32, column.name), np.array([*names, None], object))
 
 
-def _name(value: object) -> str:
+def as_name(value: object) -> str:
     if isinstance(value, tuple):
-        return ", ".join(map(_name, value))
+        return ", ".join(map(as_name, value))
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, "auto"))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -17,7 +17,7 @@ from gpuauc._inputs.dtypes import HostArray
 from gpuauc._report.contents import Contents
 from gpuauc._report.forest import draw_forest, forest_height
 from gpuauc._report.formats import fixed, percent
-from gpuauc._report.layout import slicings
+from gpuauc._report.layout import defined, slicings
 from gpuauc._report.style import GREY, INK, LEGEND_ENTRIES, label, styled, styles
 
 _PANEL = (5.0, 4.1)  # Inches.
@@ -46,7 +46,7 @@ def plots_of(contents: Contents) -> list[Plot]:
     n_rows, n_columns = _score_grid(contents)
     size = _PANEL if n_columns == 1 else (2 * _PANEL[0], _HISTOGRAM_HEIGHT * n_rows)
     plots.append(scores._replace(size=size))
-    if slicings(contents.summary):
+    if slicings(contents.rankings):
         plots.append(slices._replace(size=(2 * _PANEL[0], forest_height(contents))))
     return plots
 
@@ -69,8 +69,8 @@ def overview(contents: Contents) -> Figure:
 
     plots = plots_of(contents)
     if not plots:
-        if contents.summary["average"] == "macro":
-            raise ValueError("A macro average has no curves; evaluate a column to plot its own.")
+        if defined(contents.rankings):
+            raise ValueError("This report has too many columns to plot; evaluate some of them.")
         raise ValueError("This report has only one class, so there is nothing to plot.")
     rows: list[list[Plot]] = []
     for plot in plots:

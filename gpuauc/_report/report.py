@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from gpuauc._docstrings import shared_parameters
 from gpuauc._frames import Library, data_frame
-from gpuauc._inputs.column import Column
-from gpuauc._inputs.frames import named_columns
 from gpuauc._inputs.ids import read_ids
-from gpuauc._inputs.read import read_labels, read_numbers
-from gpuauc._metrics.cutoffs import check_threshold
+from gpuauc._inputs.read import read_labels
+from gpuauc._metrics.softmax import Normalization
 from gpuauc._pickling import check_version, public
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
-from gpuauc._report.layout import defined, frame_columns
 from gpuauc._report.output import write_text
 from gpuauc._stats.inference import TestMethod
 from gpuauc._stats.structure import LabelAverage, average_of
-from gpuauc._validation.classes import one_column_advice
 from gpuauc._validation.options import check_choice, check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
-from gpuauc._validation.sample import is_vector
 from gpuauc._validation.weights import WeightType, check_weight_type
 from gpuauc._warnings import UndefinedMetricWarning, warn
 
@@ -34,6 +29,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_FPR = 0.05
 DEFAULT_CONFIDENCE_LEVEL = 0.95
+_MOST_DRAWN_CLASSES = 40  # Each takes a band's resamples, and more could not be told apart.
 
 
 @public
@@ -51,14 +47,14 @@ class Report:
         raise TypeError("A Report is made by gpuauc.evaluate.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": 1, "contents": self._contents.as_tuples()}
+        return {"version": 2, "contents": self._contents.as_tuples()}
 
     def __setstate__(self, state: Any) -> None:
         from gpuauc._report.contents import Contents
 
         if isinstance(state, tuple):  # Release 472c77f pickled the slots.
             state = {"version": 1, "contents": state[1]["_contents"]}
-        check_version(state["version"], 1, "Report")
+        check_version(state["version"], 2, "Report")
         self._contents = Contents.from_tuples(*state["contents"])
 
     def to_dict(self) -> dict[str, Any]:
@@ -71,7 +67,10 @@ class Report:
 
         The columns are `model`, `by` and `slice` (null in a row of the whole); `n_rows`, `n_pos`
         and `n_neg`; `auc`, `low`, `high` and `standard_error`; `difference`, `difference_low`,
-        `difference_high` and `pvalue`, against the first model; `psi` and `too_small`.
+        `difference_high` and `pvalue`, against the first model; `psi` and `too_small`. Every other
+        figure of the JSON that some row has, except curves and gains, is named by its path, as in
+        `average_precision`, `calibration_ece` or `at_threshold_intervals_fpr_low`. With several
+        classes or labels, each `average` and each `class` has rows too.
 
         Parameters
         ----------
@@ -83,7 +82,9 @@ class Report:
         >>> report.to_frame()["auc"].tolist()
         [0.5, 1.0, 0.0]
         """
-        return data_frame(frame_columns(self._contents.summary), library)
+        from gpuauc._report.frame import frame_columns
+
+        return data_frame(frame_columns(self._contents.summary, self._contents.details), library)
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
         """Write strict JSON, whole or not at all. docs/command.md lists its fields."""
@@ -121,12 +122,17 @@ def evaluate(
     y_scores: Any,
     *,
     average: LabelAverage = "macro",
+    labels: Any = None,
+    normalization: Normalization | None = None,
+    metric: str | Sequence[str] | None = None,
     sample_weight: Any = None,
     weight_type: WeightType | None = None,
     groups: Any = None,
     by: Any = None,
     max_fpr: float = DEFAULT_MAX_FPR,
-    threshold: float | Mapping[str, float] | None = None,
+    min_tpr: float | None = None,
+    p_target: float | None = None,
+    threshold: float | Mapping[Any, float] | None = None,
     confidence_level: float = DEFAULT_CONFIDENCE_LEVEL,
     method: TestMethod = "auto",
     pos_label: Label | None = None,
@@ -134,7 +140,7 @@ def evaluate(
     decimals: int | None = None,
     backend: str | None = None,
 ) -> Report:
-    """Measure and compare binary models on the same rows, as ``gpuauc report`` does.
+    """Measure and compare models on the same rows, as ``gpuauc report`` does.
 
     Each model's tie table is built by the backend and then copied to the host, one at a time, to
     take its curves. With only one class the figures are None, with a warning.
@@ -142,13 +148,22 @@ def evaluate(
     Parameters
     ----------
     y_true : array_like
-        A label for each row; a 0/1 matrix with a column for each label; or a stack of masks.
+        A label or class for each row; a 0/1 matrix with a column for each label; or masks, stacked.
     y_scores : mapping of str to array_like, data frame, or array_like
         Each model's scores, by its name or in a column of its own. Every model is tested against
         the first. A lone array, or a data frame of one column, is a model named "score".
-    average : {"macro", "micro"}
-        For a label matrix: the means of the columns' figures, with no curves, thresholds or PSI;
-        or the figures of all the cells pooled.
+        For over two classes, or a label matrix, a model's scores have a column for each, and data
+        frames are matched by their columns' names.
+    average : {"macro", "weighted", "micro"}
+        For several classes or labels, the average whose figures are a model's own. The first two
+        also give every average, and each class against the rest, with curves for up to 40.
+        "micro" gives only the figures of all the cells pooled.
+    labels : array_like, optional
+        The class of each column, in rising order; or the names of a label matrix's columns.
+    normalization : {"softmax", "none"}, optional
+        For multiclass scores outside [0, 1]: take the softmax of logits, or rank them as given.
+    metric : str or list of str, optional
+        Any that `metric_interval` takes. Each gets an interval and a paired test, as AUC does.
     sample_weight : array_like, optional
         A weight for each row. There are then no bands, and no intervals or tests unless there is
         a `weight_type`.
@@ -158,14 +173,18 @@ def evaluate(
         tests clustered. There are then no bands.
     by : array_like, mapping of str to array_like, or data frame, optional
         Each row's slice, such as its country or its month. Every slice gets its counts, AUC,
-        interval, paired test and PSI. Each column is a slicing of its own, of at most 100,000
-        slices; ``{"both": frame}`` crosses a frame's columns. The rows that lack a value are one
-        more slice, whose name is None.
+        average precision, calibration, rates and `metric`, and its PSI if that is above chance.
+        Each column is a slicing of its own, of at most 100,000 slices; ``{"both": frame}`` crosses
+        a frame's columns. The rows that lack a value are one more slice, whose name is None.
     max_fpr : float
         The limit of the operating point and of the partial AUC, in (0, 1].
-    threshold : float or mapping of str to float, optional
-        A threshold that is in use, for all the models or for each by its name. This adds the
-        counts and rates there, with their intervals.
+    min_tpr : float, optional
+        Adds the operating point with the lowest FPR that has this recall.
+    p_target : float, optional
+        Adds the minimum detection cost (minDCF) at this prior of a positive, with equal costs.
+    threshold : float or mapping, optional
+        A threshold that is in use: for all, or for each model or each class by its name. This adds
+        the counts and rates there, with their intervals.
     {confidence_level}
     method : {"auto", "delong"}
         Intervals and tests that are adjusted to hold their level on few rows; or DeLong's as in
@@ -173,7 +192,7 @@ def evaluate(
     {pos_label, decimals, backend}
     nan_policy : {"raise", "omit"}
         With ``"omit"``, a row that lacks its label, its group or any model's score is left out for
-        every model, and counted in the report.
+        every model, and counted in the report. Of a label matrix, only the cell is left out.
 
     Examples
     --------
@@ -183,73 +202,44 @@ def evaluate(
     >>> report.to_dict()["models"]["new"]["comparison"]["difference"]
     0.25
     """
+    from gpuauc._compute.measures import Measure
+    from gpuauc._report import arguments
+    from gpuauc._report.classes import Classes
     from gpuauc._report.contents import Contents
+    from gpuauc._report.layout import defined
     from gpuauc._report.models import ModelScores
-    from gpuauc._report.summary import Settings
+    from gpuauc._report.settings import Settings, check_min_tpr, check_p_target
 
     max_fpr, level = check_max_fpr(max_fpr), check_confidence_level(confidence_level)
     check_choice(method, "method", get_args(TestMethod))
     check_weight_type(weight_type, sample_weight is not None, required=False)
+    asked = metric if isinstance(metric, list | tuple) else [] if metric is None else [metric]
+    metrics = [Measure.of(name, max_fpr, groups is not None).name for name in asked]
+    limits = check_min_tpr(min_tpr, "min_tpr"), check_p_target(p_target, "p_target")
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    labels = read_labels(y_true, "y_true")
-    models = _named(y_scores, labels)
-    settings = Settings(max_fpr, level, _thresholds(threshold, list(models)), method)
-    if settings.thresholds and average_of(labels, average) == "macro":
-        raise ValueError(
-            "threshold gives the counts of one column of labels; pass a column, or "
-            "average='micro' to pool the cells."
-        )
-    slicings = _slicings(by, labels)
-    data = ModelScores.read(
-        labels, models, sample_weight, groups, policy, backend, slicings, weight_type, average
+
+    truth = read_labels(y_true, "y_true")
+    models = arguments.read_models(y_scores, truth, labels is not None or normalization is not None)
+    slicings = arguments.read_slicings(by, truth)
+    ids = None if groups is None else read_ids(groups, "groups", truth)
+    truth, models, policy, classes = arguments.one_vs_rest(
+        truth, models, labels, normalization, policy, backend
     )
+    names = []
+    if average_of(truth, average) in ("macro", "weighted"):
+        names = classes or arguments.label_names(truth, models, labels)
+    thresholds = arguments.read_thresholds(threshold, list(models), names)
+    settings = Settings(max_fpr, level, thresholds, method, metrics, *limits)
+
+    def read(wanted: LabelAverage) -> ModelScores:
+        own = slicings if wanted == average else {}
+        return ModelScores.read(
+            truth, models, sample_weight, ids, policy, backend, own, weight_type, wanted
+        )
+
+    study = Classes.of_cells(read, average, names, bool(classes)) if names else read(average)
     report = object.__new__(Report)
-    report._contents = Contents.of(data, settings)
-    if not defined(report._contents.summary):
+    report._contents = Contents.of(study, settings, most_classes=_MOST_DRAWN_CLASSES)
+    if not defined(report._contents.summary["models"]):
         warn(report._contents.summary["warnings"][0], UndefinedMetricWarning)
     return report
-
-
-def _named(y_scores: Any, labels: Column) -> Mapping[str, Any]:
-    columns = named_columns(y_scores, "y_scores") if is_vector(labels) else None
-    if columns is not None and len(columns) > 1:
-        return columns
-    if not isinstance(y_scores, Mapping):
-        scores = read_numbers(y_scores, "y_scores")
-        if is_vector(labels) and scores.size > scores.shape[0]:
-            raise ValueError(
-                f"y_scores has shape {scores.shape}; {one_column_advice('y_scores')}; or for "
-                "several models a dict from each one's name to its scores, or a data frame."
-            )
-        return {"score": scores}
-    if not y_scores:
-        raise ValueError("y_scores is empty; pass at least one model's scores.")
-    for name in y_scores:
-        if not isinstance(name, str):
-            raise TypeError(f"y_scores must have model names as keys, got {name!r}.")
-    return y_scores
-
-
-def _slicings(by: Any, labels: Column) -> dict[str, Column]:
-    if by is None:
-        return {}
-    columns = by if isinstance(by, Mapping) else named_columns(by, "by")
-    if columns is None:
-        name = getattr(by, "name", None)
-        return {name if isinstance(name, str) and name else "slice": read_ids(by, "by", labels)}
-    for name in columns:
-        if not isinstance(name, str):
-            raise TypeError(f"by must have the columns' names as keys, got {name!r}.")
-    return {name: read_ids(column, f"by[{name!r}]", labels) for name, column in columns.items()}
-
-
-def _thresholds(threshold: Any, names: list[str]) -> dict[str, float]:
-    if threshold is None:
-        return {}
-    if not isinstance(threshold, Mapping):
-        return dict.fromkeys(names, check_threshold(threshold))
-    if set(threshold) != set(names):
-        raise ValueError(
-            f"threshold has the keys {list(threshold)!r}; pass one for each model: {names!r}."
-        )
-    return {name: check_threshold(threshold[name], f"threshold[{name!r}]") for name in names}

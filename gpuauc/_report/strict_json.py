@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
+_PLAIN = frozenset({int, bool, str, type(None)})
+
 
 def plain(value: Any) -> Any:
     """A copy in JSON's own types. NaN becomes None, and infinities "inf" and "-inf"."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        # Slices make millions of numbers, and a call for each would take most of the time.
+        return {
+            key: item
+            if (type(item) is float and math.isfinite(item)) or type(item) in _PLAIN
+            else plain(item)
+            for key, item in value.items()
+        }
     if isinstance(value, np.ndarray):
         items = value.tolist()
         for index in np.flatnonzero(~np.isfinite(value)):

@@ -3,111 +3,149 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from gpuauc._backends.records import Placements
 from gpuauc._compute.budget import require_room_for_design, require_room_to_place
+from gpuauc._metrics.interval import Interval
+from gpuauc._metrics.rates import Rate
 from gpuauc._report import data_warnings
 from gpuauc._report.layout import Fields
 from gpuauc._report.models import ModelScores
-from gpuauc._stats.adjusted import Spread
+from gpuauc._report.settings import Settings
 from gpuauc._stats.delong import paired_estimates
 from gpuauc._stats.design import Design, Influences
-from gpuauc._stats.inference import TestMethod, compare
-from gpuauc._stats.influences import auc_influences
-from gpuauc._stats.interval import variance_interval
+from gpuauc._stats.inference import Comparison, compare
+from gpuauc._stats.slices import Outcomes
 
 
-class Confidence(NamedTuple):
-    """How a report's intervals and tests are made."""
+class Estimator:
+    """Each slice's fields from one design. It takes the models in order, within their scope."""
 
-    level: float
-    method: TestMethod
+    def __init__(self, data: ModelScores, design: Design, settings: Settings) -> None:
+        self._data, self._design, self._settings = data, design, settings
+        self._baselines: dict[str, Influences] = {}
 
-    def interval(self, auc: float, spread: Spread) -> Fields:
-        found = variance_interval(self.method, auc, spread, self.level)
-        return _pick(found, "low", "high", "standard_error")
-
-    def test(self, against: str, auc: float, other: float, spread: Spread) -> Fields:
-        test = compare(self.method, auc, other, spread, self.level, "two-sided")
-        fields = _pick(test, "difference", "low", "high", "statistic", "pvalue")
-        return {"against": against, **fields}
-
-
-def in_each_slice(
-    data: ModelScores,
-    design: Design,
-    model: Influences,
-    baseline: Influences | None,
-    confidence: Confidence,
-) -> list[Fields]:
-    """The `interval` and the `comparison`, which are None where there is no AUC."""
-    aucs = design.means(model).tolist()
-    found: list[Fields] = [{"interval": None, "comparison": None} for _ in aucs]
-    if not data.has_variance:
+    def estimates(self, name: str, metric: str) -> list[Fields]:
+        """The `estimate`, and its `interval` and `comparison`, which are None without it."""
+        data, design, settings = self._data, self._design, self._settings
+        measure, level = settings.measure(metric), settings.confidence_level
+        model = measure.influences(design, data.sample(name))
+        found: list[Fields] = [
+            {"estimate": estimate, "interval": None, "comparison": None}
+            for estimate in design.means(model).tolist()
+        ]
+        if not data.has_variance:
+            return found
+        present = [(i, each) for i, each in enumerate(found) if not math.isnan(each["estimate"])]
+        intervals = measure.intervals(design, model, level, settings.method)
+        for index, each in present:
+            each["interval"] = interval_fields(intervals[index])
+        if name == data.baseline:
+            self._baselines[metric] = model
+        elif data.baseline is not None:
+            other = self._baselines[metric]
+            tests = measure.comparisons(design, model, other, level, method=settings.method)
+            for index, each in present:
+                each["comparison"] = _test_fields(data.baseline, tests[index])
         return found
-    present = [i for i, auc in enumerate(aucs) if not math.isnan(auc)]
-    spreads = design.spreads(model)
-    for i in present:
-        found[i]["interval"] = confidence.interval(aucs[i], spreads[i])
-    if baseline is not None and (first := data.baseline) is not None:
-        others, spreads = design.contrast(model, baseline)
-        for i in present:
-            found[i]["comparison"] = confidence.test(first, aucs[i], float(others[i]), spreads[i])
-    return found
 
 
 class Pooled:
     """Of all the rows together. It takes the models in order, and keeps the first's placements."""
 
-    def __init__(self, data: ModelScores, confidence: Confidence) -> None:
+    def __init__(self, data: ModelScores, settings: Settings) -> None:
         """Refuse what cannot fit, before any long work is done."""
-        self._data, self._confidence = data, confidence
+        self._data, self._settings = data, settings
         self._placed: Placements | None = None
-        self._influences: Influences | None = None
         self._design: Design | None = None
         self.warnings: list[str] = []
-        self._is_needed = data.has_variance and not (data.is_plain and data.baseline is None)
-        if not self._is_needed:
-            return
+        self._others = [metric for metric in settings.metrics if metric != "auc"]
+        self._by_design = data.has_variance and not data.is_plain
+        is_clustered = data.structure.clusters is not None
         with data.scope():
             for name in data.models:
                 samples = [data.sample(n) for n in dict.fromkeys((name, data.baseline or name))]
-                if data.is_plain:
+                if self._by_design or self._others:
+                    is_segmented = bool(self._others or data.structure.columns)
+                    require_room_for_design(samples, is_clustered, by_column=is_segmented)
+                elif data.baseline is not None:
                     require_room_to_place(samples)
-                else:
-                    require_room_for_design(samples, data.structure.clusters is not None)
 
-    def fields(self, name: str) -> Fields:
-        if not self._is_needed:
-            return {}
+    def fields(self, name: str, known: Fields) -> Fields:
+        """What is to be added to a model's `known` figures."""
+        data, fields = self._data, {}
+        with data.scope():
+            if self._by_design or self._others:
+                self._prepare(name)
+            if self._by_design:
+                (fields,) = self._estimator.estimates(name, "auc")
+                del fields["estimate"]
+            elif data.baseline is not None:
+                fields = self._paired(name, data.baseline)
+            metrics = {
+                metric: self._estimator.estimates(name, metric)[0] for metric in self._others
+            }
+        return fields | {"metrics": with_auc(metrics, known | fields, self._settings)}
+
+    def outcomes(self, name: str, threshold: float, totals: list[float]) -> Outcomes:
+        """Call it after `fields`. The `totals` are all there is to know of independent rows."""
+        if self._design is None:
+            return Outcomes([totals])
         with self._data.scope():
-            return self._paired(name) if self._data.is_plain else self._by_design(name)
+            return Outcomes.of(self._design, self._data.sample(name).rows(), threshold)
 
-    def _paired(self, name: str) -> Fields:
-        data = self._data
+    def _paired(self, name: str, baseline: str) -> Fields:
+        data, (level, method) = self._data, (self._settings.confidence_level, self._settings.method)
         placed = data.sample(name).run(data.backend.placements)
-        if self._placed is None or data.baseline is None:
+        if self._placed is None:
             self._placed = placed
             return {}
         (auc, other), spread = paired_estimates(data.backend, placed, self._placed)
-        return {"comparison": self._confidence.test(data.baseline, auc, other, spread)}
+        test = compare(method, auc, other, spread, level, "two-sided")
+        return {"comparison": _test_fields(baseline, test)}
 
-    def _by_design(self, name: str) -> Fields:
-        data, sample = self._data, self._data.sample(name)
-        if self._design is None or data.class_columns:
-            self._design = Design(sample, data.weight_type, data.structure)
-            self._design.warn_if_too_few()
-        design = self._design
-        if data.groups is not None and design.units.min() >= 2 and not self.warnings:
+    def _prepare(self, name: str) -> None:
+        if self._design is not None:
+            return
+        data = self._data
+        self._design = design = Design(data.sample(name), data.weight_type, data.structure)
+        self._estimator = Estimator(data, design, self._settings)
+        if not self._by_design:
+            return
+        design.warn_if_too_few()
+        if data.groups is not None and design.units.min() >= 2:
             self.warnings = data_warnings.about_groups(int(design.n_clusters[0]), design.freedom[0])
-        influences = auc_influences(design, sample)
-        (fields,) = in_each_slice(data, design, influences, self._influences, self._confidence)
-        if name == data.baseline:
-            self._influences = influences
-        return fields
 
 
-def _pick(record: object, *names: str) -> Fields:
-    """Fields by name, so that one added to the record does not change the stored format."""
-    return {name: getattr(record, name) for name in names}
+def with_auc(others: dict[str, Fields], model: Fields, settings: Settings) -> Fields | None:
+    """A model's `metrics`, in the order that they were asked for."""
+    if not settings.metrics:
+        return None
+    auc = {"estimate": model["auc"], **{key: model[key] for key in ("interval", "comparison")}}
+    return {metric: others.get(metric, auc) for metric in settings.metrics}
+
+
+def rate_intervals(outcomes: Outcomes, rates: list[Rate], settings: Settings) -> list[Fields]:
+    each = [outcomes.intervals(rate, settings.confidence_level, settings.method) for rate in rates]
+    return [
+        {rate: {"low": one.low, "high": one.high} for rate, one in zip(rates, own, strict=True)}
+        for own in zip(*each, strict=True)
+    ]
+
+
+# Fields are taken by name, so that one added to a record does not change the stored format.
+
+
+def interval_fields(found: Interval) -> Fields:
+    return {"low": found.low, "high": found.high, "standard_error": found.standard_error}
+
+
+def _test_fields(against: str, test: Comparison) -> Fields:
+    return {
+        "against": against,
+        "difference": test.difference,
+        "low": test.low,
+        "high": test.high,
+        "statistic": test.statistic,
+        "pvalue": test.pvalue,
+    }

@@ -72,9 +72,9 @@ def test_parquet_numbers_keep_their_dtype_and_order(command, rng):
     scores = rng.random(300_000, np.float32)
     labels = rng.integers(0, 2, scores.size)
     pq.write_table(pa.table({"y": labels, "p": scores}), "p.parquet", row_group_size=10_000)
-    read = read_predictions(Request(["p.parquet"], "y", ["p"], group="y"))
+    read = read_predictions(Request(["p.parquet"], ["y"], ["p"], group="y"))
     np.testing.assert_array_equal(read.scores["p"], scores, strict=True)
-    np.testing.assert_array_equal(read.labels, labels == 1)
+    np.testing.assert_array_equal(read.labels["y"], labels == 1)
 
 
 def test_large_integer_ids_stay_apart(command):
@@ -193,7 +193,9 @@ def test_npy_files_are_memory_mapped(command):
     np.save("p.npy", np.array(SCORES, ">f4"))
     summary = command.score("--label", "y.npy", "--score", "p.npy")
     assert_clean(summary | {"models": {"score": summary["models"]["p.npy"]}})
-    assert isinstance(read_predictions(Request([], "y.npy", ["p.npy"])).scores["p.npy"], np.memmap)
+    assert isinstance(
+        read_predictions(Request([], ["y.npy"], ["p.npy"])).scores["p.npy"], np.memmap
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def flat(summary):
     return (
         pd.json_normalize(summary)
         .iloc[0]
-        .drop(["warnings", "notes", "interval_method"])
+        .drop(["warnings", "notes", "interval_method", "task"])
         .dropna()
         .to_dict()
     )
@@ -90,7 +90,7 @@ def test_columns_on_disk_leave_no_file(command, frame, monkeypatch):
     frame.to_parquet("p.parquet")
     os.mkdir("tmp")
     monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("tmp"))
-    read = read_predictions(Request(["p.parquet"], "label", ["score"], memory=2**17))
+    read = read_predictions(Request(["p.parquet"], ["label"], ["score"], memory=2**17))
     assert not read.scores["score"].flags.writeable
     np.testing.assert_array_equal(read.scores["score"], frame.score.to_numpy(), strict=True)
     assert os.listdir("tmp") == []

@@ -80,7 +80,7 @@ def test_columns_of_logits_in_any_order(command, frame):
 def test_confident_rows_do_not_tie(command):
     leads = [-math.inf, -2000, -900, -1, 0, 1e-18, 40, 41, 41, 900, 2000, math.inf]
     np.savez("p.npz", y=np.arange(12) % 2, z=np.column_stack([np.zeros(12), leads]))
-    request = Request(["p.npz"], "y", ["z[1]"], normalization="softmax")
+    request = Request(["p.npz"], ["y"], ["z[1]"], normalization="softmax")
     found = read_predictions(request).scores["z[1]"]
     np.testing.assert_array_equal(np.sign(np.diff(found)), np.sign(np.diff(leads)))
     assert found == pytest.approx([0, 0, 0, 1 / (1 + math.e), 0.5, 0.5, *[1] * 6], abs=1e-14)

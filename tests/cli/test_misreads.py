@@ -34,7 +34,7 @@ def with_notes(notes, **dialect):
 
 
 def assert_every_row(file, n_rows):
-    scores = read_predictions(Request([file], "label", ["score"])).scores["score"]
+    scores = read_predictions(Request([file], ["label"], ["score"])).scores["score"]
     np.testing.assert_array_equal(scores, np.arange(n_rows))
 
 

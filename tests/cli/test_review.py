@@ -65,6 +65,10 @@ def test_classes(command, frame, weight):
         for average in ("macro", "weighted", "micro"):
             expected = metric(truth, scores, average=average, **options)
             assert found["averages"][average][key] == pytest.approx(expected)
+    for average in ("macro", "weighted", "micro"):
+        typed = options | {"weight_type": weight and "sampling", "average": average}
+        low = gpuauc.metric_interval(frame.code, scores, metric="auc", **typed).low
+        assert found["averages"][average]["interval"]["low"] == pytest.approx(low)
     pairs = None if weight else metrics.roc_auc_score(frame.code, scores, multi_class="ovo")
     assert found["averages"]["ovo"]["auc"] == pytest.approx(pairs)
     last, options = found["classes"][NAMES[2]], options | {"weight_type": weight and "sampling"}
@@ -91,6 +95,26 @@ def test_a_report_of_classes_with_one_absent(command, frame):
     assert f"{found['averages']['weighted']['auc']:.4f}" in page.text
     assert len(found["classes"]["<script>"]["gains"]) == 10
     assert Path("out/slices.png").exists()
+
+
+def test_several_labels_lose_only_the_cells_that_are_missing(command, frame):
+    frame = frame.assign(z=np.where(frame.w == 1, np.nan, frame.code == 2), p2=frame.p2 * 9)
+    frame.to_csv("p.csv", index=False)
+    flags = ("p.csv", "--label=y", "--label=z", "--score=a", "--score=p2", "--multilabel")
+    assert "'z' has" in command.refusal(*flags)
+    flags = (*flags, "--nan-policy=omit", "--by=day", "--metric=eer", "--threshold=1")
+    found, known = command.score(*flags), frame.dropna(subset="z")
+    aucs = [metrics.roc_auc_score(frame.y, frame.a), metrics.roc_auc_score(known.z, known.p2)]
+    assert [found["classes"][name]["auc"] for name in "yz"] == pytest.approx(aucs)
+    assert found["averages"]["macro"]["auc"] == pytest.approx(np.mean(aucs))
+    options = {"nan_policy": "omit", "by": frame.day, "metric": "eer", "threshold": 1}
+    alike = gpuauc.evaluate(frame[["y", "z"]], frame[["a", "p2"]], **options).to_dict()
+    for key in ("task", "counts", "averages", "warnings", "notes"):
+        assert found[key] == alike[key]
+    done = command.run("report", *flags, "--no-worse-than=0.25", "--out=out")
+    assert (done.exit_code, done.stderr.count("The label 'y' fails")) == (1, 1)
+    assert "600 rows of 2 labels" in done.stdout
+    assert "Multilabel evaluation" in Page(Path("out/report.html").read_text()).text
 
 
 def test_the_gate_judges_every_class(command, frame):
@@ -132,6 +156,12 @@ def test_a_threshold_for_each_score_and_a_level(command, frame):
         ((*CLASSES, "--positive", "1"), "--positive is for --score"),
         ((*CLASSES, "--no-worse-by", 0), "with --class, use --min-auc"),
         ((*CLASSES[:3], "--score", "a"), "--class VALUE=COL"),
+        ((*BINARY, "--label", "w"), "except with --multilabel"),
+        ((*BINARY, "--multilabel"), "a --score for each"),
+        ((*BINARY, "--label", "y", "--multilabel"), "'y' is given twice"),
+        ((*BINARY, "--label=w", "--multilabel", "--normalization=softmax"), "labels do not"),
+        ((*BINARY, "--label=w", "--multilabel", "--no-worse-by=0"), "compares binary models"),
+        ((*BINARY, "--metric", "log_loss"), "Column 'a' has the value"),
         ((*BINARY, "--by", "town"), "no column 'town'"),
         ((*BINARY, "--threshold", "nan"), "--threshold must be a number"),
         ((*BINARY, *["--threshold=1"] * 3), "once for each --score"),

@@ -198,7 +198,7 @@ def test_thousands_marks_out_of_place_are_refused(command):
 
 def test_percentages_are_fractions(command):
     file = written(["40.3%", "0", "NA", "-7 %"])
-    read = read_predictions(Request([file], "label", ["score"], nan_policy="omit"))
+    read = read_predictions(Request([file], ["label"], ["score"], nan_policy="omit"))
     assert read.scores["score"].tolist() == [0.403, 0, -0.07]
     assert "a percent sign, or none" in command.refusal(written(["40%", "41"]), *COLUMNS)
 
@@ -234,9 +234,9 @@ def test_classes_and_categories(command, suffix):
     columns = {"y": ["cat", "Dog", "CAT", "eel", None], "p": [0.5] * 5, "day": [30, 4, 30, 4, 4]}
     frame = pd.DataFrame(columns | {"site": ["b", None, "a", "b", "a"]})
     getattr(frame, f"to_{suffix}")(f"p.{suffix}")
-    request = Request([f"p.{suffix}"], "y", ["p"], nan_policy="omit", texts=["site", "day"])
+    request = Request([f"p.{suffix}"], ["y"], ["p"], nan_policy="omit", texts=["site", "day"])
     read = read_predictions(request._replace(classes=["eel", "cat", "dog"]))
-    assert read.labels.tolist() == [1, 2, 1, 0]
+    assert read.labels["y"].tolist() == [1, 2, 1, 0]
     assert {
         name: [None if code is None else names[code] for code in codes.tolist()]
         for name, (codes, names) in read.texts.items()

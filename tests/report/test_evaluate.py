@@ -189,7 +189,7 @@ def test_json_is_strict_and_for_audit(tmp_path):
     report.to_json(tmp_path / "r.json")
     stored = json.loads((tmp_path / "r.json").read_text(), parse_constant=pytest.fail)
     assert stored == report.to_dict() == pickle.loads(pickle.dumps(report)).to_dict()
-    assert (stored["version"], stored["versions"]["gpuauc"]) == (1, gpuauc.__version__)
+    assert (stored["version"], stored["versions"]["gpuauc"]) == (2, gpuauc.__version__)
     assert (
         0 <= (datetime.now(UTC) - datetime.fromisoformat(stored["created"])).total_seconds() < 600
     )
@@ -227,6 +227,7 @@ def test_the_manual_lists_every_field(rows):
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/command.md").read_text()))
     for groups in (None, np.arange(400) % 4):
         models, options = {"a": logit, "b": probability}, {"by": {"slices": y}, "threshold": 0}
+        options |= {"metric": "eer", "min_tpr": 0.9, "p_target": 0.1}
         found = gpuauc.evaluate(y, models, groups=groups, **options).to_dict()
         assert set(fields(found)) <= documented
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn import metrics
 
 import gpuauc
 from gpuauc._report.models import ModelScores
-from gpuauc._report.summary import Settings, summarize
+from gpuauc._report.settings import Settings
+from gpuauc._report.summary import summarize
 from gpuauc._validation.policy import InputPolicy
 from tests.oracles import brute_force_counts
 
@@ -110,3 +112,26 @@ def test_a_threshold_among_negatives_is_counted_by_key_range(rng):
     with gpuauc.config_context(memory_limit=2**20):
         found = summarize(data, Settings(None, 0.95, {"score": 0.3}))["models"]["score"]
     assert found["at_threshold"]["tn"] == np.sum(scores < 0.3)
+
+
+def test_eer_min_dcf_and_a_point_by_recall(target, rows):
+    y, scores = rows
+    model = model_of(y, target.place(scores), min_tpr=0.9, p_target=0.2, backend=target.name)
+    fpr, tpr, _ = metrics.roc_curve(y, scores, drop_intermediate=False)
+    assert model["eer"] == pytest.approx(np.interp(1, fpr + tpr, fpr))
+    assert model["min_dcf"] == pytest.approx(np.min(0.2 * (1 - tpr) + 0.8 * fpr) / 0.2)
+    assert model["at_min_tpr"]["fpr"] == fpr[tpr >= 0.9].min()
+
+
+def test_calibration_is_given_for_probabilities_and_may_be_infinite(rows):
+    y, scores = rows
+    p = 1 / (1 + np.exp(-scores))
+    assert model_of(*rows)["calibration"] is None
+    found = model_of(y, p)["calibration"]
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(y, p))
+    assert found["predicted_over_observed"] == pytest.approx(p.sum() / y.sum())
+    sure = np.where(np.arange(500) == y.argmax(), 0, p)
+    report = gpuauc.evaluate(y, {"a": p, "b": sure}, metric="log_loss")
+    assert report.to_dict()["models"]["b"]["calibration"]["log_loss"] == "inf"
+    assert report.to_frame()["calibration_log_loss"][1] == np.inf
+    assert ">inf<" in report._repr_html_()

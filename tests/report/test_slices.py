@@ -7,6 +7,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from matplotlib import pyplot
+from scipy import stats
+from scipy.special import expit
+from sklearn import metrics
 from sklearn.metrics import roc_auc_score
 
 import gpuauc
@@ -79,7 +82,8 @@ def test_many_tiny_slices_of_tied_scores(rng, dtype):
 @pytest.mark.parametrize("ties", ["none", "some", "heavy"])
 def test_psi_is_that_of_score_shift(rows, rng, ties):
     y, models, city = rows
-    scores = {"none": models["new"], "some": models["old"], "heavy": models["new"].clip(0, 1)}[ties]
+    shifted = models["new"] + 1.5 * (city == "a") - 2 * (city == "c")
+    scores = {"none": shifted, "some": shifted.round(1), "heavy": shifted.clip(0, 1)}[ties]
     times = rng.integers(0, 4, 600)
     plain = slices_of(gpuauc.evaluate(y, scores, by=city), "score")
     report = gpuauc.evaluate(y, scores, by=city, sample_weight=times, weight_type="frequency")
@@ -90,6 +94,73 @@ def test_psi_is_that_of_score_shift(rows, rng, ties):
         assert [plain[name]["psi"], scaled[name]["psi"]] == pytest.approx([expected] * 2)
         repeated = gpuauc.score_shift(scores.repeat(times), scores[own].repeat(times[own]))
         assert weighted["psi"] == pytest.approx(repeated.psi)
+
+
+@pytest.mark.parametrize("design", ["rows", "weights", "groups"])
+def test_a_psi_is_given_only_above_chance(rng, design):
+    """Of 400 slices of 60 rows, the first 20 have drifted."""
+    y, ids, options = rng.random(24_000) < 0.5, np.arange(24_000) // 60, {}
+    scores = rng.normal(3.0 * (ids < 20))
+    if design == "weights":
+        options = {"sample_weight": rng.exponential(size=y.size), "weight_type": "sampling"}
+    elif design == "groups":
+        scores, options = scores[::3].repeat(3), {"groups": np.arange(y.size) // 3}
+    drifted = slices_of(gpuauc.evaluate(y, scores, by=ids, **options), "score")
+    assert all(drifted[str(index)]["psi"] > 1 for index in range(20))
+    alike = slices_of(gpuauc.evaluate(y, scores - 3 * (ids < 20), by=ids, **options), "score")
+    assert 0.015 < np.mean([each["psi"] is not None for each in alike.values()]) < 0.09
+
+
+@pytest.mark.parametrize(
+    ("weight_type", "clustered"), [(None, False), ("frequency", False), ("sampling", True)]
+)
+def test_a_slice_has_every_figure(target, rows, rng, weight_type, clustered):
+    y, models, city = rows
+    p, w = expit(models["old"]), weight_type and rng.integers(1, 4, 600)
+    users = rng.integers(0, 90, 600) if clustered else None
+    options = {"weight_type": weight_type, "threshold": 0.6, "metric": "brier_score"}
+    report = gpuauc.evaluate(
+        y, target.place(p), by=city, sample_weight=w, groups=users, backend=target.name, **options
+    )
+    for name, found in slices_of(report, "score").items():
+        own = city == name
+        peer = {"sample_weight": weight_type and w[own]}
+        precision = metrics.average_precision_score(y[own], p[own], **peer)
+        assert found["average_precision"] == pytest.approx(precision)
+        loss = metrics.log_loss(y[own], p[own], **peer)
+        assert found["calibration"]["log_loss"] == pytest.approx(loss)
+        tn, fp, fn, tp = metrics.confusion_matrix(y[own], p[own] >= 0.6, **peer).ravel()
+        point = found["at_threshold"]
+        assert (point["tp"], point["fpr"]) == pytest.approx((tp, fp / (fp + tn)))
+        if not clustered:
+            exact = stats.binomtest(int(tp), int(tp + fn)).proportion_ci()
+            assert tuple(point["intervals"]["tpr"].values()) == pytest.approx(tuple(exact))
+        groups = users[own] if clustered else None
+        alone = gpuauc.evaluate(y[own], p[own], groups=groups, **peer, **options).to_dict()
+        alone = alone["models"]["score"]
+        assert found["calibration"] == pytest.approx(alone["calibration"])
+        for rate, ends in point["intervals"].items():
+            assert ends == pytest.approx(alone["at_threshold"]["intervals"][rate])
+        brier = found["metrics"]["brier_score"]["interval"]
+        assert brier == pytest.approx(alone["metrics"]["brier_score"]["interval"])
+
+
+def test_equal_aucs_do_not_hide_unequal_false_positive_rates():
+    y, scores = np.tile([0] * 100 + [1] * 100, 2), np.tile(np.r_[0:100, 50:150], 2)
+    scores[:200] += 22
+    report = gpuauc.evaluate(y, scores, by=["a"] * 200 + ["b"] * 200, threshold=77)
+    frame = report.to_frame()[1:]
+    assert (frame["auc"].nunique(), frame["at_threshold_fpr"].tolist()) == (1, [0.45, 0.23])
+    text = Page(report._repr_html_()).text
+    assert all(words in text for words in ("45%35% to 55.3%", "23%15.2% to 32.5%"))
+
+
+def test_a_slice_of_one_class_has_its_rate():
+    found = slices_of(
+        gpuauc.evaluate([0, 1, 0, 0], [1, 2, 1, 3], by=[0, 0, 1, 1], threshold=2), "score"
+    )
+    point = found["1"]["at_threshold"]
+    assert (found["1"]["average_precision"], point["tpr"], point["fpr"]) == (None, None, 0.5)
 
 
 def test_the_sorts_do_not_depend_on_the_number_of_slices(rows, monkeypatch):
@@ -164,6 +235,26 @@ def test_data_frames_come_out(rows, library):
     assert groups["auc"].to_list() == frame["auc"].to_list()[5:]
 
 
+def test_the_frame_has_every_figure_of_the_json(rows, rng):
+    def numbers(value):
+        if isinstance(value, dict):
+            for key, item in value.items():
+                if key not in ("roc", "band", "gains", "slices"):
+                    yield from numbers(item)
+        elif isinstance(value, int | float):
+            yield value
+
+    y, models, city = rows
+    options = {"threshold": 0.5, "metric": ["tpr", "auc"], "min_tpr": 0.9, "p_target": 0.1}
+    models = {name: expit(scores) for name, scores in models.items()}
+    report = gpuauc.evaluate(y, models, by=city, groups=rng.integers(0, 90, 600), **options)
+    summary, frame = report.to_dict(), report.to_frame()
+    model = summary["models"]["new"]
+    for index, fields in enumerate([model | summary["counts"], *model["slices"]["slice"]], 4):
+        assert set(numbers(fields)) <= set(frame.iloc[index])
+    assert frame["calibration_ece"][4] == model["calibration"]["ece"]
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
@@ -172,6 +263,12 @@ def test_data_frames_come_out(rows, library):
         ({"by": {1: [1, 2]}}, TypeError, "names as keys, got 1"),
         ({"by": pd.DataFrame(np.eye(2), columns=["a", "a"])}, ValueError, "columns named 'a'"),
         ({"by": np.arange(100_001)}, ValueError, "at most 100,000"),
+        ({"metric": "f1"}, ValueError, "metric must be one of 'auc', 'average_precision'"),
+        ({"metric": ["grouped_auc"]}, ValueError, "needs groups=. The choices are 'auc'"),
+        ({"metric": "log_loss"}, ValueError, "probabilities"),
+        ({"min_tpr": 95}, ValueError, "min_tpr must be in"),
+        ({"p_target": 0}, ValueError, "p_target must be in"),
+        ({"labels": [0, 1]}, ValueError, "labels is for multiclass"),
         ({"confidence_level": 95}, ValueError, "confidence_level must be in"),
         ({"weight_type": "sampling"}, ValueError, "there is none"),
         ({"threshold": {"other": 1}}, ValueError, "one for each model"),

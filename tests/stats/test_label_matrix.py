@@ -132,9 +132,6 @@ def test_refusals(cells):
         (lambda: auc_interval(y, a, method="bootstrap"), "several labels a row"),
         (lambda: compare_auc(y, a, b, y_true_b=y), "takes one label a row"),
         (lambda: auc_interval(y, a, sample_weight=[1] * 4, weight_type="sampling"), "has shape"),
-        (lambda: evaluate(y, a, threshold=0.5), "average='micro'"),
-        (lambda: evaluate(y & (RATES < 0.8), a), "column 3 has only one class"),
-        (lambda: evaluate(y, a).plot(), "A macro average has no curves"),
         (lambda: gpuauc.tie_table(y, a), 'average="micro"'),
         (lambda: gpuauc.calibrate(y, a), 'average="micro"'),
         (lambda: gpuauc.mean_roc(y, a, np.arange(150) % 3), 'average="micro"'),
@@ -153,14 +150,15 @@ def test_a_report_agrees_with_the_functions(target, cells, rng, average, is_grou
     options = {"average": average, "sample_weight": times, "weight_type": "frequency"}
     report = evaluate(y, {"a": a, "b": b}, groups=ids, by=half, backend=target.name, **options)
     summary = report.to_dict()
-    assert (summary["average"], summary["interval_method"]) == (average, "clustered-adjusted")
+    variance = "delong" if average == "macro" and not is_grouped else "clustered"
+    assert (summary["average"], summary["interval_method"]) == (average, f"{variance}-adjusted")
     model, peer = summary["models"]["b"], {"average": average, "sample_weight": times}
     assert model["average_precision"] == pytest.approx(average_precision_score(y, b, **peer))
     partial = roc_auc_score(y, b, max_fpr=0.05, **peer)
     assert model["partial_auc"]["standardized"] == pytest.approx(partial)
     if average == "macro":
         each = roc_auc_score(y, b, average=None, sample_weight=times)
-        assert [label["auc"] for label in model["labels"]] == pytest.approx(each)
+        assert [label["auc"] for label in model["classes"].values()] == pytest.approx(each)
     for fields, own in [(model, slice(None)), (model["slices"]["slice"][1], half)]:
         alone = options | {
             "sample_weight": times[own],
@@ -178,7 +176,7 @@ def test_a_macro_report_is_displayed(cells):
     y, a, b = cells
     report = evaluate(y, {"a": a, "b": b}, by=np.arange(150) % 2)
     page = report._repr_html_()
-    for words in (f"{roc_auc_score(y, b):.4f}", "Paired tests", "counts are of cells"):
+    for words in (f"{roc_auc_score(y, b):.4f}", "Paired tests", "Macro (b)"):
         assert words in page
     assert report.to_frame()["auc"][0] == pytest.approx(roc_auc_score(y, a))
 

@@ -59,5 +59,6 @@ def advice_for_list(name: str, length: int) -> str:
 def advice_for_label_matrix(name: str) -> str:
     return (
         f"each row has several labels, so score one at a time, as in --label {name + '[0]'!r} with "
-        "that label's --score, or give each row's class in one column"
+        "that label's --score, or repeat both with --multilabel, or give each row's class in one "
+        "column"
     )

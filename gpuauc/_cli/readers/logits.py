@@ -14,11 +14,11 @@ from gpuauc._cli.readers.items import last_index
 from gpuauc._cli.readers.source import RowReader, absent_rows, quoted
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.softmax import ROUNDING, Normalization, log_odds
+from gpuauc._report.logits import distinct_probabilities
 
 # A logit, its log-odds and its probability, and what sorting them takes.
 _BYTES_TO_NORMALIZE = 80
 _BLOCK_CELLS = 2**20
-_ONE = np.float64(1).view(np.int64)
 
 
 def read_scores(
@@ -75,19 +75,8 @@ def _check_room(source: RowReader, n_classes: int, memory: int) -> None:
 
 
 def _softmax(logits: HostArray, classes: slice) -> HostArray:
-    """A row of probabilities for each of these classes, which tie only where their log-odds do.
-
-    Confident rows would all round to 1. They get neighbouring floats instead, which moves a
-    probability by at most 1e-16 for each distinct one.
-    """
+    """A row of probabilities for each of these classes."""
     step = max(_BLOCK_CELLS // logits.shape[1], 1)
     blocks = (logits[start : start + step] for start in range(0, len(logits), step))
     odds = np.concat([log_odds(np, block)[:, classes].copy() for block in blocks]).T
-    is_known = ~np.isnan(odds)
-    distinct, places = np.unique(odds[is_known], return_inverse=True)
-    # Positive floats are in the order of their bits, and the next float is one bit higher.
-    bits, ranks = np.exp(-np.logaddexp(0, -distinct)).view(np.int64), np.arange(len(distinct))
-    bits = np.minimum(np.maximum.accumulate(bits - ranks), _ONE - len(distinct) + 1) + ranks
-    probabilities = np.full(odds.shape, np.nan)
-    probabilities[is_known] = bits.view(np.float64)[places]
-    return probabilities
+    return distinct_probabilities(odds)

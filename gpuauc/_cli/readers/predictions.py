@@ -26,7 +26,8 @@ class Request(NamedTuple):
     """Which files and columns to read, and how."""
 
     files: Sequence[str]
-    label: str
+    labels: Sequence[str]
+    """Of several, each goes with the scores in its place, and a cell is omitted alone."""
     scores: Sequence[str]
     positive: str | None = None
     weight: str | None = None
@@ -51,10 +52,10 @@ class Categories(NamedTuple):
 
 
 class Predictions(NamedTuple):
-    """Columns of one length. Only the categories may lack a value."""
+    """Columns of one length. Only categories, or several labels and their scores, have gaps."""
 
     paths: list[str]
-    labels: HostArray
+    labels: dict[str, HostArray]
     scores: dict[str, HostArray]
     weights: HostArray | None
     groups: HostArray | None
@@ -64,13 +65,13 @@ class Predictions(NamedTuple):
 
 
 def read_predictions(request: Request) -> Predictions:
-    label, scores, weight, group = request.label, request.scores, request.weight, request.group
+    labels, scores, weight, group = request.labels, request.scores, request.weight, request.group
     if repeated := [name for name in scores if scores.count(name) > 1]:
         raise ValueError(f"--score {repeated[0]!r} is given twice.")
     if (request.join is None) == bool(request.on):
         raise ValueError("--join OTHER and --on KEY go together; pass both.")
     request.options.check()
-    named = (label, *scores, weight, group, *request.texts)
+    named = (*labels, *scores, weight, group, *request.texts)
     names = list(dict.fromkeys(name for name in named if name is not None))
     memory = request.memory or available_host_memory() // 2
     with ExitStack() as cleanup:
@@ -79,7 +80,7 @@ def read_predictions(request: Request) -> Predictions:
             source = of_labels = opener.pooled(request.files)
         else:
             on = list(dict.fromkeys(request.on))
-            source = joined = opener.joined(request.files, request.join, on, [label], scores)
+            source = joined = opener.joined(request.files, request.join, on, labels, scores)
             of_labels = joined.preferring_second()
         paths = [file.name for file in opener.files] or names
         return _read(source, of_labels, request, paths, memory)
@@ -88,19 +89,24 @@ def read_predictions(request: Request) -> Predictions:
 def _read(
     source: RowReader, of_labels: RowReader, request: Request, paths: list[str], memory: int
 ) -> Predictions:
-    label, group, decimal = request.label, request.group, request.options.decimal
+    group, decimal = request.group, request.options.decimal
     if not len(source):
         raise ValueError(f"{paths[0]} has no rows.")
     if request.classes:
-        labels = read_classes(of_labels, label, request.classes, decimal)
+        labels = {n: read_classes(of_labels, n, request.classes, decimal) for n in request.labels}
     else:
-        labels = read_labels(of_labels, label, request.positive, decimal)
+        labels = {n: read_labels(of_labels, n, request.positive, decimal) for n in request.labels}
     texts = {name: _read_slices(source, name) for name in request.texts}
-    models = read_scores(
-        source, request.scores, bool(request.classes), request.normalization, memory
-    )
+    # Independent labels do not compete, so each one's logit ranks the rows as the model does.
+    normalization = "none" if len(labels) > 1 else request.normalization
+    models = read_scores(source, request.scores, bool(request.classes), normalization, memory)
     weights = None if request.weight is None else _read_weights(source, request.weight)
-    needed = [(of_labels, label, labels), *((source, *model) for model in models.items())]
+    needed = [(of_labels, *each) for each in labels.items()]
+    needed += [(source, *each) for each in models.items()]
+    if len(labels) > 1:
+        for column in needed:
+            _complete_rows([column], request.nan_policy)  # Only for what it refuses.
+        needed = []
     groups, doubts = None, source.doubts()
     if group is not None:
         groups = _read_groups(source, group, request.options)
@@ -112,7 +118,7 @@ def _read(
     def kept(column: HostArray) -> HostArray:
         return column if complete is None else source.store.map(operator.getitem, column, complete)
 
-    labels = kept(labels)
+    labels = {name: kept(each) for name, each in labels.items()}
     return Predictions(
         paths,
         labels,
@@ -120,7 +126,7 @@ def _read(
         None if weights is None else kept(weights),
         None if groups is None else kept(groups),
         {name: Categories(kept(codes), names) for name, (codes, names) in texts.items()},
-        len(source) - len(labels),
+        len(source) - len(labels[request.labels[0]]),
         doubts,
     )
 
