@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.budget import fits, memory_limit, require_memory
+from gpuauc._config import current, thread_count
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array
 from gpuauc._metrics.metric import HOST
-from gpuauc._metrics.softmax import ROUNDING, WORK_BYTES, Softmax, any_outside_unit_interval
+from gpuauc._metrics.softmax import (
+    ROUNDING,
+    WORK_BYTES,
+    Softmax,
+    any_outside_unit_interval,
+    fill_scores,
+)
 from gpuauc._validation.missing import complete_rows
 
 ROW_BYTES = 24
 """What `Logits` keeps for each row."""
 # A block stays in a CPU's cache, and repays the launches on a GPU.
 _HOST_CELLS, _GPU_CELLS = 2**15, 2**23
+_THREAD_CELLS = 2**17  # With blocks this long, threads seldom wait for the GIL.
 _BLOCK_SHARE = 1 / 4  # Of the memory limit.
 
 
@@ -39,6 +48,32 @@ def refuse_logits(backend: Backend, scores: Column) -> None:
             "normalization='softmax' if each row holds logits, or normalization='none' to rank "
             "each column as given."
         )
+
+
+def softmax_on_host(backend: Backend, logits: Column, decimals: int | None) -> Column | None:
+    """`Logits.scores` of all the columns, on several threads, if NumPy has plenty of room."""
+    if backend.xp is not np or backend.loads_to_gpu or logits.on_gpu:
+        return None
+    if current().memory_limit is not None or not fits(backend, 4 * 8 * logits.size):
+        return None
+    scores, step = np.empty(logits.shape), max(_THREAD_CELLS // logits.shape[1], 1)
+
+    def fill(start: int) -> bool:
+        block = _part(logits, slice(start, start + step))
+        if decimals is not None or block.dtype.name == "bfloat16":
+            block = backend.to_float64(block, decimals)
+        out = scores[start : start + step]
+        return fill_scores(backend.asarray(block).reshape(out.shape), out)
+
+    starts = range(0, len(scores), step)
+    if (n_threads := min(thread_count(), len(starts) // 2)) > 1:
+        with ThreadPoolExecutor(n_threads) as pool:
+            has_nan = any(pool.map(fill, starts))
+    else:
+        has_nan = any(map(fill, starts))
+    if has_nan:
+        complete_rows(backend, [logits], "raise")
+    return Column(scores, FLOAT64, logits.name)
 
 
 class Logits(NamedTuple):
@@ -62,15 +97,15 @@ class Logits(NamedTuple):
             complete_rows(backend, [scores], "raise")
         return cls(backend, whole, decimals)
 
-    def log_odds(self, columns: Column) -> Column:
+    def scores(self, columns: Column) -> Column:
         """Of some or all columns of the matrix, with all their rows."""
         backend = self.backend
-        odds = _empty(backend, *columns.shape)
+        scores = _empty(backend, *columns.shape)
         for rows in _row_blocks(backend, columns):
             own = Softmax(*(kept[rows, :] for kept in self.softmax))
             logits = _float64(backend, columns, rows, self.decimals)
-            odds[rows, :] = own.log_odds(backend.xp, logits)
-        return Column(odds, FLOAT64, columns.name, backend.on_gpu)
+            scores[rows, :] = own.scores(backend.xp, logits)
+        return Column(scores, FLOAT64, columns.name, backend.on_gpu)
 
 
 def _row_blocks(backend: Backend, matrix: Column) -> Iterator[slice]:

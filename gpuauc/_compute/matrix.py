@@ -19,7 +19,7 @@ from gpuauc._compute.budget import (
 )
 from gpuauc._compute.classes import columns_of_classes
 from gpuauc._compute.engine import compute
-from gpuauc._compute.logits import ROW_BYTES, Logits, refuse_logits
+from gpuauc._compute.logits import ROW_BYTES, Logits, refuse_logits, softmax_on_host
 from gpuauc._compute.passes import survey
 from gpuauc._compute.segments import compute_segments
 from gpuauc._dispatch import choose
@@ -108,9 +108,13 @@ class Matrix(NamedTuple):
             if normalization != "softmax":
                 yield cls(sample, classes, needs_probabilities=normalization is None)
                 return
+            sample = sample._replace(policy=policy._replace(decimals=None))
+            if whole := softmax_on_host(chosen, sample.scores, policy.decimals):
+                yield cls(sample._replace(scores=whole), classes)
+                return
             logits = Logits.of(chosen, sample.scores, policy.decimals)
             with reserving(columns.size * ROW_BYTES):
-                yield cls(sample._replace(policy=policy._replace(decimals=None)), classes, logits)
+                yield cls(sample, classes, logits)
 
     def one_vs_one(self, metric: Metric[float], by_prevalence: bool) -> float:
         self._refuse_logits(self.sample.scores)
@@ -121,7 +125,7 @@ class Matrix(NamedTuple):
         n_bytes = 2 * scores.size * (self._cell_bytes() + 1)
         way_out = "Use multi_class='ovr', though it is another average"
         require_memory(backend, n_bytes, "multi_class='ovo'", way_out)
-        scores = self.logits.log_odds(scores) if self.logits else scores
+        scores = self.logits.scores(scores) if self.logits else scores
         is_pos, paired, segments = one_vs_one_rows(backend, classes, scores)
         sample = Sample(backend, is_pos, paired, None, policy)
         found = compute_segments(metric, sample, n_classes**2, segments)
@@ -136,7 +140,7 @@ class Matrix(NamedTuple):
         if found is None:
             self._refuse_logits(scores)
         if average == "micro":
-            n_bytes = 9 * scores.size if self.logits else 0  # Each cell's label and log-odds.
+            n_bytes = 9 * scores.size if self.logits else 0  # Each cell's label and score.
             if n_bytes:
                 way_out = "Pass probabilities, or use another average"
                 require_memory(backend, n_bytes, "The softmax of all cells", way_out)
@@ -174,7 +178,7 @@ class Matrix(NamedTuple):
         n_bytes += scores.size * (8 if self.logits else score_load_bytes(sample))
         if not fits(backend, n_bytes):
             return None
-        ranked = self.logits.log_odds(scores) if self.logits else scores
+        ranked = self.logits.scores(scores) if self.logits else scores
         decimals = policy.decimals
         ranked = backend.load(ranked) if decimals is None else backend.to_float64(ranked, decimals)
         found = offered.kernel(backend.load(classes), ranked, n_columns)
@@ -265,7 +269,7 @@ class Matrix(NamedTuple):
             spread = xp.broadcast_to(backend.asarray(weights)[rows, None], truth.shape)
             weights = Column(spread, FLOAT64, weights.name, backend.on_gpu)
         scores = _sliced(backend, scores, rows, columns)
-        scores = self.logits.log_odds(scores) if self.logits else scores
+        scores = self.logits.scores(scores) if self.logits else scores
         return Sample(backend, truth, scores, weights, policy)
 
 

@@ -11,26 +11,38 @@ from typing import Any
 
 import numpy as np
 
+from gpuauc._backends.host import HostBackend
 from gpuauc._backends.numpy.ordering import count_ties
-from gpuauc._dispatch import takes_numpy
+from gpuauc._config import current
+from gpuauc._dispatch import choose, takes_numpy
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, HostArray
+from gpuauc._metrics.area import auc_of_counts
+from gpuauc._validation.policy import InputPolicy, ManyLabelsError
+from gpuauc._validation.sample import Sample
 
 MAX_ROWS = 2048
+"""So few are sorted here. More go straight to a backend, while that saves a tenth of the call."""
+_MAX_COUNTED_ROWS = 2**17
+_POLICY = InputPolicy.of(convention="greater")
 _SCORES = {DTYPES[name].storage: DTYPES[name] for name in ("float32", "float64")}
 _LABELS = {dtype.storage: dtype for dtype in DTYPES.values() if dtype.kind != "f"}
 _PLACES = np.arange(MAX_ROWS, dtype=np.uint32)
 
 
 def small_auc(y_true: Any, y_score: Any, backend: str | None) -> float | None:
-    """For NumPy vectors of labels 0 and 1, with both present, and of floats with no NaN.
+    """For NumPy vectors of whole labels and of floats. None leaves the rows to the engine.
 
-    Anything else gives None, and is left to the engine, which has all the errors and warnings.
+    That has all the errors and warnings, so up to `MAX_ROWS` only sound rows are taken.
     """
     if not (type(y_true) is type(y_score) is np.ndarray and y_true.shape == y_score.shape):
         return None
     n_rows, dtype, label_type = y_score.size, _SCORES.get(y_score.dtype), _LABELS.get(y_true.dtype)
-    if not (dtype and label_type and y_score.ndim == 1 and 0 < n_rows <= MAX_ROWS):
+    if not (dtype and label_type and y_score.ndim == 1 and 0 < n_rows <= _MAX_COUNTED_ROWS):
         return None
+    if n_rows > MAX_ROWS:
+        truth, scores = Column(y_true, label_type, "y_true"), Column(y_score, dtype, "y_score")
+        return _by_a_backend(truth, scores, backend)
     labels, n_pos = y_true.view(label_type.unsigned), int(np.count_nonzero(y_true))
     if labels.item(labels.argmax()) != 1 or n_pos == n_rows:
         return None
@@ -45,6 +57,19 @@ def small_auc(y_true: Any, y_score: Any, backend: str | None) -> float | None:
     ranks = (_by_one_sort if has_spare_bit else _by_searching)(keys, labels)
     # Mann and Whitney's U, from the sum of the positives' ranks.
     return (ranks - n_pos * (n_pos - 1)) / (2 * n_pos * (n_rows - n_pos))
+
+
+def _by_a_backend(truth: Column, scores: Column, requested: str | None) -> float | None:
+    if current().memory_limit is not None:
+        return None
+    backend = choose(requested, scores.size, scores, work="rank")
+    if not isinstance(backend, HostBackend) or backend.loads_to_gpu:
+        return None
+    try:
+        wins, ties, found = Sample(backend, truth, scores, None, _POLICY).run(backend.rank_count)
+    except ManyLabelsError:  # The caller has more to say about those.
+        return None
+    return auc_of_counts(found.n_pos, found.n_neg, wins, ties)
 
 
 def _by_one_sort(keys: HostArray, labels: HostArray) -> int:

@@ -19,6 +19,7 @@ from gpuauc._metrics.running import (
     SAFE_PAIRS,
     Steps,
     absent_class,
+    blocks,
     finite_totals,
     running_sums,
     steps,
@@ -174,9 +175,17 @@ def counted_aucs(backend: Backend, counts: SegmentCounts) -> PerSegment:
     """Each segment's AUC, rounded once, so that it equals the AUC of those rows alone."""
     xp = backend.xp
     n_pos, n_neg, wins, ties, _ = counts
-    pairs = xp.astype(n_pos * n_neg, xp.float64)
-    values = ratio(xp, xp.astype(wins, xp.float64) + xp.astype(ties, xp.float64) / 2, pairs)
-    for segment in backend.to_host(xp.nonzero(pairs >= _EXACT_PAIRS)[0]).tolist():
+    values = xp.empty(n_pos.shape, dtype=xp.float64, device=backend.device)
+    is_large = xp.empty(n_pos.shape, dtype=xp.bool, device=backend.device)
+    for block in blocks(backend, n_pos.shape[0]):
+        pairs = xp.astype(n_pos[block] * n_neg[block], xp.float64)
+        won = xp.astype(ties[block], xp.float64)
+        won *= 0.5
+        won += xp.astype(wins[block], xp.float64)
+        with np.errstate(invalid="ignore"):  # With no pairs, it is NaN.
+            won /= pairs
+        values[block], is_large[block] = won, pairs >= _EXACT_PAIRS
+    for segment in backend.to_host(xp.nonzero(is_large)[0]).tolist():
         values[segment] = auc_of_counts(*(int(field[segment]) for field in counts[:4]))
     return PerSegment(values, n_pos, n_neg)
 

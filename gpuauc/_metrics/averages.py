@@ -49,8 +49,9 @@ class Averager(NamedTuple):
             self._warn_of_undefined(found)
         values, weights = found.values[counted], weights[counted]
         if values.shape[0]:
-            weights = weights / xp.max(weights)
-            return float(xp.sum(values * weights)) / float(xp.sum(weights))
+            weights /= xp.max(weights)
+            values *= weights
+            return float(xp.sum(values)) / float(xp.sum(weights))
         if self.skip_undefined:
             warn(
                 f"{self.metric.name} is undefined: no {self.kind} has both positive and negative "

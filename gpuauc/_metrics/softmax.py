@@ -7,11 +7,12 @@ and does not saturate.
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuauc._inputs.dtypes import Array
+from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._validation.options import check_choice
 
 Normalization: TypeAlias = Literal["softmax", "none"]
@@ -20,6 +21,7 @@ ROUNDING = 1e-6
 """How far beyond [0, 1] float32 arithmetic may leave a probability, as in ``1 - p - q``."""
 WORK_BYTES = 48
 """What `log_odds` allocates for each cell, at most. Pass it some rows at a time to bound that."""
+_SUM_ERROR = 2.0**-43  # At most, in a sum of 1 or more. One digit is enough for 1,023 classes.
 
 
 def check_normalization(normalization: object) -> None:
@@ -43,7 +45,7 @@ def log_odds(xp: Any, logits: Array) -> Array:
 
 
 class Softmax(NamedTuple):
-    """What the log-odds of any column need to know of each row. Each has shape ``(rows, 1)``."""
+    """What the scores of any column need to know of each row. Each has shape ``(rows, 1)``."""
 
     top: Array
     """The highest logit."""
@@ -54,16 +56,23 @@ class Softmax(NamedTuple):
 
     @classmethod
     def of(cls, xp: Any, logits: Array) -> Softmax:
-        # Sorted, so that the order of the columns cannot change how a sum rounds. NaNs sort last.
-        rising = xp.sort(xp.astype(logits, xp.float64, copy=False), axis=1, stable=False)
-        top, second = xp.asarray(rising[:, -1:], copy=True), rising[:, -2:-1]
+        logits = xp.astype(logits, xp.float64, copy=False)
+        top = xp.max(logits, axis=1, keepdims=True)
+        is_top, masked = logits == top, xp.full_like(top, -math.inf)
+        lower = xp.where(is_top, masked, logits)
+        second = xp.max(lower, axis=1, keepdims=True)
+        n_top = xp.sum(xp.astype(is_top, xp.int8), axis=1, keepdims=True)
         with np.errstate(all="ignore"):  # For libraries built on NumPy.
-            rest = _row_sums(xp, xp.exp(_minus(xp, rising[:, :-1], top)))
-            top_odds = _minus(xp, top, second)
-            if rising.shape[1] > 2:
-                below = xp.exp(_minus(xp, rising[:, :-2], second))
-                top_odds = top_odds - xp.log1p(_row_sums(xp, below))
-        return cls(top, rest, top_odds)
+            lower -= xp.where(second == masked, xp.zeros_like(second), second)
+            return cls.of_sums(xp, top, n_top, second, _row_sums(xp, xp.exp(lower)))
+
+    @classmethod
+    def of_sums(cls, xp: Any, top: Array, n_top: Array, second: Array, tail: Array) -> Softmax:
+        """`tail` is the sum of ``exp(z - second)`` below the top, which no lead can underflow."""
+        n_tied, lead = xp.astype(n_top, xp.float64) - 1, _minus(xp, top, second)
+        scaled = tail * xp.exp(-lead)
+        odds = xp.where(n_tied > 0, -xp.log1p(n_tied - 1 + scaled), lead - xp.log(tail))
+        return cls(top, n_tied + scaled, odds)
 
     def log_odds(self, xp: Any, logits: Array) -> Array:
         """Of some or all columns of the same rows."""
@@ -72,6 +81,43 @@ class Softmax(NamedTuple):
             odds = behind - xp.log1p(self.rest - xp.exp(behind))
         return xp.where(behind == 0, self.top_odds, odds)
 
+    def scores(self, xp: Any, logits: Array) -> Array:
+        """Scores in the order of `log_odds`, for which a cell needs only two subtractions.
+
+        They are the log-odds of a probability above a half, and otherwise the log of its double.
+        """
+        with np.errstate(all="ignore"):
+            shift, of_top = self.shift_and_top_score(xp)
+            scores = logits - self.top
+            scores += shift
+        return xp.where(logits == self.top, of_top, scores)
+
+    def shift_and_top_score(self, xp: Any) -> tuple[Array, Array]:
+        shift = -xp.log1p(xp.expm1(-self.top_odds) / 2)
+        return shift, xp.where(self.top_odds > 0, self.top_odds, shift)
+
+
+def fill_scores(logits: HostArray, out: HostArray) -> bool:
+    """`Softmax.scores` of whole rows, to the bit, and whether any has a NaN.
+
+    It works within `out`, since NumPy's temporaries would cost more than the arithmetic.
+    """
+    with np.errstate(all="ignore"):
+        out[...] = logits
+        top = out.max(axis=1, keepdims=True)
+        tops = np.flatnonzero(out == top)
+        rows = tops // out.shape[1]
+        out.put(tops, -math.inf)
+        second = out.max(axis=1, keepdims=True)
+        out -= np.where(second == -math.inf, 0, second)
+        n_top, tail = np.bincount(rows, minlength=len(out)), _row_sums(np, np.exp(out, out))
+        softmax = Softmax.of_sums(np, top, n_top[:, None], second, tail)
+        shift, of_top = softmax.shift_and_top_score(np)
+        np.subtract(logits, top, out)
+        out += shift
+        out.put(tops, of_top[rows])
+    return bool(np.isnan(top).any())
+
 
 def _minus(xp: Any, logits: Array, highest: Array) -> Array:
     """The difference, which is 0 between equal infinities too."""
@@ -79,11 +125,16 @@ def _minus(xp: Any, logits: Array, highest: Array) -> Array:
 
 
 def _row_sums(xp: Any, terms: Array) -> Array:
-    """Added in a fixed order, where a library's own order varies with the shape and layout."""
-    while (width := terms.shape[1]) > 1:
-        half = width // 2
-        folded = terms[:, :half] + terms[:, width - half :]
-        if width % 2:
-            folded[:, :1] += terms[:, half : half + 1]
-        terms = folded
-    return terms
+    """Of terms in [0, 1], which it overwrites. Added as integers, their order changes no bit."""
+    n_terms = terms.shape[1]
+    base = 2.0 ** (63 - n_terms.bit_length())  # A sum of digits fits in int64.
+    total, unit = 0.0, 1.0
+    while True:
+        terms *= base
+        unit /= base
+        # Asked for a dtype, a sum converts each term first.
+        digits = xp.sum(terms, axis=1, dtype=xp.int64, keepdims=True)
+        total = total + xp.astype(digits, xp.float64) * unit
+        if n_terms * unit <= _SUM_ERROR:
+            return total
+        terms -= xp.floor(terms)

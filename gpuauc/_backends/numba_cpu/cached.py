@@ -32,7 +32,7 @@ from gpuauc._backends.records import N_COUNTERS, NEGATIVE, POSITIVE, Counts, Row
 from gpuauc._config import current
 from gpuauc._inputs.dtypes import HostArray
 
-_MOST_ROWS = 2**18
+_MOST_ROWS = 2**17
 # The logarithm of the pieces, for 32-bit keys and for 64: a few in each octave of a float.
 _PIECE_BITS, _WIDE_PIECE_BITS = 9, 11
 _MOST_PIECES = 2**_WIDE_PIECE_BITS + 1
@@ -42,7 +42,7 @@ _POINT = 40  # Slots are estimated in fixed point, with this many bits of fracti
 
 
 def suits(rows: Rows) -> bool:
-    """It takes several times the bytes a row that a memory limit reckons with, up to 7 MiB."""
+    """It takes several times the bytes a row that a memory limit reckons with, up to 4 MiB."""
     is_wide = rows.scores.dtype.width > 16  # A narrower score has a count of its own in a table.
     return rows.size <= _MOST_ROWS and current().memory_limit is None and is_wide
 

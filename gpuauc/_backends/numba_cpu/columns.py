@@ -1,7 +1,7 @@
 """Each column of a row-major matrix against its own positives, with no copy of the matrix.
 
 Only the positives are sorted. Each column's are the leaves of a search tree, whose nodes have
-`WINDOW` keys, so that one vector comparison goes down a level. Every negative is then counted at
+`WINDOW` keys, so that one vector comparison goes down a level. Every cell is then counted at
 its place among them, which gives the pairs and the precisions alike.
 
 A tree is stored level by level, leaves first. Level ``k`` has every ``WINDOW**k``-th leaf, and is
@@ -26,7 +26,7 @@ from gpuauc._backends.numba_cpu.intrinsics import (
     prefetch_to_read,
     smaller,
 )
-from gpuauc._backends.numba_cpu.reader import BLOCK
+from gpuauc._backends.numba_cpu.reader import BLOCK, NO_CELL
 from gpuauc._backends.numba_cpu.source import (
     describe,
     describe_scores,
@@ -89,7 +89,7 @@ def one_vs_rest(classes: Column, scores: Column, n_columns: int) -> ColumnCounts
     grid = signed_range(dtype)
     signed = (keys - dtype.unsigned.type(grid.low)).astype(signed_type(dtype))
     trees = _trees(signed, columns, n_columns)
-    found = _count_cells(describe_scores(scores, grid), classes.size, trees, has_labels=False)
+    found = _count_cells(describe_scores(scores, grid), classes.size, trees)
     n_neg = found.row_counts.n_neg - keys.size
     row_counts = found.row_counts.of_classes(keys.size, n_neg, found.row_counts.nan_scores)
     return found._replace(counts=found.counts._replace(row_counts=row_counts))
@@ -101,7 +101,7 @@ def column_count(rows: Rows) -> ColumnCounts | None:
     if (positives := _positives(source, rows.size, n_columns, dtype)) is None:
         return None
     trees = _trees(*positives, n_columns)
-    return _count_cells(source, rows.size // n_columns, trees, has_labels=True)
+    return _count_cells(source, rows.size // n_columns, trees)
 
 
 def _positives(
@@ -141,8 +141,7 @@ def _trees(keys: HostArray, columns: HostArray, n_columns: int) -> _Trees:
     return trees
 
 
-def _count_cells(source: Any, n_rows: int, trees: _Trees, has_labels: bool) -> ColumnCounts:
-    """Without labels, the positives are counted as negatives too, and then taken off."""
+def _count_cells(source: Any, n_rows: int, trees: _Trees) -> ColumnCounts:
     n_columns, n_places = trees.sizes.size, 2 * trees.keys.size
     n_parts = threads_for(n_rows * n_columns, n_places // 2)
     counts, counters = zeros_apart(n_parts, n_places, np.dtype(np.uint32)), new_counters(n_parts)
@@ -151,13 +150,13 @@ def _count_cells(source: Any, n_rows: int, trees: _Trees, has_labels: bool) -> C
 
     def work(part: int, start: int, stop: int) -> None:
         own = counters[part], counts[part], keys[part], cells[part]
-        _count_negatives(source, start // n_columns, stop // n_columns, *own, *trees)
+        _count_rows(source, start // n_columns, stop // n_columns, *own, *trees)
 
     over_rows(work, n_rows * n_columns, n_parts)
     for other in counts[1:]:
         counts[0] += other
     totals, precisions = np.empty((3, n_columns), np.int64), np.empty(n_columns)
-    _add_up(*trees, counts[0], int(not has_labels), totals, precisions)
+    _add_up(*trees, counts[0], totals, precisions)
     row_counts, lowest, highest = read_counters(counters)
     n_neg, wins, ties = totals
     pairs = SegmentCounts(trees.sizes, n_neg, wins, ties, row_counts)
@@ -229,7 +228,7 @@ def _fill_levels(trees: HostArray, starts: HostArray, sizes: HostArray) -> None:
 
 
 @kernel
-def _count_negatives(
+def _count_rows(
     source: Any,
     start: int,
     stop: int,
@@ -241,7 +240,7 @@ def _count_negatives(
     starts: HostArray,
     sizes: HostArray,
 ) -> None:
-    """Count the negatives of some rows: just below leaf ``i`` at ``2 * i``, and tied after that.
+    """Count some rows' cells: just below leaf ``i`` at ``2 * i``, and tied after that.
 
     A column's searches take each level together, so that none waits for its own last step.
     """
@@ -256,6 +255,7 @@ def _count_negatives(
         for top in range(start, stop, height):
             n = smaller(stop - top, height)
             n_runs, length = (1, n * n_columns) if is_narrow else (n, width)
+            n_kept = -np.int64(counters[0] + counters[1])  # These are `n_pos` and `n_neg`.
             for run in range(n_runs):
                 first = (top + run) * n_columns + left
                 ahead = source.scores.address + (first + 4 * n_columns) * itemsize
@@ -265,6 +265,7 @@ def _count_negatives(
                     out = at(tile_keys, run * stride + i), at(tile_cells, run * stride + i)
                     size = smaller(length - i, BLOCK)
                     call(source.read_block, (source, first + i, size, *out, at(counters, 0)))
+            n_kept += np.int64(counters[0] + counters[1])
 
             for column in range(width):
                 own = at(starts, left + column)[0]
@@ -294,8 +295,12 @@ def _count_negatives(
                     place = nodes[i] + count_below(at(leaves, nodes[i]), queries[i])
                     nodes[i] = 2 * place + (leaves[place] == queries[i])
                 # Alone in its loop: later loads would wait for an address that is slow to come.
-                for i in range(n):
-                    tallies[nodes[i]] += cells[i * stride] == 0
+                if n_kept == n * width:
+                    for i in range(n):
+                        tallies[nodes[i]] += 1
+                else:
+                    for i in range(n):
+                        tallies[nodes[i]] += cells[i * stride] < NO_CELL
 
 
 @kernel
@@ -304,13 +309,12 @@ def _add_up(
     starts: HostArray,
     sizes: HostArray,
     counts: HostArray,
-    own_share: int,
     totals: HostArray,
     precisions: HostArray,
 ) -> None:
     """Each column's negatives, wins and ties, and its precisions, added from the highest score.
 
-    Each positive is among its own ties `own_share` times.
+    The counts include the positives, each among its own ties.
     """
     for column in range(sizes.size):
         leaves, tallies = at(trees, starts[column]), at(counts, 2 * starts[column])
@@ -322,7 +326,7 @@ def _add_up(
             while first and leaves[first - 1] == leaves[first]:
                 first -= 1
             pos, below = stop - first, np.int64(tallies[2 * first])
-            tied = np.int64(tallies[2 * first + 1]) - own_share * pos
+            tied = np.int64(tallies[2 * first + 1]) - pos
             wins, ties = wins + tp * tied + (tp + pos) * below, ties + pos * tied
             tp, fp = tp + pos, fp + tied
             precision += tp / (tp + fp) * pos

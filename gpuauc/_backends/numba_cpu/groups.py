@@ -30,10 +30,10 @@ from gpuauc._backends.numba_cpu.lookup import count_within
 from gpuauc._backends.numba_cpu.reader import BLOCK, GROUP, read_ahead
 from gpuauc._backends.numba_cpu.source import (
     describe,
-    key_type,
     new_counters,
     read_counters,
-    whole_range,
+    signed_range,
+    signed_type,
 )
 from gpuauc._backends.numba_cpu.threads import (
     ROWS_PER_STEP,
@@ -64,7 +64,7 @@ class _Chunk(NamedTuple):
 
 def bytes_a_row(dtype: DType) -> float:
     """At worst one chunk has all the rows, which are moved, ordered, set aside and split."""
-    return 5 * key_type(dtype).itemsize + 12 * _IDS_PER_ROW
+    return 5 * signed_type(dtype).itemsize + 12 * _IDS_PER_ROW
 
 
 def segment_count(rows: Rows) -> SegmentCounts | None:
@@ -95,8 +95,8 @@ def group_count(rows: Rows, column: Column) -> GroupCounts | None:
 
     over_rows(survey, ids.size, threads_for(ids.size))
     low, high, is_in_order = int(tiles[0].min()), int(tiles[1].max()), not tiles[2].any()
-    source = describe(rows._replace(segments=None, n_segments=1), whole_range(rows.scores.dtype))
-    dtype, found = key_type(rows.scores.dtype), None
+    source = describe(rows._replace(segments=None, n_segments=1), signed_range(rows.scores.dtype))
+    dtype, found = signed_type(rows.scores.dtype), None
     if is_in_order:
         found = _in_order(source, dtype, ids, tiles[3])
     elif high - low < _IDS_PER_ROW * ids.size:
@@ -182,7 +182,9 @@ def _over_chunks(
                 np.zeros((n_large, 2), int),
             )
             _set_aside(keys, *edges, groups, ends, large)
-            count_within(large, ends, large.size, counts)
+            unsigned = large.view(f"u{large.itemsize}")
+            unsigned ^= 1 << (8 * large.itemsize - 1)
+            count_within(unsigned, ends, large.size, counts)
             own[2:, groups] = counts.T
 
     over_tasks(work, chunks, threads_for(cuts[-1]))
