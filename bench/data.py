@@ -37,6 +37,21 @@ def narrow_band(n_rows: int) -> Sample:
     return labels, scores * np.float32(0.005) + np.float32(0.5)
 
 
+def multiclass(quick: bool) -> Sample:
+    """Equally many rows of each class, and float32 logits that favour it."""
+    n_rows, n_classes = (500, 10) if quick else (50_000, 1_000)
+    rng = np.random.default_rng(3)
+    classes = rng.permutation(n_rows) % n_classes
+    scores = rng.standard_normal((n_rows, n_classes), np.float32)
+    scores[np.arange(n_rows), classes] += 2
+    return classes, scores
+
+
+def softmax_in_place(scores: Any) -> None:
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=1, keepdims=True)
+
+
 def read(*arrays: Any) -> None:
     """Merely read contiguous arrays, on one thread."""
     for array in arrays:

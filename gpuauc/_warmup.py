@@ -116,6 +116,15 @@ def _calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             matrix, classes = scores[:_FEW].reshape(-1, 20), np.arange(_FEW // 20) % 20
             call = partial(average_precision_score, classes, matrix)
             yield f"one-vs-rest of {score_type} scores", call
+            call = partial(average_precision_score, truth[:_FEW].reshape(-1, 20), matrix)
+            yield f"the labels of {score_type} scores", call
+            yield (
+                f"the AUC of tied {score_type} scores",
+                partial(roc_auc_score, labels, scores // 1),
+            )
+            for kind, ids in _ids(_FEW).items():
+                call = partial(_by_group, labels[:_FEW], scores[:_FEW], ids)
+                yield f"the AUC of {score_type} scores by {kind}", call
     labels, scores = np.resize(truth, _MOST_ROWS), rng.standard_normal(_MOST_ROWS, np.float32)
     metrics = _metrics(rng.random(_MOST_ROWS))
     for name in _OF_MOST_ROWS:
@@ -144,10 +153,18 @@ def _metrics(weights: Any) -> dict[str, Callable[..., Any]]:
         "the weighted AUC by group": lambda labels, scores, backend: (
             grouped_auc(labels, scores, groups, sample_weight=weights, backend=backend).auc
         ),
-        "the AUC by group": lambda labels, scores, backend: (
-            grouped_auc(labels, scores, groups, backend=backend).auc
-        ),
+        "the AUC by group": partial(_by_group, ids=groups),
     }
+
+
+def _ids(n_rows: int) -> dict[str, Any]:
+    groups = np.arange(n_rows, dtype=np.int64) % 10
+    wide = {"ids in order": np.sort(groups), "other ids": groups, "far ids": groups << 20}
+    return wide | {f"int32 {kind}": ids.astype(np.int32) for kind, ids in wide.items()}
+
+
+def _by_group(labels: Any, scores: Any, ids: Any, *, backend: str) -> Any:
+    return grouped_auc(labels, scores, ids, backend=backend).auc
 
 
 def _streamed(labels: Any, scores: Any, *, backend: str) -> float:

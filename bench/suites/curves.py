@@ -1,4 +1,4 @@
-"""Average precision, the ROC curve, weights, many classes and many groups."""
+"""Average precision, the ROC curve, and weights; on a GPU, many classes and many groups too."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def run(bench: Bench) -> None:
     from sklearn import metrics
 
     ours = {"backend": "numba"}
-    labels, scores, weights, groups = _binary(bench)
+    labels, scores, weights, _ = _binary(bench)
     rows = f"{labels.size:,} rows"
     bench.race(
         f"average_precision_score, {rows}",
@@ -38,27 +38,6 @@ def run(bench: Bench) -> None:
         lambda: gpuauc.roc_auc_score(labels, scores, sample_weight=weights, **ours),
         {SKLEARN: lambda: metrics.roc_auc_score(labels, scores, sample_weight=weights)},
         targets={SKLEARN: 15},
-    )
-
-    expected = _grouped_auc(labels, scores, groups)
-    ungrouped = bench.time(lambda: metrics.roc_auc_score(labels, scores))
-    for kind, ids in _kinds_of_ids(groups).items():
-        work = f"grouped_auc, {rows} in {groups.max() + 1:,} shuffled groups, {kind}"
-        race = bench.race(
-            work,
-            lambda ids=ids: gpuauc.grouped_auc(labels, scores, ids, **ours).mean,
-            {},
-            expected=expected,
-        )
-        share = race.ours.seconds / ungrouped
-        bench.figure(work, f"of one ungrouped {SKLEARN} call", share, at_most=0.25)
-
-    classes, softmax = _multiclass(bench)
-    bench.race(
-        "one-vs-rest AUC, {:,} rows of {:,} classes".format(*softmax.shape),
-        lambda: gpuauc.roc_auc_score(classes, softmax, multi_class="ovr", **ours),
-        {SKLEARN: lambda: metrics.roc_auc_score(classes, softmax, multi_class="ovr")},
-        targets={SKLEARN: 30},
     )
 
 
@@ -107,7 +86,8 @@ def run_gpu(bench: Bench, device: str = "cuda", backend: str = "cupy") -> None:
         lambda y, s, ids, backend: gpuauc.grouped_auc(y, s, ids, backend=backend).mean,
         [labels, scores, groups],
     )
-    classes, softmax = _multiclass(bench)
+    classes, softmax = data.multiclass(bench.quick)
+    data.softmax_in_place(softmax)
     n_classes = softmax.shape[1]
     race(
         "one-vs-rest AUC, {:,} rows of {:,} classes".format(*softmax.shape),
@@ -124,34 +104,6 @@ def _binary(bench: Bench, draw: Any = data.logits) -> tuple[Any, Any, Any, Any]:
     return *draw(n_rows), rng.random(n_rows, np.float32), rng.integers(0, n_rows // 10, n_rows)
 
 
-def _kinds_of_ids(groups: Any) -> dict[str, Any]:
-    hashes = np.random.default_rng(2).integers(-(2**63), 2**63, groups.max() + 1)
-    return {"consecutive ids": groups, "64-bit hashes": hashes[groups]}
-
-
-def _multiclass(bench: Bench) -> tuple[Any, Any]:
-    """Equally many rows of each class, and the float32 softmax of logits that favour it."""
-    n_rows, n_classes = (500, 10) if bench.quick else (50_000, 1_000)
-    rng = np.random.default_rng(3)
-    classes = rng.permutation(n_rows) % n_classes
-    softmax = rng.standard_normal((n_rows, n_classes), np.float32)
-    softmax[np.arange(n_rows), classes] += 2
-    np.exp(softmax, out=softmax)
-    softmax /= softmax.sum(axis=1, keepdims=True)
-    return classes, softmax
-
-
 def _check_curve(found: Any, expected: Any) -> None:
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-12)
-
-
-def _grouped_auc(labels: Any, scores: Any, groups: Any) -> float:
-    """The mean by size of each group's AUC, from pandas' midranks."""
-    import pandas as pd
-
-    ranks = pd.Series(scores).groupby(groups).rank().to_numpy()
-    size, n_pos, rank_sum = (np.bincount(groups, w) for w in (None, labels, ranks * labels))
-    pairs = n_pos * (size - n_pos)
-    wins = rank_sum - n_pos * (n_pos + 1) / 2
-    return float(np.average(wins[pairs > 0] / pairs[pairs > 0], weights=size[pairs > 0]))

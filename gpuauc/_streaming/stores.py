@@ -16,7 +16,17 @@ from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.records import SKIPPED, Bins, Rows
 from gpuauc._compute.histograms import new_counters, occupied_bins
 from gpuauc._inputs.column import Column
-from gpuauc._inputs.dtypes import DTYPES, FLOAT32, FLOAT64, INT64, UINT8, Array, DType, HostArray
+from gpuauc._inputs.dtypes import (
+    DTYPES,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    HostArray,
+)
 from gpuauc._undo import Undo
 
 Arrays: TypeAlias = dict[str, HostArray]
@@ -127,7 +137,10 @@ class BinStore:
     def add(self, backend: Backend, rows: Rows, undo: Undo) -> None:
         undo.attributes(self)
         xp, n_bins = backend.xp, self._bins.n_bins
-        if n_bins <= max(_BINS_PER_ROW * rows.size, _GPU_BINS * backend.on_gpu):
+        is_long = n_bins <= max(_BINS_PER_ROW * rows.size, _GPU_BINS * backend.on_gpu)
+        if is_long and rows.size and rows.scores.dtype == INT32 and not backend.on_gpu:
+            self._keep_range(backend, rows, undo)
+        elif is_long:
             self._totals = xp.asarray(self._totals, copy=True)
         else:
             self._keep(backend, self._cells(backend, rows), undo)
@@ -180,6 +193,17 @@ class BinStore:
         cells += cells
         cells += xp.astype(rows.labels.values, xp.int32)
         return xp.astype(xp.clip(cells, 0, 2 * n_bins - 1), xp.int64)
+
+    def _keep_range(self, backend: Backend, rows: Rows, undo: Undo) -> None:
+        """Codes reach over few of their bins, and only those need be saved."""
+        xp, (low, shift, n_bins), totals = backend.xp, self._bins, self._totals
+        codes = backend.asarray(rows.scores)
+        first, last = (
+            min(max((int(end(codes)) + INT32.top - low) >> shift, 0), n_bins - 1)
+            for end in (xp.min, xp.max)
+        )
+        reached = (slice(None), slice(first, last + 1), slice(None))
+        undo.items(totals, reached, xp.asarray(totals[reached], copy=True))
 
     def _keep(self, backend: Backend, cells: Array, undo: Undo) -> None:
         flat = self._flat(backend)

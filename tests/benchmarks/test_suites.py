@@ -8,7 +8,18 @@ from bench.harness import Bench, Race, Timing
 
 
 @pytest.mark.parametrize(
-    "suite", ["auc", "sizes", "shapes", "fused", "limits", "cold_start", "torch_auc", "training"]
+    "suite",
+    [
+        "auc",
+        "sizes",
+        "shapes",
+        "fused",
+        "limits",
+        "cold_start",
+        "torch_auc",
+        "training",
+        "validation_sets",
+    ],
 )
 def test_a_suite_runs_and_fills_its_own_block_of_the_page(suite, tmp_path, monkeypatch):
     page = tmp_path / "benchmarks.md"

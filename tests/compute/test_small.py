@@ -6,7 +6,7 @@ import pytest
 import gpuauc
 from gpuauc._compute.small import MAX_ROWS, small_auc
 from tests.contract.cases import SHAPES, draw_scores
-from tests.oracles import brute_force_counts
+from tests.oracles import brute_force_counts, exact_auc
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -54,3 +54,16 @@ def test_a_named_backend_is_heeded(monkeypatch):
     monkeypatch.setenv("GPUAUC_BACKEND", "nonesuch")
     with pytest.raises(ValueError, match="GPUAUC_BACKEND"):
         gpuauc.roc_auc_score(y, s)
+
+
+@pytest.mark.parametrize("name", ["numpy", "numba"])
+@pytest.mark.parametrize("labels", [(0, 1), (-1, 1), (1, 2)])
+def test_more_rows_go_straight_to_a_backend(name, labels, rng):
+    is_pos, s = rng.random(2 * MAX_ROWS + 2) < 0.4, rng.integers(0, 99, 2 * MAX_ROWS + 2) / 7
+    y = np.take(labels, is_pos)
+    assert small_auc(y[::2], s[::-2], name) == exact_auc(is_pos[::2], s[::-2])
+    y[0], s[1] = 7, np.nan
+    with pytest.raises(ValueError, match="y_score has 1 NaN"):
+        small_auc(y[1:], s[1:], name)
+    with pytest.raises(ValueError, match="needs a column of scores for each class"):
+        gpuauc.roc_auc_score(y[::2], s[::2], multi_class="ovr", backend=name)

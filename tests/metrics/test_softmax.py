@@ -9,7 +9,7 @@ import pytest
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64
-from gpuauc._metrics.softmax import log_odds
+from gpuauc._metrics.softmax import Softmax, fill_scores, log_odds
 
 INF = math.inf
 
@@ -55,3 +55,23 @@ def test_infinities_and_nan(backend):
         (1, math.nan, INF): (math.nan,) * 3,
     }
     np.testing.assert_allclose(computed(backend, list(rows)), list(rows.values()), rtol=1e-15)
+
+
+@pytest.mark.parametrize("n_classes", [3, 40, 1500])
+def test_scores_are_in_the_order_of_the_exact_log_odds(n_classes):
+    rng = np.random.default_rng(n_classes)
+    logits = rng.normal(size=(8, n_classes)) * np.repeat([0.1, 3, 50, 2000], 2)[:, None]
+    logits[:2, :3] = [[99, 99, 49], [99, 99, 39]]  # Both are within 1e-21 of a half.
+    logits[2, 1:], logits[3, :2] = -INF, INF
+    scores, in_place = Softmax.of(np, logits).scores(np, logits), np.empty_like(logits)
+    assert not fill_scores(logits, in_place)
+    np.testing.assert_array_equal(in_place, scores)
+    assert scores[0, 0] < scores[1, 0] < scores[3, 0] == 0 < scores[2, 0] == INF
+    with decimal.localcontext(prec=60):
+        for row, ours in zip(logits[4:].tolist(), scores[4:], strict=True):
+            powers = [decimal.Decimal(z).exp() for z in row]
+            top, total = int(np.argmax(row)), sum(powers)
+            right = [float((2 * power / total).ln()) for power in powers[:3]]
+            if top < len(right) and right[top] > 0:
+                right[top] = float((powers[top] / sum(powers[:top] + powers[top + 1 :])).ln())
+            np.testing.assert_allclose(ours[:3], right, rtol=1e-13)

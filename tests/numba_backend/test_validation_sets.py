@@ -138,15 +138,15 @@ def test_groups_of_every_kind_of_score(target, rng, score_type, shape, in_order)
     assert_same_counts(groups.segment_count(rows), NUMPY.segment_count(rows))
 
 
-@pytest.mark.parametrize("in_order", [False, True])
-def test_groups_across_chunks_and_threads(target, rng, three_threads, in_order):
+@pytest.mark.parametrize(("in_order", "spacing"), [(True, 1), (False, 1), (False, 2**45 + 1)])
+def test_groups_across_chunks_and_threads(target, rng, three_threads, in_order, spacing):
     ids = draw_ids(rng, 300_000)
     ids[:140_000] = 77  # In order, it covers a whole tile.
     ids = np.sort(ids) if in_order else rng.permutation(ids)
     rows = draw_case(rng, ids.size, "float32").rows(target)
-    got = groups.group_count(rows, Column(ids.astype(np.int64) - 2**62, DTYPES["int64"]))
-    distinct = np.unique(ids)
-    assert (got.ids + 2**62 == distinct).all()
+    wide = (ids.astype(np.int64) - 150_000) * spacing
+    got, distinct = groups.group_count(rows, Column(wide, DTYPES["int64"])), np.unique(ids)
+    assert (got.ids == np.unique(wide)).all()
     segments = {"segments": Column(ids, DTYPES["int32"]), "n_segments": ids.size}
     assert_same_counts(got.counts, NUMPY.segment_count(rows._replace(**segments)), distinct)
 
@@ -167,6 +167,14 @@ def test_ids_of_every_dtype_in_strided_rows(rng, id_type, in_order):
         )
         with np.errstate(invalid="ignore"):
             np.testing.assert_array_equal(got.auc, (wins + tied / 2) / (n_pos * n_neg))
+
+
+def test_a_group_too_long_for_a_chunk_takes_the_partition(rng, monkeypatch):
+    monkeypatch.setattr(groups, "ROWS_PER_STEP", 100)
+    y, s, ids = rng.integers(0, 2, 2000), rng.random(2000), draw_ids(rng, 2000)
+    for each in (ids, np.sort(ids)):
+        ours, numpys = (gpuauc.grouped_auc(y, s, each, backend=name) for name in ("numba", "numpy"))
+        np.testing.assert_array_equal(ours.auc, numpys.auc)
 
 
 @pytest.mark.parametrize("score_type", ["float32", "float64"])
