@@ -72,6 +72,11 @@ class Curves:
         backend.scatter_add(totals, self._segments, terms)
         return backend.to_host(totals)
 
+    def means(self, terms: Array) -> HostArray:
+        """Over the positives. The shares may not add up to 1, but a mean of ones must."""
+        means: HostArray = self.sums(self.shares.pos * terms) / or_one(self.sums(self.shares.pos))
+        return means
+
     def sums_from(self, terms: Array) -> Array:
         """Each entry's term and all those below it in its segment."""
         running = self._backend.segmented_cumsum(terms, self._edges)
@@ -123,7 +128,7 @@ def precision_influences(design: Design, sample: Sample) -> Influences:
     pos, _, tp, fp = curves.steps
     predicted = segments.or_one(xp, tp + fp)
     precision, pull = tp / predicted, pos / predicted
-    means = curves.sums(curves.shares.pos * precision).clip(0, 1)
+    means = curves.means(precision)
     of_pos = precision - curves.each(means) + curves.sums_from(pull * (1 - precision))
     odds = design.totals[:, 0] / or_one(design.totals[:, 1])
     of_neg = curves.each(-odds) * curves.sums_from(pull * precision)
@@ -148,7 +153,7 @@ def partial_influences(design: Design, sample: Sample, max_fpr: float) -> Influe
     counted = within * (max_fpr - (fpr - neg + within * neg / 2)) / max_fpr
     heights = curves.sums(pos * within)
     delayed = within * (curves.each(heights) - (tpr - pos + within * pos / 2)) / max_fpr
-    means, scale = curves.sums(pos * counted).clip(0, 1), 2 - max_fpr
+    means, scale = curves.means(counted), 2 - max_fpr
     of_pos = (counted - curves.each(means)) / scale
     of_neg = (curves.each(curves.sums(neg * delayed)) - delayed) / scale
     found = curves.influences(1 - (1 - means) / scale, of_neg, of_pos)
@@ -161,7 +166,7 @@ def tpr_influences(design: Design, sample: Sample, max_fpr: float) -> Influences
     xp, curves = design.backend.xp, Curves(design, sample)
     pos, neg, _, fpr = curves.shares
     is_found = xp.astype(fpr <= max_fpr, xp.float64)
-    tprs = curves.sums(pos * is_found).clip(0, 1)
+    tprs = (curves.sums(curves.steps.pos * is_found) / or_one(design.totals[:, 1])).clip(0, 1)
     deviation = (max_fpr * (1 - max_fpr)) ** 0.5
     error = deviation / np.sqrt(or_one(design.effective_rows[:, 0]))
     # The entries that the true threshold may leave out, and those that it may take in.

@@ -11,7 +11,7 @@ from gpuauc._backends.records import POSITIVE
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.running import blocks
 from gpuauc._stats.brier import no_probability_error
-from gpuauc._stats.design import Design, Influences, or_one
+from gpuauc._stats.design import Design, Influences, Term, or_one
 from gpuauc._validation.sample import Sample
 
 
@@ -51,7 +51,7 @@ class _Losses:
         scores = design.checked(sample).scores
         self._of_class = design.totals / or_one(design.totals.sum(axis=1, keepdims=True))
         of_class, in_class = design.of_cell(self._of_class), design.share_of_cell()
-        self._share = lambda block: of_class(block) * in_class(block)
+        self._share: Term = lambda block: of_class(block) * in_class(block)
         self._losses = losses = xp.empty(sample.size, dtype=xp.float64, device=backend.device)
         for block in blocks(backend, sample.size):
             chances = backend.asarray(backend.to_float64(scores.part(block.start, block.stop)))
@@ -61,10 +61,10 @@ class _Losses:
                 if not 0 <= extreme <= 1:
                     raise no_probability_error(sample.scores.name, extreme)
             losses[block] = loss(xp, design.classes[block] == POSITIVE, chances)
-        self._is_infinite = np.zeros(design.n_segments, bool)
+        self._is_infinite: HostArray = np.zeros(design.n_segments, bool)
         if xp.any(infinite := xp.isinf(losses)):
             counts = design.sums(lambda block: xp.astype(infinite[block], xp.int64))
-            self._is_infinite = counts.any(axis=1)
+            self._is_infinite = counts.sum(axis=1) > 0
             losses[infinite] = 0.0
 
     def moment(self, power: int) -> HostArray:

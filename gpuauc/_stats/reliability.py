@@ -75,8 +75,8 @@ class _Entries:
     def __init__(self, backend: Backend, table: Table) -> None:
         xp, size = backend.xp, table.pos.shape[0]
         self.backend, self._segments = backend, None
-        self.offsets = table.offsets
-        if self.offsets is None:
+        self.offsets: Array = table.offsets
+        if table.offsets is None:
             self.offsets = from_host(backend, np.array([0, size]))
         else:
             starts = xp.zeros(size + 1, dtype=xp.int64, device=backend.device)

@@ -3,7 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
-from gpuauc import tie_table
+from gpuauc import config_context, tie_table
+from gpuauc._compute.engine import compute
+from gpuauc._metrics.selective import AURC
+from gpuauc._validation.policy import InputPolicy
+from gpuauc._validation.sample import Sample
 
 
 def mean_risk(is_correct):
@@ -27,6 +31,15 @@ def test_a_tie_is_the_mean_over_its_orders():
     expected = np.mean([mean_risk(np.concatenate(order)) for order in orders])
     scores = np.repeat([4, 3, 2, 1], list(map(len, ties)))
     assert tie_table(np.concatenate(ties), scores).aurc() == pytest.approx(expected, abs=1e-14)
+
+
+def test_range_by_range(rng):
+    confidence = rng.random(3000)
+    is_correct = rng.random(3000) < confidence
+    sample = Sample.read(is_correct, confidence, None, InputPolicy(), "numpy")
+    with config_context(memory_limit=1), sample.scope():
+        found = compute(AURC(), sample)
+    assert found == pytest.approx(mean_risk(is_correct[np.argsort(-confidence)]), abs=1e-13)
 
 
 def test_one_class():

@@ -38,9 +38,17 @@ def precision_influences(rows: Rows) -> PrecisionInfluences:
     values, classes = np.empty(rows.size), np.empty(rows.size, np.uint8)
     run_pass(fetch_values, rows, buckets.grid, places, step, found, values, classes)
     neg_squares, pos_squares = (squares if step else squares * sizes).sum(axis=0).tolist()
-    means = (totals / n_pos).tolist()
+    tp_pull, fp_pull, pull, precision = (totals / n_pos).tolist()
     return PrecisionInfluences(
-        values, classes, *means, neg_squares, pos_squares, buckets.row_counts
+        values,
+        classes,
+        tp_pull,
+        fp_pull,
+        pull,
+        precision,
+        neg_squares,
+        pos_squares,
+        buckets.row_counts,
     )
 
 
