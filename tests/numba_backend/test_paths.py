@@ -179,7 +179,7 @@ def test_threads_and_steps_change_nothing(target, rng, n_threads, monkeypatch):
         check_weighted_count(target, case._replace(weights=rng.random(scores.size)))
 
 
-def test_more_buckets_than_a_cache_holds_with_rows_to_skip(target, rng):
+def test_the_whole_float_range_with_rows_to_skip(target, rng):
     scores = rng.integers(0, 2**32, ROWS, np.uint32).view(np.float32)
     case = spoiled(rng, Case(rng.integers(0, 2, ROWS), scores, "float32"))
     check_counts(target, case, oracle=midrank_counts)

@@ -4,6 +4,9 @@ Rows are never sorted whole. `partition` counts them by the top bits of their ke
 is left of each key into its bucket. A bucket fits in a core's cache, where `lookup` counts its
 pairs or `ranks` finds its distinct keys. `pairs`, `table`, `fused` and `focused` build the
 primitives from those steps. Every pass over the rows reads them through `reader`.
+
+Some shapes need no partition by key: few rows (`cached`), few distinct scores (`ties`), the columns
+of a matrix (`columns`) and small groups (`groups`).
 """
 
 import numba

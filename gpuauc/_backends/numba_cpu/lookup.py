@@ -47,7 +47,7 @@ _JOB = np.dtype(
 )
 _SHORT_KEYS = 2**16  # A table of this many counts stays in the second-level cache.
 _INDEXED_ROWS = 2**16  # So does an index of this many keys.
-_KEYS_PER_ROW = 24  # Going over this many values' counts costs what one row saves by them.
+_KEYS_PER_ROW = 8  # Going over this many values' counts costs what one row saves by them.
 _ROWS_PER_KEY = 15  # With more of one class on average, a lane's sum is likely to overflow.
 _FINE_SLOTS = 2**10  # Their starts stay in the first-level cache.
 _BLOCK = 256

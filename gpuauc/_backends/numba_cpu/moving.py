@@ -64,36 +64,6 @@ def move_keys(
 
 
 @kernel
-def move_keys_far(
-    source: Any,
-    start: int,
-    stop: int,
-    counters: HostArray,
-    places: HostArray,
-    key_type: Any,
-    mask: np.uint64,
-    out: HostArray,
-) -> None:
-    """`move_keys` for so many cells that most writes miss the cache.
-
-    A block's places are all found before any is written to, so that the misses overlap.
-    """
-    keys, cells = on_stack(key_type, BLOCK), on_stack(np.uint32, BLOCK)
-    n_cells, targets = np.uint32(places.size), on_stack(np.int64, BLOCK)
-    for first in range(start, stop, BLOCK):
-        n = smaller(stop - first, BLOCK)
-        call(source.read_block, (source, first, n, keys, cells, at(counters, 0)))
-        for i in range(n):
-            if cells[i] < n_cells:
-                targets[i] = places[cells[i]]
-                places[cells[i]] += 1
-                prefetch_to_write(at(out, targets[i]))
-        for i in range(n):
-            if cells[i] < n_cells:
-                at(out, targets[i])[0] = keys[i] & mask
-
-
-@kernel
 def move_keys_and_weights(
     source: Any,
     start: int,

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
 from gpuauc._backends.numba_cpu.intrinsics import WINDOW, at
-from gpuauc._backends.numba_cpu.moving import move_keys, move_keys_and_weights, move_keys_far
+from gpuauc._backends.numba_cpu.moving import move_keys, move_keys_and_weights
 from gpuauc._backends.numba_cpu.passes import count_cells
 from gpuauc._backends.numba_cpu.source import Grid, describe, key_type, new_counters, read_counters
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
@@ -23,12 +23,11 @@ _MAX_BITS = 16
 _FLOAT64_BITS = 18
 # Where keys fill their range evenly, more bins than this write to more lines than a cache holds.
 _DENSE_BITS = 10
-# Keys that reach over fewer bins than this are counted again, on a grid that fits them.
-_FEW_BINS = 64
+# Keys that reach over fewer bins than this are counted again, on a grid that fits them. Where
+# a bin leaves only 16 bits, a full bucket is quick to count, so the second number holds.
+_FEW_BINS, _FEW_SHORT_BINS = 64, 8
 # With more segments than this, each segment is one bucket.
 _MANY_SEGMENTS = 64
-# The cache holds a line to write to for each class of this many buckets.
-_CACHED_BUCKETS = 2**15
 # Below this many rows a place fits in 32 bits, and twice as many places stay in cache.
 _NARROW_ROWS = 2**32
 
@@ -90,7 +89,8 @@ def plan_buckets(rows: Rows, grid: Grid | None = None) -> tuple[Buckets, HostArr
     most_bits = _FLOAT64_BITS if dtype == FLOAT64 and rows.n_segments == 1 else _MAX_BITS
     grid = grid or _choose_grid(rows, 0, dtype.max_key, most_bits)
     tables, row_counts, low, high = _count(rows, grid, _place_type(rows.size))
-    if not is_given and grid.shift and grid.n_bins > _FEW_BINS > (high - low) >> grid.shift >= 0:
+    few = _FEW_SHORT_BINS if grid.shift <= 16 < dtype.width else _FEW_BINS
+    if not is_given and grid.shift and grid.n_bins > few > (high - low) >> grid.shift >= 0:
         grid = _choose_grid(rows, low, high, _DENSE_BITS)
         tables, *_ = _count(rows, grid, tables.dtype)
     first_bin, last_bin = ((key - grid.low) >> grid.shift for key in (min(low, high), high))
@@ -171,8 +171,6 @@ def _move_rows(rows: Rows, buckets: Buckets, places: HostArray) -> None:
     arguments = (rows, grid, places, *_key_arguments(rows, grid), buckets.keys)
     if weights is not None:
         run_pass(move_keys_and_weights, *arguments, weights.view(f"u{weights.itemsize}"))
-    elif buckets.bins.size > _CACHED_BUCKETS:
-        run_pass(move_keys_far, *arguments)
     else:
         run_pass(move_keys, *arguments, int(buckets.edges[-1]))
 
