@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,13 +99,20 @@ class Logits(NamedTuple):
 
     def scores(self, columns: Column) -> Column:
         """Of some or all columns of the matrix, with all their rows."""
+        return self._of_blocks(Softmax.scores, columns)
+
+    def log_odds(self, columns: Column) -> Column:
+        """In the same order as `scores`, at several times the cost."""
+        return self._of_blocks(Softmax.log_odds, columns)
+
+    def _of_blocks(self, method: Callable[[Softmax, Any, Array], Array], columns: Column) -> Column:
         backend = self.backend
-        scores = _empty(backend, *columns.shape)
+        found = _empty(backend, *columns.shape)
         for rows in _row_blocks(backend, columns):
             own = Softmax(*(kept[rows, :] for kept in self.softmax))
             logits = _float64(backend, columns, rows, self.decimals)
-            scores[rows, :] = own.scores(backend.xp, logits)
-        return Column(scores, FLOAT64, columns.name, backend.on_gpu)
+            found[rows, :] = method(own, backend.xp, logits)
+        return Column(found, FLOAT64, columns.name, backend.on_gpu)
 
 
 def _row_blocks(backend: Backend, matrix: Column) -> Iterator[slice]:

@@ -91,7 +91,7 @@ class NumbaBackend(HostBackend):
         return pairwise.pairwise_count(rows)
 
     def rank_count(self, rows: Rows) -> Counts:
-        return (cached if cached.suits(rows) else pairs).rank_count(rows)
+        return cached.rank_count(rows) if cached.suits(rows) else pairs.rank_count(rows)
 
     def segment_count(self, rows: Rows) -> SegmentCounts:
         return groups.segment_count(rows) or pairs.segment_count(rows)

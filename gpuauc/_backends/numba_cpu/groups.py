@@ -212,7 +212,7 @@ def _over_chunks(
                 np.empty(own[:2].sum() + WINDOW, keys.dtype),
                 np.zeros((n_large, 2), int),
             )
-            _set_aside(keys, *edges, groups, ends, large)
+            _set_aside(keys, edges[0], edges[1], groups, ends, large)
             unsigned = large.view(f"u{large.itemsize}")
             unsigned ^= 1 << (8 * large.itemsize - 1)
             count_within(unsigned, ends, large.size, counts)
@@ -346,7 +346,7 @@ def _number(moved: HostArray, shift: int, table: HostArray, distinct: HostArray)
         id_ = cell[0] & mask
         mixed = np.uint64(id_) * _MULTIPLIER
         place = np.int64(shift_right((mixed ^ shift_right(mixed, 32)) * _MULTIPLIER, hash_shift))
-        number = np.int64(at(table, place)[0])
+        number: Word = np.int64(at(table, place)[0])
         while number and at(distinct, number - 1)[0] != id_:
             place = (place + 1) & (table.size - 1)
             number = np.int64(at(table, place)[0])

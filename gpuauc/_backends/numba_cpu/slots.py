@@ -52,7 +52,9 @@ def look_up(
     tallies = on_stack(ordered, _TALLIES)
     for lane in range(_TALLIES):
         tallies[lane] = 0
-    below = equal = n_long = n_left = 0
+    below: Word = 0
+    equal: Word = 0
+    n_long = n_left = 0
     in_long_slots = on_stack(np.uint16, BLOCK)
     for i in range(n_queries):
         slot = at(starts, slots[i])
