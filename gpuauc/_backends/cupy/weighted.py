@@ -86,10 +86,9 @@ def _by_sorting(gpu: Gpu, rows: Rows) -> WeightedCounts:
         # The caller answers this as it does a full GPU: by cutting the rows into key ranges.
         raise MemoryError(f"A word has no room for the positions of {rows.size:,} rows.")
     taking("sort")
-    if rows.weights.dtype != FLOAT64:
-        wide = passes.to_float64(gpu, rows.weights, None)
-        rows = rows._replace(weights=rows.weights._replace(values=wide, dtype=FLOAT64))
-        assert rows.weights is not None
+    if (weights := rows.weights).dtype != FLOAT64:
+        weights = weights._replace(values=passes.to_float64(gpu, weights, None), dtype=FLOAT64)
+        rows = rows._replace(weights=weights)
     result = gpu.zeros(_SUMMARY_WORDS + 2 + N_COUNTERS, np.int64)
     parts = slice(_SUMMARY_WORDS), slice(_SUMMARY_WORDS, -N_COUNTERS), slice(-N_COUNTERS, None)
     whole, exponents, counters = (result[part] for part in parts)
@@ -100,7 +99,7 @@ def _by_sorting(gpu: Gpu, rows: Rows) -> WeightedCounts:
     words = sorting.sort(gpu, words)
     chunks = Chunks(gpu, words.size, step=WARP * ROW_ITEMS)
     summaries = gpu.empty(_SUMMARY_WORDS * chunks.count, np.int64)
-    chunks.launch("summarize_chunks", words, rows.weights.values, exponents, summaries)
+    chunks.launch("summarize_chunks", words, weights.values, exponents, summaries)
     gpu.launch("join_summaries", 1, summaries, chunks.count, whole, threads=WARP)
 
     found = result.get()

@@ -162,7 +162,9 @@ __device__ __forceinline__ Items<Bits> read_items(const Rows& rows, i64 start,
         items.load(column + start, n_rows, labels);
         items.positive = matches(labels, rows.label_format.bits(rows.positive.key));
         items.negative = matches(labels, row_counts.usual_negative);
-        if (rows.ignored.exists) ignored = matches(labels, rows.label_format.bits(rows.ignored.key));
+        if (sizeof(Bits) < 8 && rows.ignored.exists) {  // Wider keys leave no register for it.
+            ignored = matches(labels, rows.label_format.bits(rows.ignored.key));
+        }
     });
     if (!rows.positive.exists || rows.ignored.is(rows.positive.key)) items.positive = 0;
     if (row_counts.low_label > row_counts.high_label) items.negative = 0;

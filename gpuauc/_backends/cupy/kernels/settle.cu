@@ -138,7 +138,7 @@ settle_medium_buckets(const u16* words, const u64* weights, const Bucket* listed
 
 // Blocks take slices of the large buckets in turn, and add to tables[bucket][key][class].
 template <class Count>
-__global__ void __launch_bounds__(FULL_THREADS)
+__global__ void __launch_bounds__(FULL_THREADS, 1)
 count_large_buckets(const u16* words, const u64* weights, const Bucket* large,
                     const Progress* progress, i64 shared_bytes, i64 slice_rows, Count* tables) {
     extern __shared__ u64 dynamic[];
