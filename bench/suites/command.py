@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow.csv
+from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gpuauc
@@ -91,6 +92,11 @@ def _slices(bench: Bench) -> None:
     pooled = bench.time(lambda: gpuauc.evaluate(labels, models))
     sliced = bench.time(lambda: gpuauc.evaluate(labels, models, by=shops))
     bench.figure(f"evaluate, {work}", measure, sliced / pooled, at_most=3)
+    # Only scores within [0, 1] are also checked for calibration, in every slice.
+    chances = {name: expit(each) for name, each in models.items()}
+    pooled = bench.time(lambda: gpuauc.evaluate(labels, chances))
+    sliced = bench.time(lambda: gpuauc.evaluate(labels, chances, by=shops))
+    bench.figure(f"evaluate, {work} of probabilities", measure, sliced / pooled, at_most=3)
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "p.parquet")
         pd.DataFrame({"label": labels, **models, "shop": shops}).to_parquet(path)

@@ -29,7 +29,8 @@ def read_models(y_scores: Any, truth: Column, names_classes: bool) -> dict[str, 
     """A table's columns are models if the labels are binary, and otherwise one model's classes."""
     if not isinstance(y_scores, Mapping):
         columns = named_columns(y_scores, "y_scores") or {}
-        if len(columns) < 2 or not _is_binary(truth, names_classes):
+        is_pair = len(columns) == 2 and is_vector(truth) and not names_classes
+        if not (is_pair or (len(columns) > 2 and _is_binary(truth, names_classes))):
             scores = read_numbers(y_scores, "y_scores")
             if scores.size > scores.shape[0] and _is_binary(truth, names_classes):
                 raise ValueError(
@@ -132,3 +133,13 @@ def read_thresholds(threshold: Any, models: list[str], classes: list[str]) -> di
         for name in classes
         for model in models
     } or given
+
+
+def check_are_classes(columns: Sequence[Any] | None, classes: list[str] | None) -> None:
+    """A data frame's columns may as well be models, whose labels have a stray value."""
+    if columns and classes and not are_positions(columns) and not places_of(classes, columns):
+        raise ValueError(
+            f"y_true has {len(classes)} classes, and y_scores' columns {list(columns)!r} are not "
+            "named for them. If they are models, y_true must have two; if they are one model's "
+            "classes, pass labels=, or an array."
+        )

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from gpuauc._api.table import TieTable
 from gpuauc._backends.records import RowCounts, Table
+from gpuauc._compute.budget import fits
 from gpuauc._compute.segments import compute_groups
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.rates import PROPORTIONS
@@ -28,6 +29,8 @@ from gpuauc._report.slices import ScoreRange, slice_models
 from gpuauc._report.uncertainty import Pooled, interval_fields, rate_intervals
 from gpuauc._stats.inference import Estimate
 from gpuauc._stats.interval import variance_interval
+from gpuauc._stats.reliability import ENTRY_BYTES
+from gpuauc._warnings import warn
 
 Visitor: TypeAlias = Callable[[ModelScores, str, TieTable], None]
 """It sees each model's table in turn, if both classes are present."""
@@ -98,9 +101,14 @@ def _counts(data: ModelScores, figures: Figures, row_counts: RowCounts) -> Field
 
 
 def _calibration(data: ModelScores, table: Table) -> Fields | None:
+    backend = data.backend
     with data.scope():
-        is_given = holds_probabilities(data.backend, table)
-        return calibrations(data.backend, table)[0] if is_given else None
+        if not holds_probabilities(backend, table):
+            return None
+        if not fits(backend, table.pos.shape[0] * ENTRY_BYTES * (1 + backend.on_gpu)):
+            warn("Calibration is not given, as it did not fit in memory.")
+            return None
+        return calibrations(backend, table)[0]
 
 
 def _fields(data: ModelScores, name: str, results: Fields, settings: Settings) -> Fields:

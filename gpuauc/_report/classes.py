@@ -83,8 +83,8 @@ def measure_classes(
         data = study.each(index)
         measured = measure_models(data, settings, visit)
         own = {"column": study.columns and study.columns[index], "counts": measured.counts}
-        for model, fields in zip(study.models, measured.models.values(), strict=True):
-            classes[model][name] = own | fields
+        for model, figures in zip(study.models, measured.models.values(), strict=True):
+            classes[model][name] = own | figures
         found += measured.warnings
     counts = {name: each["counts"] for name, each in classes[study.models[0]].items()}
     averages = {model: _means(each) for model, each in classes.items()}

@@ -219,12 +219,16 @@ def evaluate(
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
 
     truth = read_labels(y_true, "y_true")
-    models = arguments.read_models(y_scores, truth, labels is not None or normalization is not None)
+    names_classes = labels is not None or normalization is not None
+    models = arguments.read_models(y_scores, truth, names_classes)
+    is_plainly_one = names_classes or isinstance(y_scores, Mapping)
+    columns = None if is_plainly_one else next(iter(models.values())).names
     slicings = arguments.read_slicings(by, truth)
     ids = None if groups is None else read_ids(groups, "groups", truth)
     truth, models, policy, classes = arguments.one_vs_rest(
         truth, models, labels, normalization, policy, backend
     )
+    arguments.check_are_classes(columns, classes)
     names = []
     if average_of(truth, average) in ("macro", "weighted"):
         names = classes or arguments.label_names(truth, models, labels)

@@ -128,6 +128,19 @@ def test_what_needs_all_the_rows_is_refused_in_the_commands_words(command, frame
     assert os.listdir() == ["p.parquet"]
 
 
+def test_classes_that_do_not_fit_at_once_keep_their_own_figures(command, frame, limited):
+    frame.assign(label=frame.id % 3).to_parquet("p.parquet")
+    classes = ("--class=0=score", "--class=1=w", "--class=2=id", "--normalization=none")
+    found = command.score("p.parquet", "--label=label", *classes, limited)
+    one_hot, scores = np.eye(3)[frame.id % 3], frame[["score", "w", "id"]]
+    macro = found["averages"]["macro"]
+    assert (macro["auc"], macro["interval"]) == (
+        pytest.approx(metrics.roc_auc_score(one_hot, scores)),
+        None,
+    )
+    assert "did not fit in memory" in found["notes"][0]
+
+
 def test_sizes():
     assert share_memory("2GiB") == share_memory("2g") == share_memory("2048 MiB")
     assert share_memory("1.5GB") == share_memory("1500000000")

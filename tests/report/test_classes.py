@@ -80,6 +80,11 @@ def test_frames_are_matched_by_name(rows):
         assert found["cat"]["at_threshold"]["fp"] == np.sum(p[kind != 1, 1] >= 0.3)
     with pytest.raises(ValueError, match="in the place of"):
         gpuauc.evaluate(pd.DataFrame(one_hot, columns=NAMES), p, labels=NAMES[::-1])
+    unnamed = pd.DataFrame(p, columns=["old", "new", "newer"])
+    with pytest.raises(ValueError, match="If they are models, y_true must have two"):
+        gpuauc.evaluate(kind, unnamed)
+    assert gpuauc.evaluate(kind, unnamed, labels=[0, 1, 2]).to_dict()["task"] == "multiclass"
+    assert list(gpuauc.evaluate(kind == 1, unnamed).to_dict()["models"]) == list(unnamed)
     with pytest.raises(ValueError, match="or for each class"):
         gpuauc.evaluate(kind, p, threshold={0: 0.5})
 

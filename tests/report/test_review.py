@@ -135,3 +135,11 @@ def test_calibration_is_given_for_probabilities_and_may_be_infinite(rows):
     assert report.to_dict()["models"]["b"]["calibration"]["log_loss"] == "inf"
     assert report.to_frame()["calibration_log_loss"][1] == np.inf
     assert ">inf<" in report._repr_html_()
+
+
+def test_calibration_that_cannot_fit_is_left_out_with_a_warning(rng):
+    p = rng.random(50_000)
+    with gpuauc.config_context(memory_limit=80 * p.size):
+        found = gpuauc.evaluate(rng.random(p.size) < p, p, backend="numpy").to_dict()
+    assert found["models"]["score"]["calibration"] is None
+    assert found["warnings"] == ["score: Calibration is not given, as it did not fit in memory."]
