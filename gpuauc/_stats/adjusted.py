@@ -6,6 +6,8 @@ look too good. So each end is found apart: a fraction of a row is added at the w
 that end, and the end is a quantile of a skewed distribution with the resulting moments. Both
 corrections vanish as the errors that were seen add up.
 
+Other metrics are first put on the AUC's scale, by `gpuauc._stats.scale`.
+
 The constants were tuned by simulation. Check any change with ``python -m bench.coverage``.
 """
 
@@ -22,7 +24,7 @@ ROUNDING = 1e-14
 
 _ADDED_ROW = 1 / 3
 _ADDED_FOR_TIES = 0.8
-_ADDED_LOSS = 0.6  # A rare class's losses are like a Poisson count, whose interval always needs it.
+_ADDED_TO_COUNT = 0.6  # A Poisson count always needs it, as do misses or a rare class's losses.
 # The squared errors of placement, in whole rows, at which the added row is halved.
 _ENOUGH_ERRORS, _ENOUGH_DISAGREEMENT = 1.0, 2.0
 # Two models that differ a little on many rows add up to few such errors. The added row is also
@@ -106,7 +108,10 @@ class LowEnd(NamedTuple):
 def auc_end(auc: float, spread: Spread) -> LowEnd:
     """For the low end. That of ``1 - auc`` mirrors the high end."""
     spread = spread.unbiased()
-    mean, added = _with_worst_row(auc, spread, _added_row(auc, spread, _ENOUGH_ERRORS))
+    weight = _added_row(auc, spread, _ENOUGH_ERRORS)
+    if spread.terms == "hits":
+        weight = max(weight, _ADDED_TO_COUNT)
+    mean, added = _with_worst_row(auc, spread, weight)
     variance = spread.variance + added
     return _end(mean - spread.bias, variance, _third_moment(mean, variance))
 
@@ -136,7 +141,7 @@ def difference_end(first: float, second: float, spread: Spread) -> LowEnd:
 
 def _added_row(auc: float, spread: Spread, enough: float) -> float:
     if spread.terms == "losses":
-        return _ADDED_LOSS
+        return _ADDED_TO_COUNT
     row_variance = spread.rows * spread.variance
     # Distinct scores spread their placements by about a third of the most that the AUC allows.
     # Much less means heavy ties, which hide more of what is rare.

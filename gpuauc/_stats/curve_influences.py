@@ -197,7 +197,8 @@ def eer_influences(design: Design, sample: Sample) -> Influences:
     near = curves.before(1 + reach, run, end) - curves.before(1 - reach, run, end)
     rise = curves.each(curves.sums(pos * near) / or_one(curves.sums(run * near)))
     rate = curves.each(rates)
-    return curves.influences(rates, rise * (passes - rate), (1 - rise) * (1 - passes - rate))
+    found = curves.influences(rates, rise * (passes - rate), (1 - rise) * (1 - passes - rate))
+    return found._replace(terms="hits")
 
 
 def _up_to(
