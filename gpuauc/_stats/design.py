@@ -32,6 +32,8 @@ Term: TypeAlias = Callable[[slice], Array]
 FEW_ROWS = 30
 """Below about this many rows in a class, an AUC is too rough to judge by."""
 
+_FEW_GROUPS = 7  # Up to here a group counts as one row, and beyond as ever more.
+
 
 class Influences(NamedTuple):
     """All that a metric must give for its intervals and tests."""
@@ -168,6 +170,8 @@ class Design:
             variances = np.where(groups > 1 + ROUNDING, variances, np.nan)
             # As many rows as would give a pooled AUC this variance.
             worth = means * (1 - means) / 3 / np.where(variances > 0, variances, ROUNDING**2)
+            if other is None:  # However large, a few groups may lack the rare one that fails.
+                worth = np.fmin(worth, groups**2 / _FEW_GROUPS)
             rows = np.maximum(np.fmin(worth, own_rows * self.n_columns), groups)
             fewer = np.minimum(groups, self.effective).clip(2) - 1
             freedom, shortfall = fewer.tolist(), np.maximum(shortfall, 1 + 1 / fewer)

@@ -327,3 +327,11 @@ def test_rows_that_cannot_fit_are_refused(rng, metric):
         pytest.raises(MemoryError, match="memory_limit"),
     ):
         compare_models(y, a, b, **arguments(metric, np.arange(y.size) // 10))
+
+
+def test_a_few_large_groups_may_lack_the_one_that_fails(rng):
+    groups, y = np.arange(4000) // 200, np.arange(4000) % 2
+    scores = 1.5 * y + rng.standard_normal(4000)
+    found = metric_interval(y, scores, metric="grouped_auc", groups=groups)
+    # One sample in eight would look like this if the model were at chance in a tenth of all groups.
+    assert found.low < 0.9 * found.estimate + 0.1 * 0.5
