@@ -11,6 +11,7 @@ from pathlib import Path
 # The folder, the limit, the usage and the prefix of the statistics, in cgroup v2 and v1.
 _UNIFIED = ("sys/fs/cgroup", "memory.max", "memory.current", "")
 _LEGACY = ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+_NO_LIMIT = 2**62  # For none, v1 gives nearly 2**63.
 
 
 def available_host_memory(root: Path = Path("/")) -> int:
@@ -43,7 +44,8 @@ def _left_in_cgroups(root: Path) -> Iterator[int]:
         for group in (own, *own.parents):
             folder = root / mount / group
             try:
-                limit = int((folder / limit_file).read_text())
+                if (limit := int((folder / limit_file).read_text())) >= _NO_LIMIT:
+                    continue  # Reading the rest takes as long as a small call.
                 usage = int((folder / usage_file).read_text())
                 statistics = (folder / "memory.stat").read_text()
             except (OSError, ValueError):  # Not visible from this container, or "max".

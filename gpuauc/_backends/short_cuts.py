@@ -123,9 +123,10 @@ class ShortCuts:
     """From the int32 column of each row's class, a loaded matrix and its number of columns. A NaN
     cell is skipped. Its `bytes_a_row` are for each row of the matrix, and each column."""
 
-    column_count: ShortCut[Callable[[Rows], ColumnCounts | None]] = _line()
+    column_count: ShortCut[Callable[[Rows, bool], ColumnCounts | None]] = _line()
     """The same for the columns of a matrix with any labels, which are the `Rows.n_segments`. No
-    weights. It gives None if the positives are too many, and its `bytes_a_row` are for a cell."""
+    weights. Told whether the precisions are needed, it gives None if so many positives make another
+    way quicker. Its `bytes_a_row` are for a cell."""
 
     group_count: ShortCut[Callable[[Rows, Column], GroupCounts | None]] = _line()
     """`Backend.rank_count` within the rows of each of these loaded ids. It gives None if they must

@@ -42,7 +42,8 @@ def compute_segments(
     by_column = by_column and offered.takes(sample.key_dtype, sample.size // n_segments, n_segments)
 
     def tabulate(rows: Rows) -> ColumnCounts | SegmentCounts | Table:
-        return (by_column and offered.kernel(rows)) or metric.tabulate_segments(backend, rows)
+        counted = offered.kernel(rows, not isinstance(metric, AUC)) if by_column else None
+        return counted or metric.tabulate_segments(backend, rows)
 
     found = run_segmented(sample, tabulate, n_segments, segments)
     if isinstance(found, ColumnCounts):

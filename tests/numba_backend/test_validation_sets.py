@@ -85,7 +85,7 @@ def test_distinct_scores_that_the_sample_misses(target, rng):
 
 def check_columns(target, case):
     rows = case.rows(target)
-    got = columns.column_count(rows)
+    got = columns.column_count(rows, True)
     assert_same_counts(got.counts, NUMPY.segment_count(rows))
     metric = AveragePrecision()
     expected = metric.of_segments(NUMPY, NUMPY.tie_table(rows)).values
@@ -114,11 +114,12 @@ def test_strips_tiles_and_threads(target, rng, three_threads, n_rows, n_columns)
     check_one_vs_rest(target, *draw_matrix(rng, n_rows, n_columns, "float32"), "float32")
 
 
-def test_too_many_positives_take_the_partition(rng, monkeypatch):
+def test_too_many_positives_take_the_partition(target, rng, monkeypatch):
     monkeypatch.setattr(columns, "_MOST_POSITIVES", 100)
     y, s = rng.random((3000, 3)) < 0.5, rng.random((3000, 3), np.float32)
     case = Case(y.reshape(-1), s.reshape(-1), "float32", n_segments=3)
-    assert columns.column_count(case.rows(targets.set_up("numba", monkeypatch))) is None
+    assert columns.column_count(case.rows(target), False) is None
+    assert columns.column_count(case.rows(target), True) is not None
     expected = gpuauc.roc_auc_score(y, s, average=None, backend="numpy")
     assert (gpuauc.roc_auc_score(y, s, average=None, backend="numba") == expected).all()
 

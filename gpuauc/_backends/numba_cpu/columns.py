@@ -41,8 +41,9 @@ from gpuauc._config import thread_count
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
 
-# With more positives in the average column, searches miss the cache, and a partition is quicker.
-_MOST_POSITIVES = 2**15
+# With more positives in the average column, a partition counts the pairs sooner. Precisions would
+# need a whole tie table, so for them trees are ahead up to the second number.
+_MOST_POSITIVES, _MOST_FOR_PRECISIONS = 2**12, 2**15
 _MOST_ROWS = 2**32 - 1  # A count has 32 bits.
 _FEWEST_ROWS = 2 * WINDOW  # A shorter column takes less memory than its tree.
 _LEVEL_BITS = 4
@@ -95,21 +96,22 @@ def one_vs_rest(classes: Column, scores: Column, n_columns: int) -> ColumnCounts
     return found._replace(counts=found.counts._replace(row_counts=row_counts))
 
 
-def column_count(rows: Rows) -> ColumnCounts | None:
+def column_count(rows: Rows, needs_precisions: bool) -> ColumnCounts | None:
     n_columns, dtype = rows.n_segments, rows.scores.dtype
     source = describe(rows._replace(n_segments=1), signed_range(dtype))
-    if (positives := _positives(source, rows.size, n_columns, dtype)) is None:
+    most = n_columns * (_MOST_FOR_PRECISIONS if needs_precisions else _MOST_POSITIVES)
+    if (positives := _positives(source, rows.size, n_columns, most, dtype)) is None:
         return None
     trees = _trees(*positives, n_columns)
     return _count_cells(source, rows.size // n_columns, trees)
 
 
 def _positives(
-    source: Any, n_cells: int, n_columns: int, dtype: DType
+    source: Any, n_cells: int, n_columns: int, most: int, dtype: DType
 ) -> tuple[HostArray, HostArray] | None:
-    """The positives' keys and columns, unless there are too many."""
+    """The positives' keys and columns, unless there are more than about `most`."""
     n_parts = threads_for(n_cells)
-    room = n_parts, min(n_cells, _MOST_POSITIVES * n_columns) // n_parts + 2 * BLOCK
+    room = n_parts, min(n_cells, most) // n_parts + 2 * BLOCK
     keys, columns = np.empty(room, signed_type(dtype)), np.empty(room, np.int32)
     counters, sizes = new_counters(n_parts), [0] * n_parts
 
