@@ -5,12 +5,21 @@ from __future__ import annotations
 import numpy as np
 
 from gpuauc._backends.numba_cpu.compiling import kernel
-from gpuauc._backends.numba_cpu.intrinsics import at, item_bits, like, on_stack, pointer_to, smaller
+from gpuauc._backends.numba_cpu.intrinsics import (
+    at,
+    item_bits,
+    like,
+    on_stack,
+    pointer_to,
+    shift_right,
+    smaller,
+)
 from gpuauc._backends.numba_cpu.threads import ROWS_PER_STEP
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import HostArray
 
 _BLOCK = 512
+_TOP = 2**31
 
 
 def float_codes(scores: Column, n_bits: int, least: float) -> HostArray:
@@ -29,8 +38,7 @@ def _code(
     narrow, distances = on_stack(np.float32, _BLOCK), on_stack(values.dtype, _BLOCK)
     narrow_bits, distance_bits = pointer_to(narrow, np.int32), pointer_to(distances, end_bits.dtype)
     least, half, half_bits = ends[0], ends[1], end_bits[1]
-    shift, own_shift = (23 - n_bits) & 31, ((52 if item_bits(values) == 64 else 23) - n_bits)
-    own_shift &= item_bits(values) - 1  # So bounded, the shifts are vectorised at their own width.
+    shift, own_shift = 23 - n_bits, (52 if item_bits(values) == 64 else 23) - n_bits
     for start in range(0, values.size, _BLOCK):
         n, given, codes = smaller(values.size - start, _BLOCK), at(values, start), at(out, start)
         for i in range(n):
@@ -39,6 +47,6 @@ def _code(
             narrow[i], distances[i] = given[i], distance if distance < half else half
         for i in range(n):
             bits = narrow_bits[i]
-            key = np.int32(-(bits & 0x7FFF_FFFF)) if bits < 0 else bits
-            near = like(end_bits, half_bits - distance_bits[i])
-            codes[i] = np.int32(key >> shift) + np.int32(near >> own_shift)
+            key = np.uint32(_TOP - (bits & _TOP - 1)) if bits < 0 else np.uint32(_TOP + bits)
+            near = shift_right(like(end_bits, half_bits - distance_bits[i]), own_shift)
+            codes[i] = np.int64(shift_right(key, shift)) - (_TOP >> shift) + near
