@@ -294,5 +294,5 @@ def test_too_many_values_are_refused_by_their_count(command, monkeypatch, suffix
 @pytest.mark.parametrize("option", ["--label=user", "--min-auc=0.5", "--join=p.csv", "--out=b"])
 def test_an_option_of_one_value_is_not_repeated(command, option):
     words = (save(CLEAN), "--score=score", option, "--json", "--json", option)
-    refusal = command.refusal(*words, subcommand="report")
+    refusal = command.refusal(*words, subcommand="report" if "--out" in option else "score")
     assert f"{option.partition('=')[0]} is given 2 times" in refusal
