@@ -14,7 +14,7 @@ from tests.oracles import midrank_counts
 
 
 def count_float64(target, rng):
-    check_counts(target, draw_case(rng, 3000, "float64"), oracle=midrank_counts)
+    check_counts(target, draw_case(rng, 2**14 + 1, "float64"), oracle=midrank_counts)
 
 
 def count_bfloat16(target, rng):
