@@ -21,7 +21,7 @@ from gpuauc._stats.design import Design
 from gpuauc._stats.structure import align_cells, match_cells
 from gpuauc._validation.policy import InputPolicy
 
-SHAPES = "normal", "spread", "missed", "five levels"
+SHAPES = "normal", "spread", "missed", "five levels", "two levels"
 SIZES = (20, 20), (20, 200), (20, 1000), (100, 400), (200, 200)
 AUCS = 0.65, 0.85, 0.98
 _CLUSTERS = ((20, 200), 10, 1), ((100, 400), 50, 1), ((100, 400), 2, 1), ((100, 400), 10, 2)
@@ -74,6 +74,8 @@ class Population(NamedTuple):
             scores = noise + 6 * (y & (rng.random(shape) < 2 * self.auc - 1))
         elif self.shape == "five levels":
             scores = scores.round().clip(-1, 3)
+        elif self.shape == "two levels":
+            scores = gap * (scores > gap / 2)
         logits = gap * (scores - gap / 2) + math.log(self.size[0] / self.size[1])
         return y, list(1 / (1 + np.exp(-logits.clip(-30, 30))))
 

@@ -175,7 +175,7 @@ class Study(NamedTuple):
             )
             return False
         design.warn_if_too_few()
-        if design.units.min() < 2:
+        if design.fewest_units().min() < 2:
             return False
         clusters = design.structure.clusters
         if clusters is not None and (self.clusters or self.groups):
@@ -207,7 +207,7 @@ def infinite_loss(name: str) -> str:
 
 def has_both_classes(design: Design, title: str) -> bool:
     """In every column. Warns if not."""
-    lacking = np.flatnonzero(~design.totals.all(axis=1))
+    lacking = np.flatnonzero(~design.totals.all(axis=1) & ~design.is_left_out())
     if lacking.size and design.n_columns == 1:
         neg, pos = design.totals[0].tolist()
         undefined(pos, neg, title[0].upper() + title[1:])

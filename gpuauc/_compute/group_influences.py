@@ -50,5 +50,6 @@ def group_influences(design: Design, sample: Sample, weighting: Weighting) -> In
     for block in blocks(backend, sample.size):
         own = numbers[block]
         values[block] = xp.take(of_group, own) * (design.weight(block) / xp.take(sizes, own))
+    # A small group's AUC is often just 0 or 1.
     effective = 1 / or_one(sums(shares * shares))
-    return Influences(np.where(totals > 0, means, np.nan), values, groups=effective)
+    return Influences(np.where(totals > 0, means, np.nan), values, terms="hits", groups=effective)

@@ -194,11 +194,15 @@ def eer_influences(design: Design, sample: Sample) -> Influences:
     rates = curves.sums(neg * passes).clip(0, 1)
     variances = rates * (1 - rates) * (1 / or_one(design.effective_rows)).sum(axis=1)
     reach = curves.each(_REACH * np.sqrt(variances))
-    near = curves.before(1 + reach, run, end) - curves.before(1 - reach, run, end)
-    rise = curves.each(curves.sums(pos * near) / or_one(curves.sums(run * near)))
+    sides = passes - curves.before(1 - reach, run, end), curves.before(1 + reach, run, end) - passes
+    rises, runs = (np.array([curves.sums(step * side) for side in sides]) for step in (pos, run))
+    rise = curves.each(rises.sum(axis=0) / or_one(runs.sum(axis=0)))
+    # At a corner of the curve one class alone decides the rate, and its errors do not average out.
+    bend = np.diff(rises / or_one(runs), axis=0)[0] / 2
+    leeway = np.stack([bend**2 * variances] * 2, axis=1)
     rate = curves.each(rates)
     found = curves.influences(rates, rise * (passes - rate), (1 - rise) * (1 - passes - rate))
-    return found._replace(terms="hits")
+    return found._replace(terms="hits", leeway=leeway, bias=np.zeros_like(rates))
 
 
 def _up_to(

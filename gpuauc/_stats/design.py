@@ -163,7 +163,9 @@ class Design:
                 worth = np.where(variances > ROUNDING**2, np.minimum(independent / variances, 1), 0)
                 rows = np.maximum(rows * self.n_columns * worth, np.minimum(rows, self.effective))
         variances = np.where(variances < ROUNDING**2, 0.0, variances)
-        variances = np.where(self.by_slice(self.units).min(axis=(1, 2)) >= 2, variances, np.nan)
+        variances = np.where(
+            self.fewest_units().reshape(self.n_slices, -1).min(axis=1) >= 2, variances, np.nan
+        )
         freedom, shortfall = self.freedom, self._shortfall
         if model.groups is not None:
             groups, means = model.groups.reshape(self.n_slices, -1).min(axis=1), self.means(model)
@@ -196,12 +198,22 @@ class Design:
         with np.errstate(invalid="ignore"):  # A loss may be infinite.
             return np.where(is_still & (np.abs(own - others) < ROUNDING), own, others), spreads
 
+    def is_left_out(self) -> HostArray:
+        """Which segments have no weight in their slice's mean, though others have."""
+        has_none = (self.totals[:, 1] == 0).reshape(self.n_slices, -1) & self.structure.by_positives
+        left_out: HostArray = (has_none & ~has_none.all(axis=1, keepdims=True)).ravel()
+        return left_out
+
+    def fewest_units(self) -> HostArray:
+        """In either class of each segment; infinite if it `is_left_out`."""
+        return np.where(self.is_left_out(), np.inf, self.units.min(axis=1))
+
     def warn_if_too_few(self) -> None:
         """Warn if the rows, as one slice, have no variance."""
         unit = "cluster" if self.structure.clusters and self.structure.unit == "cluster" else "row"
         if self.n_columns == 1:
             can_vary(int(self.units[0, 1]), int(self.units[0, 0]), unit)
-        elif (scarce := np.flatnonzero(self.units.min(axis=1) < 2)).size:
+        elif (scarce := np.flatnonzero(self.fewest_units() < 2)).size:
             warn(
                 f"The variance is undefined: column {scarce[0]}"
                 f"{f' (and {scarce.size - 1:,} more)' * (scarce.size > 1)} has a class with fewer "

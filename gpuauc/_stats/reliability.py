@@ -217,11 +217,13 @@ def _logistic_fit(entries: _Entries, logits: Array, is_wanted: HostArray) -> Hos
 
         return entries.sums(terms, 6)
 
-    # From the base rate, where the curvature cannot vanish however confident the model is.
-    best = np.stack([np.zeros_like(pos), np.log(or_one(pos)) - np.log(or_one(neg))])
-    step, least = np.zeros_like(best), np.full_like(pos, math.inf)
+    # It starts from the probabilities as they are, if they beat the base rate. Otherwise it starts
+    # from that, where the curvature cannot vanish however confident the model is.
+    logs = np.log(or_one(np.stack([pos, neg]) / or_one(pos + neg)))
+    best, least = np.stack([np.zeros_like(pos), logs[0] - logs[1]]), -pos * logs[0] - neg * logs[1]
+    step = np.stack([np.ones_like(pos), centres]) - best
     fit, is_open = np.full_like(best, np.nan), is_wanted.copy()
-    for _ in range(_MOST_STEPS):
+    for n_steps in range(_MOST_STEPS):
         if not is_open.any():
             break
         loss, by_slope, by_level, xx, x1, ones = moments(best + step)
@@ -231,7 +233,8 @@ def _logistic_fit(entries: _Entries, logits: Array, is_wanted: HostArray) -> Hos
             size = np.sqrt(np.abs(newton[0] * by_slope + newton[1] * by_level) / ones)
         is_better = is_open & (loss <= least * (1 + _ROUNDING)) & np.isfinite(newton).all(axis=0)
         best, least = np.where(is_better, best + step, best), np.where(is_better, loss, least)
-        step = np.where(is_better, newton, step / 2)
+        step = np.where(is_better, newton, step / 2 if n_steps else 0.0)
+        least = np.where(is_better | (n_steps > 0), least, math.inf)
         is_done = is_better & (size < _LAST_STEP)
         fit, is_open = np.where(is_done, best + step, fit), is_open & ~is_done
     return np.stack([fit[0], fit[1] - fit[0] * centres])

@@ -124,7 +124,8 @@ def weighing_columns(design: Design, model: Influences) -> Influences:
     """Scaled so that the columns' plain mean is the average that the structure asks for."""
     if not design.structure.by_positives:
         return model
-    positives, estimates = design.totals[:, 1].reshape(design.n_slices, -1), model.estimates
+    positives, left_out = design.totals[:, 1].reshape(design.n_slices, -1), design.is_left_out()
+    estimates = np.where(left_out, 0.0, model.estimates)
     factors = positives / or_one(positives.sum(axis=1, keepdims=True)) * design.n_columns
     factors = factors.ravel()
     with np.errstate(invalid="ignore"):
@@ -138,10 +139,13 @@ def weighing_columns(design: Design, model: Influences) -> Influences:
     gain, share = design.of_cell(np.stack([0 * gains, gains], axis=1)), design.share_of_cell()
     for block in blocks(design.backend, design.cells.shape[0]):
         model.values[block] = model.values[block] * factor(block) + gain(block) * share(block)
+    if not factors.all():  # With no positives at all, even a loss has no weighted mean.
+        estimates[(factors == 0) & ~left_out] = np.nan
     rows = design.effective_rows.min(axis=1) if model.rows is None else model.rows
     return model._replace(
         estimates=estimates,
-        rows=rows / or_one(factors),
+        rows=np.where(left_out, np.inf, rows / or_one(factors)),
+        groups=None if model.groups is None else np.where(left_out, np.inf, model.groups),
         leeway=None if model.leeway is None else model.leeway * factors[:, None] ** 2,
         bias=None if model.bias is None else model.bias * factors,
     )

@@ -335,3 +335,13 @@ def test_a_few_large_groups_may_lack_the_one_that_fails(rng):
     found = metric_interval(y, scores, metric="grouped_auc", groups=groups)
     # One sample in eight would look like this if the model were at chance in a tenth of all groups.
     assert found.low < 0.9 * found.estimate + 0.1 * 0.5
+
+
+@every_metric
+def test_a_weighted_average_leaves_out_a_label_with_no_positives(rng, metric):
+    y, a, b = two_models(rng, (300, 3), rate=[0.3, 0.6, 0])
+    given = arguments(metric, np.arange(300) // 6) | {"average": "weighted"}
+    found = compare_models(y, a, b, **given)
+    expected = compare_models(y[:, :2], a[:, :2], b[:, :2], **given)
+    assert astuple(found)[::3] == pytest.approx(astuple(expected)[::3])
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high), abs=1e-3)
