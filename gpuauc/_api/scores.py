@@ -20,6 +20,7 @@ from gpuauc._validation.sample import Sample, is_vector, read_columns
 
 MultiClass: TypeAlias = Literal["raise", "ovr", "ovo"]
 _AVERAGES = (*get_args(Average), None)
+_OF_COLUMNS = ("macro", "weighted", None)
 _MULTI_CLASS = get_args(MultiClass)
 _AVERAGE_PRECISION = AveragePrecision()
 
@@ -122,7 +123,10 @@ def roc_auc_score(
         _check_multiclass(multi_class, average, isinstance(metric, PartialAUC), weights, pos_label)
         one_vs_one = multi_class == "ovo"
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
-    with Matrix.opened(truth, scores, weights, labels, policy, backend, normalization) as matrix:
+    counts_columns = metric.reads_column_counts and average in _OF_COLUMNS and not one_vs_one
+    with Matrix.opened(
+        truth, scores, weights, labels, policy, backend, normalization, counts_columns
+    ) as matrix:
         if one_vs_one:
             return matrix.one_vs_one(metric, average == "weighted")
         return matrix.averaged(metric, average, skip_undefined, Origin.of(y_score))
@@ -183,7 +187,9 @@ def average_precision_score(
         )
     policy = policy._replace(pos_label=None) if is_multiclass(truth, scores) else policy
     normalization = normalization or "none"
-    with Matrix.opened(truth, scores, weights, labels, policy, backend, normalization) as matrix:
+    with Matrix.opened(
+        truth, scores, weights, labels, policy, backend, normalization, average in _OF_COLUMNS
+    ) as matrix:
         return matrix.averaged(_AVERAGE_PRECISION, average, skip_undefined, Origin.of(y_score))
 
 

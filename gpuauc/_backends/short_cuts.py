@@ -83,7 +83,7 @@ class Costs(NamedTuple):
     """A job's cost for one row of float32 scores, in rough nanoseconds."""
 
     numpy: float
-    """With no short cut."""
+    """On that backend, which has few short cuts."""
     numba: float
     """On one thread."""
     gpu: float
@@ -123,10 +123,12 @@ class ShortCuts:
     """From the int32 column of each row's class, a loaded matrix and its number of columns. A NaN
     cell is skipped. Its `bytes_a_row` are for each row of the matrix, and each column."""
 
-    column_count: ShortCut[Callable[[Rows, bool], ColumnCounts | None]] = _line()
+    column_count: ShortCut[Callable[[Rows, bool], ColumnCounts | None]] = _line(
+        Costs(30, 8, 0.6, 128)
+    )
     """The same for the columns of a matrix with any labels, which are the `Rows.n_segments`. No
     weights. Told whether the precisions are needed, it gives None if so many positives make another
-    way quicker. Its `bytes_a_row` are for a cell."""
+    way quicker. Its `bytes_a_row` are for a cell, and its lowest and highest key only bounds."""
 
     group_count: ShortCut[Callable[[Rows, Column], GroupCounts | None]] = _line()
     """`Backend.rank_count` within the rows of each of these loaded ids. It gives None if they must

@@ -27,7 +27,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.averages import Averager
-from gpuauc._metrics.metric import Metric
+from gpuauc._metrics.metric import HOST, Metric
 from gpuauc._metrics.one_vs_one import one_vs_one_mean, one_vs_one_rows
 from gpuauc._metrics.segments import PerSegment, joined
 from gpuauc._metrics.softmax import Normalization
@@ -73,8 +73,12 @@ class Matrix(NamedTuple):
         policy: InputPolicy,
         backend: str | None,
         normalization: Normalization | None = "none",
+        counts_columns: bool = False,
     ) -> Iterator[Matrix]:
-        """With no `normalization`, multiclass scores must be probabilities."""
+        """With no `normalization`, multiclass scores must be probabilities.
+
+        `counts_columns` says that the job is each column's AUC or average precision.
+        """
         multiclass = is_multiclass(truth, scores)
         if not multiclass:
             check_same_rows(truth, scores, "score")
@@ -83,7 +87,10 @@ class Matrix(NamedTuple):
             _check_one_for_each_row(weights, scores, "" if multiclass else ", or for each cell")
         require_rows(scores.size, 0, truth.name, scores.name)
         anchor = anchor_of(truth, scores, weights)
-        chosen = choose(backend, scores.size, anchor, work="segments")
+        is_counted = counts_columns and weights is None
+        is_counted = is_counted and HOST.short_cuts.column_count.takes(scores.dtype, *scores.shape)
+        work = "column_count" if is_counted else "segments"
+        chosen = choose(backend, scores.size, anchor, work=work)
         with chosen.scope(anchor):
             if weights is not None and weights.missing is not None:
                 raise bad_weights_error(int(weights.missing.sum()))

@@ -84,13 +84,14 @@ def test_distinct_scores_that_the_sample_misses(target, rng):
 
 
 def check_columns(target, case):
-    rows = case.rows(target)
-    got = columns.column_count(rows, True)
-    assert_same_counts(got.counts, NUMPY.segment_count(rows))
-    metric = AveragePrecision()
-    expected = metric.of_segments(NUMPY, NUMPY.tie_table(rows)).values
-    np.testing.assert_array_equal(metric.of_column_counts(NUMPY, got).values, expected)
-    assert [field[0] for field in got.counts[:4]] == list(midrank_counts(*case.kept(0)[:2]))
+    """Both CPU backends' short cuts, against the tie table."""
+    rows, metric = case.rows(target), AveragePrecision()
+    counts, expected = NUMPY.segment_count(rows), metric.of_segments(NUMPY, NUMPY.tie_table(rows))
+    assert [field[0] for field in counts[:4]] == list(midrank_counts(*case.kept(0)[:2]))
+    for backend in (NUMPY, target.backend):
+        got = backend.short_cuts.column_count.kernel(rows, True)
+        assert_same_counts(got.counts, counts)
+        np.testing.assert_array_equal(metric.of_column_counts(NUMPY, got).values, expected.values)
 
 
 @pytest.mark.parametrize(("score_type", "shape"), [*KINDS, ("bfloat16", "whole range")])

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Work
 from gpuauc._backends.host import HostBackend, add_row_counts
+from gpuauc._backends.numpy import columns
 from gpuauc._backends.numpy.classify import Classified, classify
 from gpuauc._backends.numpy.edges import count_between
 from gpuauc._backends.numpy.ordering import count_pairs, run_starts, sorting_order, tie_runs
@@ -26,7 +27,10 @@ _TILE_POS, _TILE_NEG = 512, 4096
 
 class NumpyBackend(HostBackend):
     name = "numpy"
-    short_cuts = ShortCuts(count_between=ShortCut(count_between))
+    short_cuts = ShortCuts(
+        column_count=ShortCut(columns.column_count, lambda dtype: 96, columns.suits),
+        count_between=ShortCut(count_between),
+    )
 
     def bytes_per_row(self, work: Work, dtype: DType, weighted: bool) -> float:
         # Keys, label keys, masks and the indices inside `compress`; then an order and the table.
