@@ -116,7 +116,8 @@ def _calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             matrix, classes = scores[:_FEW].reshape(-1, 20), np.arange(_FEW // 20) % 20
             call = partial(average_precision_score, classes, matrix)
             yield f"one-vs-rest of {score_type} scores", call
-            call = partial(average_precision_score, truth[:_FEW].reshape(-1, 20), matrix)
+            cells = (each[:_FEW].reshape(-1, 4) for each in (truth, scores))
+            call = partial(average_precision_score, *cells)
             yield f"the labels of {score_type} scores", call
             yield (
                 f"the AUC of tied {score_type} scores",
