@@ -67,7 +67,7 @@ def _by_a_backend(truth: Column, scores: Column, requested: str | None) -> float
         return None
     try:
         wins, ties, found = Sample(backend, truth, scores, None, _POLICY).run(backend.rank_count)
-    except ManyLabelsError:  # The caller has more to say about those.
+    except (ManyLabelsError, MemoryError):  # The engine explains the one, and retries the other.
         return None
     return auc_of_counts(found.n_pos, found.n_neg, wins, ties)
 
