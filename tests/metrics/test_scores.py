@@ -1,5 +1,7 @@
 """`roc_auc_score` and `average_precision_score`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -226,6 +228,14 @@ def test_all_columns_take_one_call_of_the_backend(target, rng, monkeypatch, name
             return real(rows)
 
         monkeypatch.setattr(target.backend, primitive, counting, raising=False)
+    short_cuts = target.backend.short_cuts
+
+    def counting_columns(rows, *arguments):
+        calls.append(rows.n_segments)
+        return short_cuts.column_count.kernel(rows, *arguments)
+
+    counted = replace(short_cuts.column_count, kernel=counting_columns)
+    monkeypatch.setattr(target.backend, "short_cuts", replace(short_cuts, column_count=counted))
     call(target, getattr(gpuauc, name), np.tile(np.eye(40), (2, 1)), rng.random((80, 40)))
     assert set(calls) == {40}
     assert len(calls) <= 2  # One primitive may be built on another.

@@ -77,6 +77,6 @@ def test_data_that_changes_after_the_first_pass_is_refused(new_score, monkeypatc
         s[: ROWS // 2] = new_score
         return found
 
-    monkeypatch.setattr(passes, "survey", survey_then_write)
+    monkeypatch.setattr("gpuauc._compute.engine.survey", survey_then_write)
     with pytest.raises(RuntimeError, match="changed between two passes"):
         count(y, s)
