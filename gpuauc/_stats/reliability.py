@@ -75,10 +75,10 @@ class _Entries:
     def __init__(self, backend: Backend, table: Table) -> None:
         xp, size = backend.xp, table.pos.shape[0]
         self.backend, self._segments = backend, None
-        self.offsets: Array = table.offsets
         if table.offsets is None:
-            self.offsets = from_host(backend, np.array([0, size]))
+            self.offsets: Array = from_host(backend, np.array([0, size]))
         else:
+            self.offsets = table.offsets
             starts = xp.zeros(size + 1, dtype=xp.int64, device=backend.device)
             backend.scatter_add(starts, self.offsets[1:-1], xp.ones_like(self.offsets[1:-1]))
             self._segments = xp.cumulative_sum(starts)[:size]
