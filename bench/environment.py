@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from gpuauc._backends import probe
-from gpuauc._config import thread_count
+from gpuauc._settings.config import thread_count
 
 _PACKAGES = (
     "numpy numba scikit-learn torch torchmetrics torcheval scors rapidstats polars-ds MLstatkit "

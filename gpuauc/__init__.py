@@ -2,11 +2,11 @@
 
 import lazy_loader as _lazy_loader
 
-from gpuauc._forks import make_forks_wait as _make_forks_wait
-from gpuauc._old_names import install as _install_old_names
+from gpuauc._process.forks import make_forks_wait as _make_forks_wait
+from gpuauc._storage.old_names import add_stand_ins as _add_stand_ins
 
 _make_forks_wait()
-_install_old_names()
+_add_stand_ins()
 
 # The public names are in __init__.pyi. A name's module is imported on its first use, so a program
 # loads only the parts that it calls.

@@ -34,13 +34,14 @@ from ._api.uncertainty import auc_interval as auc_interval
 from ._api.uncertainty import compare_auc as compare_auc
 from ._api.verification import Verification as Verification
 from ._api.verification import verification as verification
-from ._config import config_context as config_context
-from ._config import set_config as set_config
 from ._dispatch import available_backends as available_backends
 from ._metrics.interval import Interval as Interval
 from ._metrics.thresholds import OperatingPoint as OperatingPoint
+from ._process.warnings import UndefinedMetricWarning as UndefinedMetricWarning
 from ._report.report import Report as Report
 from ._report.report import evaluate as evaluate
+from ._settings.config import config_context as config_context
+from ._settings.config import set_config as set_config
 from ._stats.band import ROCBand as ROCBand
 from ._stats.inference import Comparison as Comparison
 from ._stats.reliability import CalibrationSummary as CalibrationSummary
@@ -50,4 +51,3 @@ from ._streaming.exact import Accumulator as Accumulator
 from ._streaming.window import WindowAccumulator as WindowAccumulator
 from ._version import __version__ as __version__
 from ._warmup import warmup as warmup
-from ._warnings import UndefinedMetricWarning as UndefinedMetricWarning

@@ -16,10 +16,10 @@ from gpuauc._api.uncertainty import auc_interval, compare_auc
 from gpuauc._backends import probe
 from gpuauc._backends.contract import Backend, Route
 from gpuauc._backends.records import Rows
-from gpuauc._config import check_backend_name, config_context
 from gpuauc._dispatch import available_backends, choose, selfcheck
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT32, FLOAT64
+from gpuauc._settings.config import check_backend_name, config_context
 from gpuauc._streaming.binned import BinnedAccumulator
 
 # Backends have other kernels for many rows than for few.

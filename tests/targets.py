@@ -27,9 +27,9 @@ import numpy as np
 import pytest
 
 from gpuauc import _backends
-from gpuauc._backend_table import BACKENDS, Entry
 from gpuauc._backends.contract import Backend
 from gpuauc._dispatch import selfcheck
+from gpuauc._settings.backend_table import BACKENDS, Entry
 from tests.mock_device.requirements import why_not
 
 IN_CI = os.environ.get("CI") == "true"

@@ -11,7 +11,6 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.tiled.pixels import Pixels
 from gpuauc._dispatch import choose
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import FLOAT64, Array, DType
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.curves import roc_points
@@ -20,7 +19,8 @@ from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.regions import AUPRO, absent_pixels
 from gpuauc._metrics.running import class_totals
 from gpuauc._metrics.thresholds import OperatingPoint
-from gpuauc._pickling import check_version, public
+from gpuauc._storage.pickling import check_version, public
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.images import check_ignore_index, read_stacks
 from gpuauc._validation.options import check_choice, check_max_fpr
 

@@ -9,7 +9,6 @@ from typing import Any, Literal
 from gpuauc._compute.estimates import infinite_loss
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, Array
 from gpuauc._inputs.read import read_numbers
@@ -17,15 +16,16 @@ from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.merge import widen
 from gpuauc._metrics.running import both_totals, class_totals
-from gpuauc._pickling import public
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc._stats.brier import no_probability_error, sample_brier_score
 from gpuauc._stats.calibration import Isotonic, Platt
 from gpuauc._stats.reliability import ENTRY_BYTES, CalibrationSummary, summarize_segments
+from gpuauc._storage.pickling import public
 from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, missing_values_error
 from gpuauc._validation.sample import Sample, read_columns
-from gpuauc._warnings import UndefinedMetricWarning, warn
 
 _MAPS: dict[str, type[Isotonic | Platt]] = {"isotonic": Isotonic, "platt": Platt}
 _FIT_ENTRY_BYTES = 64

@@ -9,7 +9,6 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
@@ -21,6 +20,7 @@ from gpuauc._metrics.curves import (
     trapezoid_area,
 )
 from gpuauc._validation.classes import one_column_advice
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, is_vector, read_columns
 

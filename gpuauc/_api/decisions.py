@@ -7,11 +7,11 @@ from typing import Any, get_args
 from gpuauc._compute.estimates import Study
 from gpuauc._compute.measures import KINDS, Measure, MetricName
 from gpuauc._compute.segments import Weighting
-from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.softmax import Normalization
 from gpuauc._stats.inference import Alternative, Comparison
 from gpuauc._stats.structure import LabelAverage
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.weights import WeightType

@@ -7,20 +7,20 @@ from typing import Any
 
 from gpuauc._compute.budget import require_memory, segmented_bytes
 from gpuauc._compute.segments import run_segmented
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.ids import number_ids
-from gpuauc._pickling import public_result
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc._stats.folds import mean_curve
 from gpuauc._stats.polyline import from_host, read_grid
+from gpuauc._storage.pickling import public_result
 from gpuauc._validation.aligned import align, match_samples
 from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import read_columns
-from gpuauc._warnings import UndefinedMetricWarning, warn
 
 _FOLD_BYTES = 4
 

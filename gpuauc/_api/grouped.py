@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from gpuauc._compute.segments import Weighting, compute_by_id, require_room_for_groups
-from gpuauc._docstrings import shared_parameters
-from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.transfer import Origin, to_numpy
-from gpuauc._pickling import public_result
+from gpuauc._storage.frames import Library, data_frame
+from gpuauc._storage.pickling import public_result
 from gpuauc._validation.aligned import align, match_samples
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import read_columns

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuauc._compute.engine import check_pairs, compute
-from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.area import METHODS, Method, PairCount, auc_of_counts, undefined
-from gpuauc._pickling import public_result
+from gpuauc._storage.pickling import public_result
 from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, read_columns

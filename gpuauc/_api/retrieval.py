@@ -16,12 +16,12 @@ from gpuauc._compute.tiled.matrix import load_matrices
 from gpuauc._compute.tiled.near import NearCosinesError
 from gpuauc._compute.tiled.overlap import SharedRows
 from gpuauc._compute.tiled.queries import Queries
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.retrieval import QueryRanks
-from gpuauc._pickling import check_version, public
+from gpuauc._storage.pickling import check_version, public
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.embeddings import read_cameras, shared_numbers
 from gpuauc._validation.options import real, whole_number
 

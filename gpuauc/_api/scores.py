@@ -7,13 +7,13 @@ from typing import Any, Literal, TypeAlias, get_args
 from gpuauc._compute.engine import check_pairs, compute
 from gpuauc._compute.matrix import Average, Matrix, is_multiclass
 from gpuauc._compute.small import small_auc
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import METHODS, Method
 from gpuauc._metrics.partial import PartialAUC, area_up_to
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.softmax import Normalization, check_normalization
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, ManyLabelsError, NanPolicy
 from gpuauc._validation.sample import Sample, is_vector, read_columns

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, get_args
 
-from gpuauc import _config
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.engine import DEFAULT_MAX_PAIRS
 from gpuauc._compute.tiled.embeddings import Similarity
@@ -12,6 +11,7 @@ from gpuauc._compute.tiled.overlap import SharedRows
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import Origin
+from gpuauc._settings import config
 from gpuauc._validation.embeddings import read_set
 from gpuauc._validation.options import check_choice
 
@@ -59,7 +59,7 @@ def _count_pairs(columns: tuple[Column, ...]) -> int:
             "pass embeddings of one model."
         )
     n_pairs = n_rows * n_others if len(columns) > 1 else n_rows * (n_rows - 1) // 2
-    if n_pairs > (limit := _config.current().max_pairs or DEFAULT_MAX_PAIRS):
+    if n_pairs > (limit := config.current().max_pairs or DEFAULT_MAX_PAIRS):
         raise ValueError(
             f"These embeddings make {n_pairs:,} pairs, and max_pairs is {limit:,}. "
             "Pass fewer, or call set_config(max_pairs=...)."

@@ -7,12 +7,12 @@ from typing import Any
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, common_dtype
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.merge import widen
 from gpuauc._stats.shift import Shift, table_shift
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import InputPolicy, NanPolicy, require_rows

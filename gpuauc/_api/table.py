@@ -15,7 +15,6 @@ from gpuauc._compute.engine import run_one
 from gpuauc._compute.source import TableSource
 from gpuauc._compute.tables import compute_table
 from gpuauc._dispatch import choose
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, common_dtype
 from gpuauc._inputs.read import read_numbers
@@ -31,13 +30,14 @@ from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import is_weighted
 from gpuauc._metrics.selective import AURC
 from gpuauc._metrics.thresholds import KS, EqualErrorRate, Objective, OperatingPoint, threshold_rule
-from gpuauc._pickling import public
 from gpuauc._stats.band import ROCBand, table_band
 from gpuauc._stats.bootstrap import BootstrapMethod, Resampling, bootstrap_auc, bootstrap_statistic
 from gpuauc._stats.delong import DeLong
 from gpuauc._stats.interval import IntervalMethod, interval_options, variance_interval
 from gpuauc._stats.polyline import from_host, read_grid
+from gpuauc._storage.pickling import public
 from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample, read_columns

@@ -6,11 +6,11 @@ from typing import Any, get_args
 
 from gpuauc._compute.engine import compute
 from gpuauc._compute.matrix import Average, Matrix
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.partial import area_over
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
 from gpuauc._validation.classes import Pooling, check_pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, too_many_digits_error
 from gpuauc._validation.sample import Sample, check_same_rows, is_vector, read_columns

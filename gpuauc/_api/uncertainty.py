@@ -7,7 +7,6 @@ from typing import Any, get_args
 from gpuauc._compute.estimates import Study, plain_auc
 from gpuauc._compute.measures import Measure
 from gpuauc._compute.tables import compute_table
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.running import class_totals
@@ -22,6 +21,7 @@ from gpuauc._stats.inference import (
 )
 from gpuauc._stats.interval import IntervalMethod, interval_options
 from gpuauc._stats.structure import LabelAverage, average_of
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.sample import Sample

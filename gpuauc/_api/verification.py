@@ -18,7 +18,6 @@ from gpuauc._compute.tiled.near import NearCosinesError
 from gpuauc._compute.tiled.overlap import SharedRows, shared_samples
 from gpuauc._compute.tiled.pairs import Pairs
 from gpuauc._compute.tiled.ranking import Ranking
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
@@ -36,7 +35,8 @@ from gpuauc._metrics.thresholds import (
     OperatingPoint,
     threshold_rule,
 )
-from gpuauc._pickling import check_version, public
+from gpuauc._storage.pickling import check_version, public
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.embeddings import count_genuine, shared_numbers
 
 

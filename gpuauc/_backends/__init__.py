@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 import re
 
-from gpuauc._backend_table import BACKENDS
 from gpuauc._backends.contract import Backend
+from gpuauc._settings.backend_table import BACKENDS
 
 _loaded: dict[str, Backend | str] = {}
 # The runtime's and torch's words for it, and the driver's name.

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuauc._backends.defaults.backend import DefaultBackend
 from gpuauc._backends.records import RowCounts
-from gpuauc._config import thread_count
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array, HostArray
 from gpuauc._inputs.transfer import to_numpy
-from gpuauc._memory import available_host_memory
+from gpuauc._process.memory import available_host_memory
+from gpuauc._settings.config import thread_count
 
 
 class HostBackend(DefaultBackend):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuauc._backend_table import BACKENDS
 from gpuauc._backends import probe
+from gpuauc._settings.backend_table import BACKENDS
 from gpuauc._version import __version__
 
 

@@ -16,7 +16,6 @@ from gpuauc._cli.readers.store import releasing_pages
 from gpuauc._cli.study import score_columns, study_of
 from gpuauc._compute.budget import TooLargeError
 from gpuauc._compute.measures import Measure
-from gpuauc._config import check_backend_name, config_context
 from gpuauc._metrics.cutoffs import check_threshold
 from gpuauc._report import strict_json
 from gpuauc._report.classes import Classes
@@ -28,6 +27,7 @@ from gpuauc._report.models import ModelScores
 from gpuauc._report.output import INDEX, checksum, replace_report
 from gpuauc._report.settings import Settings, check_min_tpr, check_p_target
 from gpuauc._report.summary import summarize
+from gpuauc._settings.config import check_backend_name, config_context
 from gpuauc._validation.options import check_confidence_level, check_max_fpr
 
 _RECORDED = ("positive", "weight", "group", "by", "join", "on", "normalization")

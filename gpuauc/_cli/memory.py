@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from gpuauc._memory import format_bytes
+from gpuauc._process.memory import format_bytes
 
 # Python, NumPy, DuckDB and Numba with its kernels, before any row is read.
 _LIBRARIES = 320 * 2**20

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc import _config
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
-from gpuauc._memory import format_bytes
 from gpuauc._metrics.metric import Metric, Result
 from gpuauc._metrics.segments import SEGMENT_BYTES
+from gpuauc._process.memory import format_bytes
+from gpuauc._settings import config
 from gpuauc._validation.sample import Sample
 
 logger = logging.getLogger("gpuauc")
@@ -46,17 +46,17 @@ class TooLargeError(MemoryError):
 
 def memory_limit(backend: Backend) -> int:
     """The bytes that one call may allocate where the backend computes."""
-    return _config.current().memory_limit or int(_SHARE_OF_FREE * backend.free_memory())
+    return config.current().memory_limit or int(_SHARE_OF_FREE * backend.free_memory())
 
 
 def is_small(sample: Sample) -> bool:
     """Whether weighing the sample's memory would be a large part of the call, and pointless."""
     size = sample.size
-    return size <= MIN_ROWS or (size <= _SMALL_ROWS and _config.current().memory_limit is None)
+    return size <= MIN_ROWS or (size <= _SMALL_ROWS and config.current().memory_limit is None)
 
 
 def fits(backend: Backend, n_bytes: float) -> bool:
-    if n_bytes <= _ALWAYS_FREE and _config.current().memory_limit is None:
+    if n_bytes <= _ALWAYS_FREE and config.current().memory_limit is None:
         return True
     return n_bytes <= memory_limit(backend)
 
@@ -69,12 +69,12 @@ def require_memory(backend: Backend, n_bytes: float, what: str, way_out: str) ->
 
 def reserving(n_bytes: int) -> AbstractContextManager[object]:
     """Within it, the ``memory_limit`` setting allows for this much that the call holds already."""
-    limit = _config.current().memory_limit
-    return _config.config_context(memory_limit=limit and max(limit - n_bytes, 1))
+    limit = config.current().memory_limit
+    return config.config_context(memory_limit=limit and max(limit - n_bytes, 1))
 
 
 def too_large_error(n_bytes: float, limit: int, what: str, way_out: str) -> TooLargeError:
-    if _config.current().memory_limit is None:
+    if config.current().memory_limit is None:
         room, remedy = f"only {format_bytes(limit)} is free", "free more memory"
     else:
         room, remedy = f"memory_limit is {format_bytes(limit)}", "raise memory_limit"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpuauc._backends.records import Rows
 from gpuauc._inputs.column import Column
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 from gpuauc._validation.sample import Sample
 
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from gpuauc import _config
 from gpuauc._compute.budget import fits, is_small, memory_limit, sample_bytes, with_retries
 from gpuauc._compute.passes import Survey, by_ranges, survey
 from gpuauc._compute.source import Source, TableSource, totals_of
 from gpuauc._compute.tables import compute_table
 from gpuauc._metrics.metric import Metric, Part, Result
 from gpuauc._metrics.together import Together
+from gpuauc._settings import config
 from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 
@@ -89,7 +89,7 @@ def _budget(metric: Metric[Result], sample: Sample, fused: bool) -> int | None:
 
 def check_pairs(sample: Sample) -> None:
     """Refuse more pairs than the ``max_pairs`` setting."""
-    limit = _config.current().max_pairs or DEFAULT_MAX_PAIRS
+    limit = config.current().max_pairs or DEFAULT_MAX_PAIRS
     if sample.size**2 // 4 <= limit:
         return
     row_counts = survey(sample, memory_limit(sample.backend)).row_counts

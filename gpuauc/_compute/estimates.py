@@ -24,6 +24,7 @@ from gpuauc._inputs.read import read_labels, read_numbers
 from gpuauc._metrics.area import undefined
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.softmax import Normalization
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc._stats.adjusted import Spread
 from gpuauc._stats.delong import DeLong, paired_estimates
 from gpuauc._stats.design import Design, Influences
@@ -43,7 +44,6 @@ from gpuauc._validation.aligned import shared_scope
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import Sample
 from gpuauc._validation.weights import WeightType, check_weight_type
-from gpuauc._warnings import UndefinedMetricWarning, warn
 
 
 class Study(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.budget import fits, memory_limit, require_memory
-from gpuauc._config import current, thread_count
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, Array
 from gpuauc._metrics.metric import HOST
@@ -21,6 +20,7 @@ from gpuauc._metrics.softmax import (
     any_outside_unit_interval,
     fill_scores,
 )
+from gpuauc._settings.config import current, thread_count
 from gpuauc._validation.missing import complete_rows
 
 ROW_BYTES = 24

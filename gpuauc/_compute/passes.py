@@ -26,9 +26,9 @@ from gpuauc._compute.histograms import (
 from gpuauc._compute.plan import Plan, PlannedRange, plan_ranges
 from gpuauc._compute.ranges import Ranges, check_unchanged, summarize
 from gpuauc._compute.rows import RowBuffer, changed_rows_error, partition
-from gpuauc._memory import format_bytes
 from gpuauc._metrics.metric import Metric, Part, Result
-from gpuauc._progress import Progress
+from gpuauc._process.memory import format_bytes
+from gpuauc._process.progress import Progress
 from gpuauc._validation.sample import Sample
 
 logger = logging.getLogger("gpuauc")

@@ -13,11 +13,11 @@ import numpy as np
 
 from gpuauc._backends.host import HostBackend
 from gpuauc._backends.numpy.ordering import count_ties
-from gpuauc._config import current
 from gpuauc._dispatch import choose, takes_numpy
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, HostArray
 from gpuauc._metrics.area import auc_of_counts
+from gpuauc._settings.config import current
 from gpuauc._validation.policy import InputPolicy, ManyLabelsError
 from gpuauc._validation.sample import Sample
 

@@ -29,7 +29,7 @@ from gpuauc._compute.rows import join
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, DType
 from gpuauc._metrics.running import class_totals
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 

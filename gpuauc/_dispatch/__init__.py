@@ -9,8 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuauc import _config
-from gpuauc._backend_table import BACKENDS
 from gpuauc._backends import probe
 from gpuauc._backends.contract import Backend
 from gpuauc._dispatch import payback
@@ -18,7 +16,9 @@ from gpuauc._dispatch.payback import Job
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32
 from gpuauc._inputs.transfer import warn_of_host_copy
-from gpuauc._warnings import warn
+from gpuauc._process.warnings import warn
+from gpuauc._settings import config
+from gpuauc._settings.backend_table import BACKENDS
 
 logger = logging.getLogger("gpuauc")
 
@@ -89,13 +89,13 @@ def _requested(name: str | None) -> tuple[str, str]:
     """The backend's name, and what gave it."""
     if name is not None:
         return name, "backend"
-    if (name := _config.current().backend) is not None:
+    if (name := config.current().backend) is not None:
         return name, "the config"
     return os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
 
 
 def _named(name: str, source: str, anchor: Column) -> Backend:
-    _config.check_backend_name(name, source)
+    config.check_backend_name(name, source)
     backend = probe(name)
     if isinstance(backend, str):
         entry = BACKENDS[name]

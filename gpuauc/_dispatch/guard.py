@@ -21,7 +21,7 @@ from gpuauc._dispatch.awkward import types_of
 from gpuauc._dispatch.reference import PRIMITIVES, kernel_of, run_on_host
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, Array
-from gpuauc._warnings import warn
+from gpuauc._process.warnings import warn
 
 _FLOATS = Column(np.empty(0, np.float32), FLOAT32)
 

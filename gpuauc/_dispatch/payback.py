@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from gpuauc._backends import short_cuts
 from gpuauc._backends.short_cuts import Costs
-from gpuauc._config import thread_count
+from gpuauc._settings.config import thread_count
 
 # Below this, a call is no faster with compiled kernels. Any batch of a stream is.
 _COMPILED_ROWS = 10_000

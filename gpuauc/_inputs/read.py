@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuauc._backend_table import BACKENDS
 from gpuauc._inputs import frames, host
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.transfer import (
@@ -17,6 +16,7 @@ from gpuauc._inputs.transfer import (
     to_numpy,
     warn_of_host_copy,
 )
+from gpuauc._settings.backend_table import BACKENDS
 
 
 def read_values(data: Any, name: str) -> Column:

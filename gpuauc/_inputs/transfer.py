@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuauc._inputs.dtypes import Array, HostArray
-from gpuauc._warnings import warn
+from gpuauc._process.warnings import warn
 
 DLPACK_HOST = (1, 3)  # Ordinary and pinned memory.
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.

@@ -25,7 +25,7 @@ from gpuauc._metrics.running import (
     steps,
 )
 from gpuauc._metrics.segments import PerSegment, Segments, by_segment, ratio
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 Method: TypeAlias = Literal["auto", "rank", "pairwise", "trapezoid"]
 METHODS = get_args(Method)

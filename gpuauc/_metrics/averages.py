@@ -10,7 +10,7 @@ from gpuauc._backends.contract import Backend
 from gpuauc._inputs.dtypes import Array
 from gpuauc._metrics.metric import Metric
 from gpuauc._metrics.segments import PerSegment, undefined_as_nan
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 _NAMED_IN_WARNINGS = 5
 _SKIP_ADVICE = "skip_undefined=True leaves these out of an average"

@@ -16,7 +16,7 @@ from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.metric import HOST
 from gpuauc._metrics.thresholds import EqualErrorRate
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 Curve: TypeAlias = tuple[HostArray, HostArray, HostArray]
 

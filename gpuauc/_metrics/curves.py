@@ -20,7 +20,7 @@ from gpuauc._metrics.running import (
     from_origin,
     is_weighted,
 )
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 
 def roc_points(

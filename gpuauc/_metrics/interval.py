@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gpuauc._pickling import public_result
+from gpuauc._storage.pickling import public_result
 
 
 @public_result

@@ -12,7 +12,7 @@ from gpuauc._backends.records import MAX_SEGMENTS
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, INT32
 from gpuauc._metrics.segments import PerSegment
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 MAX_CLASSES = math.isqrt(MAX_SEGMENTS)
 

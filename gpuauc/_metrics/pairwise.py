@@ -12,7 +12,7 @@ from gpuauc._backends.records import (
     RowCounts,
     Rows,
 )
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 
 # About a second's work. A step also reads every row, so it takes at least some of the rarer class.
 CPU_STEP_PAIRS, GPU_STEP_PAIRS = 2**31, 2**39

@@ -22,7 +22,7 @@ from gpuauc._metrics.running import (
     steps,
 )
 from gpuauc._metrics.segments import PerSegment, Segments, by_segment, or_one
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 _SIGNIFICAND_BITS = 53
 _MIN_DIGIT_BITS = 16

@@ -17,7 +17,7 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, DTYPES, Array, HostArray
 from gpuauc._metrics.metric import Metric, Part, RangeTotals
 from gpuauc._metrics.running import running_sums
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 
 _NEIGHBOURS = {4: np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool), 8: np.ones((3, 3), bool)}
 

@@ -18,7 +18,6 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._metrics.area import undefined
@@ -46,7 +45,8 @@ from gpuauc._metrics.running import (
     lift,
     steps,
 )
-from gpuauc._pickling import check_version, public_result
+from gpuauc._storage.pickling import check_version, public_result
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice, check_confidence_level, real, real_pair
 
 Objective: TypeAlias = Literal["youden", "f1"]

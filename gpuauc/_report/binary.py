@@ -14,6 +14,7 @@ from gpuauc._compute.segments import compute_groups
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.rates import PROPORTIONS
 from gpuauc._metrics.thresholds import OperatingPoint
+from gpuauc._process.warnings import warn
 from gpuauc._report import data_warnings
 from gpuauc._report.figures import (
     Figures,
@@ -30,7 +31,6 @@ from gpuauc._report.uncertainty import Pooled, interval_fields, rate_intervals
 from gpuauc._stats.inference import Estimate
 from gpuauc._stats.interval import variance_interval
 from gpuauc._stats.reliability import ENTRY_BYTES
-from gpuauc._warnings import warn
 
 Visitor: TypeAlias = Callable[[ModelScores, str, TieTable], None]
 """It sees each model's table in turn, if both classes are present."""

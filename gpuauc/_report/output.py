@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpuauc._files import atomic_write, write_together
+from gpuauc._storage.files import atomic_write, write_together
 
 INDEX = "report.json"
 """It records the checksums of the files that were written with it."""

@@ -6,21 +6,21 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from gpuauc._docstrings import shared_parameters
-from gpuauc._frames import Library, data_frame
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.read import read_labels
 from gpuauc._metrics.softmax import Normalization
-from gpuauc._pickling import check_version, public
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc._report.extra import require
 from gpuauc._report.formats import fixed, rows
 from gpuauc._report.output import write_text
 from gpuauc._stats.inference import TestMethod
 from gpuauc._stats.structure import LabelAverage, average_of
+from gpuauc._storage.frames import Library, data_frame
+from gpuauc._storage.pickling import check_version, public
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice, check_confidence_level, check_max_fpr
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc._validation.weights import WeightType, check_weight_type
-from gpuauc._warnings import UndefinedMetricWarning, warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

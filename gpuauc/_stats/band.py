@@ -23,11 +23,11 @@ from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.area import undefined
-from gpuauc._pickling import public_result
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 from gpuauc._stats.bootstrap import Resampling
 from gpuauc._stats.inference import can_vary
 from gpuauc._stats.polyline import Polyline, false_positives
+from gpuauc._storage.pickling import public_result
 
 _DRAWS_AT_ONCE = 2**16
 _TINY = np.finfo(float).tiny

@@ -21,7 +21,7 @@ from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.running import blocks, class_totals
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 from gpuauc._stats.inference import can_vary, no_interval, percentile_interval
 from gpuauc._stats.polyline import from_host, run_ends
 from gpuauc._validation.options import check_confidence_level, whole_number

@@ -19,12 +19,12 @@ from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import INT64, Array, HostArray
 from gpuauc._metrics.ids import Numbered, number_ids
 from gpuauc._metrics.running import blocks, finite_totals
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc._stats.adjusted import ROUNDING, Spread, Terms
 from gpuauc._stats.inference import are_few, can_vary
 from gpuauc._stats.polyline import from_host
 from gpuauc._validation.sample import Sample
 from gpuauc._validation.weights import WeightType, checked_weights
-from gpuauc._warnings import UndefinedMetricWarning, warn
 
 Term: TypeAlias = Callable[[slice], Array]
 """Gives a value for each row of a block."""

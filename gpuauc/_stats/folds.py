@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import Array
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 from gpuauc._stats.polyline import Polyline, false_positives, run_ends
 
 # Heights worked out in one step, over all the folds.

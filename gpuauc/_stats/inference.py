@@ -13,9 +13,9 @@ import numpy as np
 
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.interval import Interval
-from gpuauc._pickling import public_result
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc._stats.adjusted import Spread, auc_end, difference_end
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._storage.pickling import public_result
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 TestMethod: TypeAlias = Literal["auto", "delong"]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any, Literal, TypeAlias, get_args
 
 from gpuauc._metrics.interval import Interval
+from gpuauc._process.warnings import warn
 from gpuauc._stats.adjusted import Spread
 from gpuauc._stats.bootstrap import Resampling
 from gpuauc._stats.inference import adjusted_interval, are_few, logit_interval, normal_interval
 from gpuauc._validation.options import check_choice, check_confidence_level
-from gpuauc._warnings import warn
 
 VarianceMethod: TypeAlias = Literal["auto", "delong", "delong-logit"]
 IntervalMethod: TypeAlias = Literal[VarianceMethod, "bootstrap"]

@@ -14,10 +14,10 @@ from gpuauc._backends.records import Table
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, Array, HostArray
 from gpuauc._metrics.running import blocks, class_totals
-from gpuauc._pickling import public_result
 from gpuauc._stats.calibration import sigmoid_and_softplus
 from gpuauc._stats.design import or_one
 from gpuauc._stats.polyline import from_host
+from gpuauc._storage.pickling import public_result
 
 ENTRY_BYTES = 88
 """What is allocated for each entry of the table, beside a block's terms."""

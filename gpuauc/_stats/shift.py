@@ -11,8 +11,8 @@ from gpuauc._backends.records import Table
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._metrics.running import from_origin
 from gpuauc._metrics.thresholds import KS
-from gpuauc._pickling import public_result
 from gpuauc._stats.polyline import Polyline, from_host
+from gpuauc._storage.pickling import public_result
 
 
 @public_result

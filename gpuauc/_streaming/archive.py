@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuauc._files import atomic_write
+from gpuauc._storage.files import atomic_write
 from gpuauc._streaming.stores import Arrays
 from gpuauc._validation.policy import InputSummary
 

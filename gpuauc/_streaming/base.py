@@ -13,17 +13,17 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
-from gpuauc._config import check_backend_name
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import UINT8, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
+from gpuauc._process.undo import Undo, all_or_nothing
+from gpuauc._settings.config import check_backend_name
 from gpuauc._streaming import archive, version_1
 from gpuauc._streaming.archive import Snapshot
 from gpuauc._streaming.checker import BatchChecker
 from gpuauc._streaming.stores import Arrays
-from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.classes import Pooling, check_pooling
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy, too_many_digits_error

@@ -10,18 +10,18 @@ import numpy as np
 from gpuauc._api.table import TieTable
 from gpuauc._backends.records import Rows
 from gpuauc._compute.doubt import TOLERATED
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.dtypes import DTYPES, INT64, HostArray
 from gpuauc._metrics.metric import HOST
-from gpuauc._pickling import public
+from gpuauc._process.undo import Undo
+from gpuauc._process.warnings import warn
+from gpuauc._storage.pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.bins import Binning
 from gpuauc._streaming.stores import Arrays, BufferedBinStore, require_array
 from gpuauc._streaming.table import BinnedTable
-from gpuauc._undo import Undo
 from gpuauc._validation.classes import Pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.policy import Label, NanPolicy, require_weight
-from gpuauc._warnings import warn
 
 
 class BoundedStream(Stream):

@@ -13,16 +13,16 @@ from gpuauc._compute.engine import SampleSource, run_one
 from gpuauc._compute.pieces import PieceSource
 from gpuauc._compute.source import Source, TableSource
 from gpuauc._compute.tables import compute_table
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, FLOAT64, INT64, DType, holds
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.merge import merge_tables, rows_of_tables, widen
 from gpuauc._metrics.running import class_totals
-from gpuauc._pickling import public
+from gpuauc._process.undo import Undo
+from gpuauc._storage.pickling import public
 from gpuauc._streaming.base import Stream
 from gpuauc._streaming.stores import Arrays, BinStore, RowStore
-from gpuauc._undo import Undo
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.policy import require_weight
 from gpuauc._validation.sample import Sample
 

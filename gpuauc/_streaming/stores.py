@@ -27,7 +27,7 @@ from gpuauc._inputs.dtypes import (
     DType,
     HostArray,
 )
-from gpuauc._undo import Undo
+from gpuauc._process.undo import Undo
 
 Arrays: TypeAlias = dict[str, HostArray]
 

@@ -22,8 +22,8 @@ from gpuauc._metrics.thresholds import (
     OperatingPoint,
     Points,
 )
+from gpuauc._process.warnings import warn
 from gpuauc._streaming.bins import Binning
-from gpuauc._warnings import warn
 
 
 class BinnedTable(TieTable):

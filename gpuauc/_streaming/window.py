@@ -8,16 +8,16 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.records import Rows
-from gpuauc._docstrings import shared_parameters
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import BOOL, FLOAT64, INT32, HostArray
-from gpuauc._memory import format_bytes
-from gpuauc._pickling import public
+from gpuauc._process.memory import format_bytes
+from gpuauc._process.undo import Undo
+from gpuauc._storage.pickling import public
 from gpuauc._streaming.binned import BoundedStream
 from gpuauc._streaming.bins import Binning
 from gpuauc._streaming.stores import Arrays, BinStore, Block, export_rows, import_rows
-from gpuauc._undo import Undo
 from gpuauc._validation.classes import Pooling
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import Label, NanPolicy
 from gpuauc._validation.sample import Sample

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 from gpuauc._backends.contract import Backend
 from gpuauc._inputs.column import Column
+from gpuauc._process.warnings import warn
 from gpuauc._validation.options import check_choice
-from gpuauc._warnings import warn
 
 Pooling: TypeAlias = Literal["micro"] | None
 

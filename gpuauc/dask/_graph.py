@@ -15,7 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 
 Key: TypeAlias = Hashable
 Result = TypeVar("Result")

@@ -8,7 +8,6 @@ from typing import Any
 
 from dask.task_spec import TaskRef
 
-from gpuauc import _config
 from gpuauc._backends.records import Bins
 from gpuauc._compute.budget import MIN_ROWS
 from gpuauc._compute.engine import run_one
@@ -18,6 +17,7 @@ from gpuauc._compute.ranges import Ranges
 from gpuauc._compute.rows import changed_rows_error
 from gpuauc._compute.source import Source
 from gpuauc._metrics.metric import Metric, Part, Result
+from gpuauc._settings import config
 from gpuauc._validation.policy import InputPolicy, require_rows
 from gpuauc.dask import _tasks
 from gpuauc.dask._blocks import Blocks
@@ -38,7 +38,7 @@ def compute(
     backend: str | None,
 ) -> Result:
     if backend is not None:
-        _config.check_backend_name(backend, "backend")
+        config.check_backend_name(backend, "backend")
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
     blocks = Blocks({"y_true": y_true, "y_score": y_score, **weights})
     return run_one(metric, DaskSource(blocks, policy, backend))
@@ -49,7 +49,7 @@ class DaskSource(Source):
         self._blocks, self._policy, self._backend = blocks, policy, backend
 
     def parts(self, metric: Metric[Any]) -> list[Part]:
-        blocks, settings = self._blocks, _config.current()
+        blocks, settings = self._blocks, config.current()
         # Dask already runs a task on each of its threads.
         options = TaskOptions(
             metric, self._policy, self._backend or settings.backend, settings.threads or 1
@@ -85,7 +85,7 @@ def _plan(options: TaskOptions, blocks: Blocks, keys: Keys) -> Plan:
     room = keys.free_bytes // capacity.threads
     if capacity.task_bytes is not None and not keys.on_gpu:
         room = min(room, capacity.task_bytes)
-    budget = _config.current().memory_limit or room * _TASK_SHARE
+    budget = config.current().memory_limit or room * _TASK_SHARE
 
     def refine(windows: Sequence[Bins]) -> KeyHistogram:
         parts = graph.add(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, get_args
 
-from gpuauc._docstrings import shared_parameters
 from gpuauc._metrics.interval import Interval
 from gpuauc._metrics.partial import area_over, area_up_to
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.thresholds import Objective, OperatingPoint, threshold_rule
-from gpuauc._pickling import public
 from gpuauc._stats.delong import DeLong
 from gpuauc._stats.interval import VarianceMethod, variance_interval
+from gpuauc._storage.pickling import public
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc._validation.options import check_choice, check_confidence_level
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
 from gpuauc.dask._job import compute

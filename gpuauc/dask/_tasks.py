@@ -13,12 +13,12 @@ from gpuauc._compute.histograms import KeyHistogram, count_keys, count_windows, 
 from gpuauc._compute.plan import PlannedRange
 from gpuauc._compute.ranges import summarize
 from gpuauc._compute.rows import changed_rows_error, fields, join, partition
-from gpuauc._config import config_context
 from gpuauc._dispatch import choose
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, DType
 from gpuauc._inputs.read import read_numbers
 from gpuauc._metrics.metric import Metric, Part
+from gpuauc._settings.config import config_context
 from gpuauc._validation.policy import InputPolicy, InputSummary, too_many_digits_error
 from gpuauc._validation.sample import Sample, anchor_of, read_columns
 

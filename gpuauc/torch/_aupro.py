@@ -13,7 +13,7 @@ from gpuauc._dispatch import choose
 from gpuauc._inputs.read import read_numbers
 from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics import regions
-from gpuauc._pickling import public
+from gpuauc._storage.pickling import public
 from gpuauc._validation.images import (
     check_defect_values,
     check_ignore_index,

@@ -14,9 +14,12 @@ from gpuauc._inputs.dtypes import DType, HostArray
 from gpuauc._inputs.host import named_dtype
 from gpuauc._inputs.read import read_labels
 from gpuauc._metrics.metric import HOST
+from gpuauc._storage.old_names import old_names
 from gpuauc._validation.classes import may_be_one_hot, warn_if_one_hot
 from gpuauc._validation.policy import InputPolicy
 from gpuauc._validation.sample import check_same_rows
+
+__getattr__ = old_names(__name__)  # For pickles of an earlier release.
 
 TaskName: TypeAlias = Literal["binary", "multiclass", "multilabel"]
 Normalization: TypeAlias = Literal["auto", "sigmoid", "softmax"] | None

@@ -13,7 +13,7 @@ from gpuauc._metrics.averages import Averager
 from gpuauc._metrics.metric import HOST, Metric
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.segments import PerSegment
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc.torch._batch import BatchReader
 
 _NAMED_IN_WARNINGS = 5

@@ -22,7 +22,7 @@ from gpuauc._metrics.metric import Metric as Definition
 from gpuauc._metrics.precision import AveragePrecision
 from gpuauc._metrics.running import class_totals
 from gpuauc._metrics.thresholds import EqualErrorRate
-from gpuauc._warnings import UndefinedMetricWarning, warn
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
 from gpuauc.torch._areas import AveragedValue
 from gpuauc.torch._batch import TaskName
 from gpuauc.torch._columns import Columns

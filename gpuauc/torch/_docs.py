@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import TypeVar
 
-from gpuauc._docstrings import shared_parameters
-from gpuauc._pickling import public
+from gpuauc._storage.pickling import public
+from gpuauc._validation.docstrings import shared_parameters
 
 Class = TypeVar("Class", bound=type)
 

@@ -31,11 +31,11 @@ from gpuauc._inputs.transfer import Origin
 from gpuauc._metrics.area import AUC
 from gpuauc._metrics.metric import HOST, Metric, Result
 from gpuauc._metrics.segments import PerSegment
+from gpuauc._process.warnings import warn
 from gpuauc._streaming.exact import stream_dtype
 from gpuauc._validation.images import check_defect_values
 from gpuauc._validation.policy import InputPolicy, InputSummary, require_weight
 from gpuauc._validation.sample import Sample
-from gpuauc._warnings import warn
 from gpuauc.torch._batch import BatchReader
 from gpuauc.torch._checks import check
 from gpuauc.torch._logits import log_odds_of, probabilities

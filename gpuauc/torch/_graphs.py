@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from gpuauc._undo import Undo
+from gpuauc._process.undo import Undo
 from gpuauc.torch._batch import Batch, BatchReader
 from gpuauc.torch._checks import TensorSummary, classes_and_summary
 from gpuauc.torch._logits import counted_scores

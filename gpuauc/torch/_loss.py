@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import torch
 from torch import Tensor
 
-from gpuauc._pickling import public
+from gpuauc._storage.pickling import public
 from gpuauc._validation.options import real
 from gpuauc.torch._batch import check_same_shape, check_tensor
 from gpuauc.torch._eager import eager

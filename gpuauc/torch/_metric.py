@@ -17,14 +17,14 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from gpuauc._compute.distributed import ALONE
-from gpuauc._config import check_backend_name
 from gpuauc._inputs.transfer import warn_of_host_copy
+from gpuauc._process.undo import Undo, all_or_nothing
+from gpuauc._process.warnings import UndefinedMetricWarning, warn
+from gpuauc._settings.config import check_backend_name
 from gpuauc._streaming.base import stream_policy
 from gpuauc._streaming.bins import MAX_BINS
-from gpuauc._undo import Undo, all_or_nothing
 from gpuauc._validation.options import whole_number
 from gpuauc._validation.policy import NO_WEIGHT, InputPolicy, NanPolicy, NoWeightError
-from gpuauc._warnings import UndefinedMetricWarning, warn
 from gpuauc.torch import _step
 from gpuauc.torch._batch import CPU, Batch, BatchReader, TaskName, check_tensor, dtype_of, moved
 from gpuauc.torch._checks import UNNORMALIZED, check, classify

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gpuauc._backends.records import SKIPPED
-from gpuauc._pickling import check_version
+from gpuauc._storage.pickling import check_version
 from gpuauc._validation.policy import InputPolicy
 from gpuauc.torch._batch import CPU, BatchReader, TaskName
 from gpuauc.torch._checks import N_EXTREMES, N_FAULTS, OUTSIDE, UNNORMALIZED, is_outside

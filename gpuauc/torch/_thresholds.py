@@ -14,9 +14,9 @@ from gpuauc._compute.doubt import TOLERATED
 from gpuauc._dispatch import choose
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._inputs.read import read_numbers
+from gpuauc._process.warnings import warn
 from gpuauc._streaming.bins import MAX_BINS
 from gpuauc._validation.options import whole_number
-from gpuauc._warnings import warn
 from gpuauc.torch._batch import CPU
 
 

@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, cast
 import torch
 from torch import Tensor
 
-from gpuauc._docstrings import shared_parameters
+from gpuauc._validation.docstrings import shared_parameters
 from gpuauc.torch import _areas, _at_fixed, _curves
 from gpuauc.torch._batch import TaskName, check_tensor
 from gpuauc.torch._docs import SHARED, with_parameters

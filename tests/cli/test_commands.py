@@ -13,7 +13,7 @@ from sklearn import metrics
 
 import gpuauc
 from gpuauc import _backends
-from gpuauc._backend_table import BACKENDS
+from gpuauc._settings.backend_table import BACKENDS
 from tests.cli.samples import CLEAN, COLUMNS, assert_clean, csv_of, save
 
 MODELS = ("--label", "y", "--score", "a", "--score", "b")

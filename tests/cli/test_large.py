@@ -12,10 +12,10 @@ import pytest
 from sklearn import metrics
 
 import gpuauc
-from gpuauc import _progress
 from gpuauc._cli import jobs
 from gpuauc._cli.memory import Shares, share_memory
 from gpuauc._cli.readers.predictions import Request, read_predictions
+from gpuauc._process import progress
 from tests.cli.samples import COLUMNS, csv_of
 
 N_ROWS = 20_000
@@ -112,7 +112,7 @@ def test_a_full_disk_is_named_whichever_block_meets_it(command, frame, limited, 
 
 def test_progress_goes_to_standard_error(command, frame, limited, monkeypatch):
     frame.to_parquet("p.parquet")
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     with gpuauc.config_context(progress=True):
         result = command.run("score", "p.parquet", *COLUMNS, "--json", limited)
     assert json.loads(result.stdout)["counts"]["n_rows"] == N_ROWS

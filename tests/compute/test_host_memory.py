@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from gpuauc._memory import available_host_memory, format_bytes
+from gpuauc._process.memory import available_host_memory, format_bytes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's accounting")
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 
 import pytest
 
@@ -30,9 +31,8 @@ LAYERS = [  # From the top. A layer may import those after it, but none beside i
     {"_dispatch"},
     {"_backends"},
     {"_inputs"},
-    {"_progress", "_memory", "_files", "_frames", "_forks", "_undo", "_warnings", "_version"},
-    {"_config", "_docstrings", "_old_names", "_pickling"},
-    {"_backend_table"},
+    {"_process", "_version"},
+    {"_settings", "_storage"},
 ]
 TASKS = ("Binary", "Multiclass", "Multilabel")
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -65,6 +65,14 @@ def test_no_import_relies_on_an_old_name():
     for importer, imported in imports():
         module = PACKAGE.joinpath(*imported[:-1] or imported)
         assert module.with_suffix(".py").exists() or (module / "__init__.py").exists(), importer
+
+
+def test_no_two_classes_share_a_name():
+    """Except for a torchmetrics class and the metric that it computes."""
+    paths = [path for path in PACKAGE.rglob("*.py") if path.parent != PACKAGE / "torch"]
+    texts = (path.read_text(encoding="utf-8") for path in paths)
+    names = Counter(name for text in texts for name in re.findall(r"^class ([A-Z]\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_nothing_reaches_into_a_backend():

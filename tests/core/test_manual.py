@@ -9,7 +9,7 @@ import re
 import pytest
 
 import gpuauc
-from gpuauc import _config
+from gpuauc._settings import config
 from tests.core.processes import ROOT, run_script
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -31,7 +31,7 @@ def code_of(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
 def test_code_in_the_docs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_config, "_defaults", _config.Config())
+    monkeypatch.setattr(config, "_defaults", config.Config())
     names = {"__name__": "__main__"}
     for code in code_of(page):
         exec(compile(code, page.name, "exec"), names)

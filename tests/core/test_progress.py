@@ -6,7 +6,6 @@ import sys
 import pytest
 
 import gpuauc
-from gpuauc import _progress
 from tests.compute import cases
 from tests.core.processes import run_script
 
@@ -19,8 +18,8 @@ class Stream(io.StringIO):
 
 def shown(monkeypatch, rng, *, terminal, progress=None, quiet_seconds=0):
     monkeypatch.setattr(sys, "stderr", Stream(terminal))
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", quiet_seconds)
-    monkeypatch.setattr(_progress, "REDRAW_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(progress, "REDRAW_SECONDS", 0)
     with gpuauc.config_context(memory_limit=1, progress=progress):
         gpuauc.roc_auc_score(*cases.make("logits", rng, 4096))
     return sys.stderr.getvalue()
@@ -50,9 +49,9 @@ def test_it_is_otherwise_silent(options, monkeypatch, rng):
 
 def test_a_bar_starts_no_thread_and_leaves_the_start_method_open():
     script = """
-import multiprocessing, threading, gpuauc._progress
+import multiprocessing, threading, gpuauc._process.progress
 gpuauc.set_config(progress=True)
-with gpuauc._progress.Progress("counting", 2):
+with gpuauc._process.progress.Progress("counting", 2):
     print(threading.active_count(), multiprocessing.get_start_method(allow_none=True))
 """
     assert run_script(script) == "1 None"
@@ -61,10 +60,10 @@ with gpuauc._progress.Progress("counting", 2):
 HOURS_OF_WORK = """
 import signal
 import numpy as np
-import gpuauc._progress
+import gpuauc._process.progress
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-gpuauc._progress.QUIET_SECONDS = 0
+gpuauc._process.progress.QUIET_SECONDS = 0
 gpuauc.set_config(progress=True, max_pairs=10**15)
 rng = np.random.default_rng(0)
 """

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 
 import gpuauc
-from gpuauc import _progress
+from gpuauc._process import progress
 from gpuauc.dask import average_precision_score, roc_auc_score
 from tests.compute import cases
 
@@ -76,7 +76,7 @@ def test_ctrl_c_leaves_no_work_on_the_cluster(client, data, monkeypatch):
     def interrupt(self, amount=1):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_progress.Progress, "advance", interrupt)
+    monkeypatch.setattr(progress.Progress, "advance", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         roc_auc_score(*(da.from_array(column, N // 8) for column in data))
     deadline = time.monotonic() + 60

@@ -10,7 +10,7 @@ import pytest
 
 import gpuauc
 import gpuauc.dask
-from gpuauc import _progress
+from gpuauc._process import progress
 from gpuauc.dask import _tasks, average_precision_score, roc_auc_score
 from tests.compute import cases
 
@@ -204,7 +204,7 @@ def test_the_other_metrics_take_the_arguments_of_their_namesakes(name, options, 
 
 
 def test_progress(frame, monkeypatch, capsys):
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     rows = dd.from_pandas(frame, 3)
     roc_auc_score(rows.y, rows.s)
     assert capsys.readouterr().err == ""

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc import _backends, _config, _dispatch
+from gpuauc import _backends, _dispatch
 from gpuauc._inputs import transfer
+from gpuauc._settings import config
 
 Y, K = np.array([0, 1, 0, 1]), np.array([1.0, 2.0, 3.0, 4.0])
 
 
 @pytest.fixture(autouse=True)
 def _defaults(monkeypatch):
-    monkeypatch.setattr(_config, "_defaults", _config.Config())
+    monkeypatch.setattr(config, "_defaults", config.Config())
     monkeypatch.delenv("GPUAUC_BACKEND", raising=False)
     monkeypatch.setattr(transfer, "_warned_of_host_copy", False)
     for name in ("cupy", "numba-cuda"):
@@ -73,7 +74,7 @@ def test_the_logger_says_what_was_chosen_and_why(caplog):
 def test_a_config_context_nests_ends_and_stays_in_its_thread():
     elsewhere = []
     with gpuauc.config_context(backend="numba"), gpuauc.config_context(threads=3):
-        assert (chosen(), _config.thread_count()) == ("numba", 3)
+        assert (chosen(), config.thread_count()) == ("numba", 3)
         thread = threading.Thread(target=lambda: elsewhere.append(chosen()))
         thread.start()
         thread.join()
@@ -95,4 +96,4 @@ def test_a_bad_setting_changes_nothing(settings, error, message):
         gpuauc.set_config(max_pairs=5, **settings)
     with pytest.raises(error, match=message), gpuauc.config_context(**settings):
         pass
-    assert _config.current() == _config.Config()
+    assert config.current() == config.Config()

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuauc._backend_table import BACKENDS
+from gpuauc._settings.backend_table import BACKENDS
 from tests.core.processes import ROOT
 
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import environment
 from gpuauc._backends import probe
-from gpuauc._files import atomic_write
+from gpuauc._storage.files import atomic_write
 from tests.gpu_check.plan import plan, plan_without_cupy
 from tests.gpu_check.steps import run_step
 

@@ -4,7 +4,6 @@ import copy
 import io
 import json
 import pickle
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -15,8 +14,9 @@ from matplotlib import pyplot
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gpuauc
+from gpuauc._storage import old_names
 from gpuauc.torch import functional
-from tests.core.processes import ROOT, run_script
+from tests.core.processes import run_script
 from tests.released import samples
 from tests.torch_adapter.data import family, fed
 from tests.torch_adapter.reference import assert_same
@@ -151,19 +151,13 @@ def test_a_newer_version_is_refused(key):
         thing.__setstate__(thing.__getstate__() | {"version": 99})
 
 
-def test_old_names_outlive_their_modules(tmp_path):
-    """In a package that has lost one module, and a name from another."""
-    package = tmp_path / "gpuauc"
-    package.mkdir()
-    shutil.copy(ROOT / "gpuauc" / "_old_names.py", package)
-    (package / "_warnings.py").write_text("kept = 1")
-    (package / "__init__.py").write_text(
-        "from gpuauc._old_names import install; install(); Shift = UndefinedMetricWarning = 2"
-    )
+def test_every_old_name_loads_in_a_new_process_with_no_import_hook():
+    names = [(module, name) for module, (_, own) in old_names._EXPORTED.items() for name in own]
+    names += [(module, name) for module, own in old_names._PRIVATE.items() for name in own]
     script = (
         "import pickle, sys\n"
-        "sys.meta_path[:] = [f for f in sys.meta_path if 'editable' not in str(f)]\n"
-        "names = '_stats.shift\\nShift', '_warnings\\nUndefinedMetricWarning', '_warnings\\nkept'\n"
-        "print([pickle.loads(f'cgpuauc.{name}\\n.'.encode()) for name in names])"
+        f"found = [pickle.loads(f'c{{m}}\\n{{n}}\\n.'.encode()) for m, n in {names[::-1]}]\n"
+        "hooks = [f for f in sys.meta_path if type(f).__module__.startswith('gpuauc')]\n"
+        "print(sum(map(callable, found)), hooks)"
     )
-    assert run_script(script, cwd=tmp_path) == "[2, 2, 1]"
+    assert run_script(script) == f"{len(names)} []"

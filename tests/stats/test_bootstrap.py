@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import gpuauc
-from gpuauc import _progress
+from gpuauc._process import progress
 from gpuauc._stats import bootstrap
 from tests.stats.reference import binormal, host, repeated_table, resample_rows
 
@@ -136,8 +136,8 @@ def test_memory_does_not_grow_with_the_resamples(rng):
 
 
 def test_progress(rng, monkeypatch, capsys):
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(_progress, "REDRAW_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "REDRAW_SECONDS", 0)
     y, scores = binormal(rng, 50)
     gpuauc.auc_interval(y, scores, method="bootstrap", n_resamples=10)
     assert not capsys.readouterr().err

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 import gpuauc
-from gpuauc import _progress
 from gpuauc._compute.tiled import queries
 from gpuauc._inputs.transfer import to_numpy
+from gpuauc._process import progress
 from tests.tiled import oracles
 from tests.tiled.conftest import lend_cublas, without_the_mock_device
 from tests.tiled.test_verification import SIMILARITIES, whole_numbers
@@ -300,7 +300,7 @@ def test_a_pickle_has_public_names_and_plain_arrays(rng):
 
 
 def test_a_long_job_shows_progress(rng, monkeypatch, capsys):
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     with gpuauc.config_context(progress=True):
         gpuauc.retrieval(*clusters(rng, 100, 9))
     assert "gpuauc: searching" in capsys.readouterr().err

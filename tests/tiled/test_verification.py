@@ -13,9 +13,9 @@ from sklearn import metrics
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpuauc
-from gpuauc import _progress
 from gpuauc._compute.tiled import pairs, tiles
 from gpuauc._inputs.transfer import to_numpy
+from gpuauc._process import progress
 from tests.tiled import oracles
 from tests.tiled.conftest import lend_cublas, without_the_mock_device
 
@@ -312,7 +312,7 @@ def test_the_callers_embeddings_may_change_afterwards(rng):
 
 
 def test_a_long_job_shows_progress(rng, monkeypatch, capsys):
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     with gpuauc.config_context(progress=True):
         gpuauc.verification(*whole_numbers(rng, 200, 9))
     assert "gpuauc: comparing" in capsys.readouterr().err

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from gpuauc import _config
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import keys_of
 from gpuauc._backends.defaults.passes import blocks, counted_classes
@@ -17,6 +16,7 @@ from gpuauc._backends.records import (
     Rows,
 )
 from gpuauc._inputs.dtypes import Array
+from gpuauc._settings import config
 
 # The pairs compared at once: about one core's L2 cache of bytes, or enough to repay a launch.
 _HOST_TILE, _GPU_TILE = 2**21, 2**26
@@ -29,7 +29,7 @@ def pairwise_count(backend: Backend, rows: Rows) -> Counts:
     xp = backend.xp
     pos, neg, row_counts = _sides(backend, rows)
     tile = _GPU_TILE if backend.on_gpu else _HOST_TILE
-    if limit := _config.current().memory_limit:
+    if limit := config.current().memory_limit:
         tile = min(tile, limit // _LIMIT_PER_PAIR)
     width = max(min(row_counts.n_neg, _TILE_WIDTH), 1)
     height = max(tile // width, 1)

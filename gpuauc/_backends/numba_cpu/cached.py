@@ -29,8 +29,8 @@ from gpuauc._backends.numba_cpu.reader import BLOCK, HIGH_KEY, LOW_KEY
 from gpuauc._backends.numba_cpu.slots import end_index, look_up
 from gpuauc._backends.numba_cpu.source import describe, signed_range, signed_type
 from gpuauc._backends.records import N_COUNTERS, NEGATIVE, POSITIVE, Counts, RowCounts, Rows
-from gpuauc._config import current
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._settings.config import current
 
 _MOST_ROWS = 2**17
 # The logarithm of the pieces, for 32-bit keys and for 64: a few in each octave of a float.

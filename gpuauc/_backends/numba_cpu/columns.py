@@ -37,9 +37,9 @@ from gpuauc._backends.numba_cpu.source import (
 )
 from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
 from gpuauc._backends.records import POSITIVE, ColumnCounts, Rows, SegmentCounts
-from gpuauc._config import thread_count
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
+from gpuauc._settings.config import thread_count
 
 # With more positives in the average column, a partition counts the pairs sooner. Precisions would
 # need a whole tie table, so for them trees are ahead up to the second number.

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuauc._config import thread_count
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._settings.config import thread_count
 
 Task = TypeVar("Task")
 

@@ -23,7 +23,7 @@ from gpuauc._backends.torch_memory import idle_bytes
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array, HostArray
 from gpuauc._inputs.transfer import has_negative_stride, to_numpy
-from gpuauc._memory import available_host_memory
+from gpuauc._process.memory import available_host_memory
 
 
 class TorchBackend(DefaultBackend):

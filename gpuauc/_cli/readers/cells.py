@@ -10,7 +10,7 @@ from gpuauc._cli.readers.items import Item
 from gpuauc._cli.readers.sql import Database, fetch_array, literal, one_row
 from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 
 TEXT = "VARCHAR"
 NUMBERS = "DOUBLE[]"

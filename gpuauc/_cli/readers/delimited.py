@@ -27,7 +27,7 @@ from gpuauc._cli.readers.items import Item, split_item
 from gpuauc._cli.readers.lines import STRAY_QUOTE, LineBlock, read_lines, read_rows
 from gpuauc._cli.readers.source import MAX_ROW_BYTES, TOO_LONG, FileOptions, find_column, quoted
 from gpuauc._cli.readers.sql import Database, file_literal, literal, one_row
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
 _PIECE_BYTES = 2**28  # Enough to keep DuckDB's threads busy.

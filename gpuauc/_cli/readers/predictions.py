@@ -16,8 +16,8 @@ from gpuauc._cli.readers.logits import read_scores
 from gpuauc._cli.readers.opening import Opener
 from gpuauc._cli.readers.source import FileOptions, RowReader, TooManyValues, absent_rows
 from gpuauc._inputs.dtypes import HostArray
-from gpuauc._memory import available_host_memory
 from gpuauc._metrics.softmax import Normalization
+from gpuauc._process.memory import available_host_memory
 from gpuauc._report.models import MAX_SLICES
 from gpuauc._validation.policy import NanPolicy
 

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import duckdb
 
 from gpuauc._cli.readers.source import TOO_LONG
-from gpuauc._config import thread_count
 from gpuauc._inputs.dtypes import HostArray
+from gpuauc._settings.config import thread_count
 
 Database: TypeAlias = duckdb.DuckDBPyConnection
 

@@ -31,7 +31,7 @@ from gpuauc._cli.readers.sql import (
 )
 from gpuauc._cli.readers.store import Store
 from gpuauc._inputs.dtypes import HostArray
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
 from gpuauc._report.extra import require
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")

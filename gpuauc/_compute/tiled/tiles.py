@@ -15,9 +15,9 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.budget import MIN_ROWS
-from gpuauc._config import thread_count
 from gpuauc._inputs.dtypes import Array, DType
-from gpuauc._progress import Progress
+from gpuauc._process.progress import Progress
+from gpuauc._settings.config import thread_count
 
 TILE_BYTES = 160
 """For each score of a tile, at worst: all are positives, in float64, and are being sorted."""

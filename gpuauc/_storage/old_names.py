@@ -1,16 +1,16 @@
 """The private names that pickles of release 472c77f hold, and what each one loads as today.
 
-`pickle` imports a module and takes a name from it. For the modules listed here, `install` makes
-both steps succeed whether or not the module still exists, or still has that name. Later pickles
-hold only public names, so this table never grows.
+`pickle` imports a module and takes a name from it. Most of these modules still have those names.
+One that is gone gets a stand-in in `sys.modules`, and one that has lost a name takes `old_names` as
+its ``__getattr__``. Later pickles hold only public names, so this table never grows.
 """
 
 from __future__ import annotations
 
-import functools
 import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 # Each of these is the attribute of that name in the public module.
@@ -70,41 +70,26 @@ _EXPORTED = {
     for package, modules in _PUBLIC.items()
     for module, names in modules.items()
 }
-_MODULES = {*_EXPORTED, *_PRIVATE}
-_PACKAGES = {module.rpartition(".")[0] for module in _MODULES} - _PUBLIC.keys()
+_GONE = (
+    *("_config", "_warnings", "_sample.rule", "_sharding.budget", "_streaming.goal"),
+    "torch._classes",
+)
 
 
-def _look_up(module: str, name: str) -> Any:
-    if name in _PRIVATE.get(module, ()):
-        return _PRIVATE[module][name]
-    package, names = _EXPORTED.get(module, ("", []))
-    if name not in names:
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(package), name)
+def old_names(module: str) -> Callable[[str], Any]:
+    def look_up(name: str) -> Any:
+        if name in _PRIVATE.get(module, ()):
+            return _PRIVATE[module][name]
+        package, names = _EXPORTED.get(module, ("", []))
+        if name not in names:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(package), name)
+
+    return look_up
 
 
-class _Importer:
-    """Imports a listed module as usual, or as an empty one, and then adds its old names."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _MODULES and name not in _PACKAGES:
-            return None
-        others = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, others), None) or ModuleSpec(name, None, is_package=True)
-        spec.loader_state, spec.loader = spec.loader, self  # type: ignore[assignment]
-        return spec
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: Any) -> None:
-        spec = module.__spec__
-        module.__loader__ = spec.loader = spec.loader_state
-        if spec.loader is not None:
-            spec.loader.exec_module(module)
-        vars(module).setdefault("__getattr__", functools.partial(_look_up, spec.name))
-
-
-def install() -> None:
-    """Call it before any listed module is imported."""
-    sys.meta_path.insert(0, _Importer())
+def add_stand_ins() -> None:
+    """An import finds a module in `sys.modules` by its whole name, and needs no package for it."""
+    for name in (f"gpuauc.{module}" for module in _GONE):
+        sys.modules[name] = stand_in = ModuleType(name)
+        vars(stand_in)["__getattr__"] = old_names(name)

@@ -7,9 +7,9 @@ import sys
 import warnings
 from types import FrameType
 
-from gpuauc._pickling import public
+from gpuauc._storage.pickling import public
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _COMPILER = os.path.join("torch", "_dynamo", "")
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from gpuauc._backend_table import BACKENDS
+from gpuauc._settings.backend_table import BACKENDS
 
 
 class _Keep(enum.Enum):

@@ -7,7 +7,7 @@ import sys
 import threading
 from typing import Any
 
-from gpuauc import _config
+from gpuauc._settings import config
 
 QUIET_SECONDS = 2.0
 """A job that ends sooner shows nothing."""
@@ -26,7 +26,7 @@ class Progress:
     """
 
     def __init__(self, activity: str, total: int) -> None:
-        wanted = _config.current().progress
+        wanted = config.current().progress
         self.enabled = sys.stderr is not None and (
             sys.stderr.isatty() if wanted is None else wanted
         )

@@ -1,0 +1,1 @@
+"""What users keep: pickles, files and data frames."""
