@@ -2,12 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: test test-oldest demo lint bench gpu-check
+.PHONY: test test-quick test-oldest demo lint bench gpu-check
 
 # Files start in the order of their names. By default those with the fewest tests would start last,
 # and the slowest file, which has few, would then run alone.
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+# For every day: no mock GPU, no other framework, and no test that starts a process.
+QUICK := contract metrics validation inputs stats streaming numba_backend
+test-quick: $(VENV)/.dev
+	GPUAUC_TEST_BACKENDS=numpy,numba $(BIN)/python -m pytest -q -n 2 $(addprefix tests/,$(QUICK)) \
+		--ignore tests/stats/test_coverage.py --ignore tests/inputs/test_jax.py
 
 # The metrics override private hooks of torchmetrics. `test` has its newest release, and this the
 # oldest that pyproject.toml allows.

@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 _FIGURES_LEFT_OUT = {
     "auc": "",
     "cold_start": "^the check of",
-    "fused": "(?<!our AUC's time)$",
+    "short_cuts": "(?<!our AUC's time)$",
     "gpu_traffic": "sectors|atomics|times the usual",
     "large_data": "an estimate|to refuse",
     "pairs_and_pixels": "a tenth of the pairs",
@@ -32,13 +32,13 @@ _FIGURES_LEFT_OUT = {
 }
 # And one for the races whose work another suite's table has, or that are shown as ratios.
 _RACES_LEFT_OUT = {
-    "fused": "",
+    "short_cuts": "",
     "shapes": "^the usual",
     "sizes": r"^(float\d+, 10,000,000|float32, 100,000,000) rows",
     "validation_sets": "^AUC, 10,000,000 rows$",
 }
 # Their works are named "row, column".
-_GRIDS = ("fused", "sizes")
+_GRIDS = ("short_cuts", "sizes")
 
 _TIMES = "Milliseconds (extra MiB)"
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")

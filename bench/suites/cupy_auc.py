@@ -11,7 +11,7 @@ import numpy as np
 import gpuauc
 from bench import data
 from bench.harness import Bench, Call, Race
-from bench.suites.shapes import awkward
+from bench.suites.shapes import hard_shapes
 from gpuauc._backends import probe
 from gpuauc._backends.cupy.merging import by_sorting
 from gpuauc._backends.cupy.metric import PAIRS
@@ -85,7 +85,7 @@ def run_gpu(bench: Bench, torch_device: str = "cuda") -> None:
     del ours, tiled_weights
 
     # Ties make shared atomics queue, which no count of traffic shows.
-    for shape, *columns in awkward(bench.rows(10**7)):
+    for shape, *columns in hard_shapes(bench.rows(10**7)):
         tiled = [xp.tile(xp.asarray(column), (_REPEATS,)) for column in columns]
         milliseconds(race(f"AUC of {tiled[0].size:,}: {shape}", reference(*columns), tiled))
 

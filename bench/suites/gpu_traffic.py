@@ -16,7 +16,7 @@ from scipy.special import softmax
 import gpuauc
 from bench import data
 from bench.harness import Bench
-from bench.suites.shapes import awkward
+from bench.suites.shapes import hard_shapes
 from gpuauc import _backends
 from gpuauc._backends.cupy.tuning import Limits
 from gpuauc._inputs.column import Column
@@ -117,7 +117,7 @@ def _count_all(bench: Bench, use: Callable[..., None]) -> None:
     bench.figure("AUC of 16,384 rows", "waits", batch.syncs, at_most=1)
 
     use()
-    for shape, *columns in awkward(n_rows):
+    for shape, *columns in hard_shapes(n_rows):
         counted = _count(auc, *columns)
         bench.figure(shape, "times the usual bytes", counted.n_bytes / usual.n_bytes, at_most=3)
         ratio = counted.sector_bytes / usual.sector_bytes

@@ -1,4 +1,4 @@
-"""Awkward but ordinary data, against the time that the usual data takes."""
+"""Hard but ordinary data, against the time that the usual data takes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _USUAL = "the usual: probabilities"
 def run(bench: Bench) -> None:
     n_rows = bench.rows(10**7)
     usual = _seconds(bench, _USUAL, *data.probabilities(n_rows))
-    for shape, labels, scores in awkward(n_rows):
+    for shape, labels, scores in hard_shapes(n_rows):
         ratio = _seconds(bench, shape, labels, scores) / usual
         bench.figure(shape, "times the usual time", ratio, at_most=3)
 
@@ -34,7 +34,7 @@ def _seconds(bench: Bench, shape: str, labels: Any, scores: Any) -> float:
     return race.ours.seconds
 
 
-def awkward(n_rows: int) -> Iterator[tuple[str, Any, Any]]:
+def hard_shapes(n_rows: int) -> Iterator[tuple[str, Any, Any]]:
     labels, scores = data.probabilities(n_rows)
     order = scores.argsort()
     yield "sorted", labels[order], scores[order]

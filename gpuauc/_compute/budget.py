@@ -108,9 +108,9 @@ def work_bytes(
     metric: Metric[Any] | None, backend: Backend, dtype: DType, weighted: bool, n_rows: int = 1
 ) -> float:
     """What reducing loaded rows to a metric allocates, or with no metric to their tie table."""
-    fused = None if metric is None else metric.fused_bytes(backend, dtype, weighted)
-    if fused is not None:
-        return n_rows * fused
+    short_cut = None if metric is None else metric.short_cut_bytes(backend, dtype, weighted)
+    if short_cut is not None:
+        return n_rows * short_cut
     entry = entry_bytes(dtype)
     if metric is not None:  # On the host, a block is too short to count.
         block = metric.block_bytes[weighted] + metric.digit_bytes * (n_rows >= _DIGIT_ROWS)

@@ -53,13 +53,13 @@ class SampleSource(Source):
     def parts(self, metric: Metric[Any]) -> list[Part]:
         sample = self._sample
         backend, weighted = sample.backend, sample.weights is not None
-        fused = metric.fused_bytes(backend, sample.key_dtype, weighted) is not None
-        budget = None if is_small(sample) else _budget(metric, sample, fused)
+        has_short_cut = metric.short_cut_bytes(backend, sample.key_dtype, weighted) is not None
+        budget = None if is_small(sample) else _budget(metric, sample, has_short_cut)
         if budget is None:
             try:
-                if fused:
-                    fuse = partial(metric.fuse, backend)
-                    return [sample.run(fuse, backend.short_cuts.takes_float32_weights)]
+                if has_short_cut:
+                    of_rows = partial(metric.part_of_rows, backend)
+                    return [sample.run(of_rows, backend.short_cuts.takes_float32_weights)]
                 return [metric.part_of(backend, sample.run(backend.tie_table))]
             except MemoryError:
                 pass  # The traceback holds the failed attempt's arrays until this block ends.
@@ -78,10 +78,10 @@ class SampleSource(Source):
         return self._survey
 
 
-def _budget(metric: Metric[Result], sample: Sample, fused: bool) -> int | None:
+def _budget(metric: Metric[Result], sample: Sample, has_short_cut: bool) -> int | None:
     """The bytes within which to work by key range, or None to take the rows at once."""
     backend, need = sample.backend, sample_bytes(sample, metric)
-    if not fused and sample.size > LONG_SORT_ROWS and not backend.on_gpu:
+    if not has_short_cut and sample.size > LONG_SORT_ROWS and not backend.on_gpu:
         step = need * max(LONG_SORT_ROWS / sample.size, 1 / _MAX_SORT_STEPS)
         return max(min(int(step), memory_limit(backend)), 1)
     return None if fits(backend, need) else max(memory_limit(backend), 1)

@@ -34,9 +34,9 @@ class Ranges:
         pos_above, neg_above = (above[:-1] for above in self._above)
         totals = RangeTotals(plan.pos, plan.neg, pos_above, neg_above, *self.class_totals)
         is_needed = plan.low < plan.high
-        if not metric.needs_every_score:
+        if not metric.gathers_every_range:
             lowest = Column(self._table.scores, dtype.decoded)
-            is_needed &= all(self.class_totals) and metric.needs_given(totals, lowest)
+            is_needed &= all(self.class_totals) and metric.ranges_to_gather_given(totals, lowest)
         self._needed: list[int] = np.flatnonzero(is_needed).tolist()
         self.needed = [
             keys._replace(totals=self._totals(i, i + 1))
@@ -65,14 +65,17 @@ class Ranges:
 def summarize(metric: Metric[Any], backend: Backend, rows: Rows, keys: PlannedRange) -> Part:
     """The part of one range, from all its rows."""
     weights = rows.weights
-    has_counts = weights is not None and weights.dtype == INT64  # No fused primitive takes those.
-    if has_counts or metric.fused_bytes(backend, rows.scores.dtype, weights is not None) is None:
+    has_counts = weights is not None and weights.dtype == INT64  # No short cut takes those.
+    if (
+        has_counts
+        or metric.short_cut_bytes(backend, rows.scores.dtype, weights is not None) is None
+    ):
         table = backend.tie_table(rows)
         pos, neg = class_totals(backend, table)
         check_unchanged(pos, neg, keys)
         totals = keys.totals._replace(pos=pos, neg=neg)
         return Part(pos, neg, metric.summarize(backend, table, totals))
-    part = metric.fuse(backend, rows, keys.totals)
+    part = metric.part_of_rows(backend, rows, keys.totals)
     check_unchanged(part.pos, part.neg, keys)
     return part
 

@@ -161,7 +161,7 @@ class _BlockKeeper(Metric[Plan]):
     """Keeps each table that it is shown, in blocks. Its result is the plan of all ranks' blocks."""
 
     name = "The tie table"
-    needs_every_score = True
+    gathers_every_range = True
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype

@@ -66,9 +66,9 @@ def choose(
     else:
         backend, reason = _named(name, source, anchor), f"it is named by {source}"
     if backend.name == "numba":
-        payback.compiled.settle(job)
+        payback.compiled.mark_paid(job)
     elif backend.loads_to_gpu and backend.name != "torch":
-        payback.gpu.settle(job)
+        payback.gpu.mark_paid(job)
     logger.debug(_TAKES, backend.name, n_rows, reason)
     return backend
 

@@ -17,7 +17,7 @@ import numpy as np
 from gpuauc._backends import describe_error, is_out_of_memory, routing, short_cuts
 from gpuauc._backends.contract import Backend, Route, WrongResultError
 from gpuauc._dispatch import selfcheck
-from gpuauc._dispatch.awkward import types_of
+from gpuauc._dispatch.edge_cases import types_of
 from gpuauc._dispatch.reference import PRIMITIVES, kernel_of, run_on_host
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, Array

@@ -89,7 +89,7 @@ class Account:
         self._by_kernels[job.work, job.width] += seconds
         self.total += seconds
 
-    def settle(self, job: Job) -> None:
+    def mark_paid(self, job: Job) -> None:
         """The backend has taken this job anyway, so its cost is paid."""
         self.add(job, math.inf)
 

@@ -1,4 +1,4 @@
-"""Compare a primitive on a device with the ``numpy`` backend, on a small awkward input."""
+"""Compare a primitive on a device with the ``numpy`` backend, on a small input of edge cases."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gpuauc._backends.records import (
     WeightedCounts,
     WeightedPrecision,
 )
-from gpuauc._dispatch.awkward import Choices, awkward_arguments
+from gpuauc._dispatch.edge_cases import Choices, edge_case_arguments
 from gpuauc._dispatch.reference import PRIMITIVES, REFERENCE, kernel_of, to_device, to_host
 from gpuauc._inputs.column import Column
 
@@ -26,7 +26,7 @@ _ROUNDING = 1e-10
 def check(primitive: str, route: Route, like: tuple[Any, ...]) -> None:
     """Raise unless the route is right for arguments of these types. Call it within a scope."""
     backend, outputs = route.backend, PRIMITIVES[primitive]
-    arguments = awkward_arguments(primitive, like, route.n_rows, route.zero_bits)
+    arguments = edge_case_arguments(primitive, like, route.n_rows, route.zero_bits)
     copies = [to_device(backend, argument) for argument in arguments]
     found = [kernel_of(backend, primitive)(*copies), *(copies[i] for i in outputs)]
     expected = [kernel_of(REFERENCE, primitive)(*arguments), *(arguments[i] for i in outputs)]

@@ -82,7 +82,7 @@ class AUC(Metric[float]):
     def primitive(self, weighted: bool) -> str:
         return "table" if self.method == "trapezoid" else "weighted_count" if weighted else "rank"
 
-    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+    def short_cut_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
         if self.method == "trapezoid":
             return None
         if weighted:
@@ -90,7 +90,7 @@ class AUC(Metric[float]):
         # The steps of the pairwise method keep classes, masks, and where the rarer class is.
         return backend.bytes_per_row("rank", dtype, False) + 8 * (self.method == "pairwise")
 
-    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+    def part_of_rows(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         if rows.weights is not None:
             pos, neg, won, lost, found = backend.short_cuts.weighted_count.kernel(rows)
             return Part(pos, neg, (won, lost), found)

@@ -87,8 +87,8 @@ class TPRAtSpecificity(AtFixed):
         meets = (_specificity(points) >= self.limit) | (self.limit == 0)
         return last_positive(backend, table, last_true(backend.xp, meets))
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
-        return _and_first(MaxFPR(1 - self.limit).needs(ranges))
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
+        return _and_first(MaxFPR(1 - self.limit).ranges_to_gather(ranges))
 
     def value(self, point: Points) -> float:
         return float(point.tpr)
@@ -101,7 +101,7 @@ class SpecificityAtTPR(AtFixed):
         first = last_true(backend.xp, points.tpr < self.limit) + 1
         return last_positive(backend, table, min(first, int(table.pos.shape[0])))
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
         crosses = (start.tpr < self.limit + MARGIN) & (end.tpr > self.limit - MARGIN)
         return _and_first(crosses & (ranges.pos > 0))
@@ -117,8 +117,8 @@ class RecallAtPrecision(AtFixed):
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         return MinPrecision(self.limit).choose(backend, table, points)
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
-        return MinPrecision(self.limit).needs(ranges)
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
+        return MinPrecision(self.limit).ranges_to_gather(ranges)
 
     def value(self, point: Points) -> float:
         meets = point.tp > 0 and point.tp / (point.tp + point.fp) >= self.limit
@@ -140,7 +140,7 @@ class PrecisionAtRecall(AtFixed):
         precision = points.tp[first:] / (points.tp[first:] + points.fp[first:])
         return last_positive(backend, table, first + last_true(xp, precision == xp.max(precision)))
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         _, end, best = Points.corners(ranges)
         sure = (end.tp / (end.tp + end.fp))[end.tpr > self.limit + MARGIN].max(initial=0)
         may: HostArray = best.tp >= (sure - MARGIN) * (best.tp + best.fp)
@@ -156,7 +156,7 @@ class LowestScore(Metric[float]):
     """NaN if there are no rows."""
 
     name = "The lowest score"
-    needs_every_score = True
+    gathers_every_range = True
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[float]:
         size = table.pos.shape[0]

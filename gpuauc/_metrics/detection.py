@@ -39,7 +39,7 @@ class MinDCF(PointMetric[float]):
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         return int(backend.xp.argmin(self._costs(points)))
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         _, reached, best = (self._costs(points) for points in Points.corners(ranges))
         slack = MARGIN * self.per_fnr
         may: HostArray = (best <= reached.min() + slack) & (ranges.pos > 0)

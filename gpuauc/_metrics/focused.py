@@ -13,7 +13,7 @@ from gpuauc._metrics.metric import Metric, Part, RangeTotals, Result
 
 
 class FocusedMetric(Metric[Result]):
-    """One whose `needs` picks few ranges, so that `ShortCuts.focused_table` orders few rows.
+    """One that has few `ranges_to_gather`, so that `ShortCuts.focused_table` orders few rows.
 
     Merging the other ranges must change no bit of the result, since "auto" moves between backends
     that do and that do not. That rules out a sum of floats over the entries.
@@ -21,7 +21,7 @@ class FocusedMetric(Metric[Result]):
 
     def focus(self, ranges: RangeTotals) -> tuple[HostArray, HostArray]:
         """The two masks of a `Focus`. Both classes have rows."""
-        return self.needs(ranges), np.zeros(ranges.pos.size, bool)
+        return self.ranges_to_gather(ranges), np.zeros(ranges.pos.size, bool)
 
     def with_net_wins(self, summary: Any, net_wins: int) -> Any:
         """The summary of a focused table, corrected for the pairs that `focus` had counted."""
@@ -30,11 +30,11 @@ class FocusedMetric(Metric[Result]):
     def primitive(self, weighted: bool) -> str:
         return "table" if weighted else "focused_table"
 
-    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+    def short_cut_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
         n_bytes = None if weighted else backend.short_cuts.focused_table.bytes_a_row(dtype)
-        return n_bytes and max(n_bytes, self.unfused_bytes(backend, dtype, weighted))
+        return n_bytes and max(n_bytes, self.table_way_bytes(backend, dtype, weighted))
 
-    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+    def part_of_rows(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         def focus(pos: HostArray, neg: HostArray) -> tuple[HostArray, HostArray]:
             whole = RangeTotals.whole(int(pos.sum()), int(neg.sum()))
             if not (whole.pos and whole.neg):
@@ -43,7 +43,7 @@ class FocusedMetric(Metric[Result]):
 
         if totals is None:
             table, net_wins = backend.short_cuts.focused_table.kernel(rows, focus)
-        else:  # `needs` is asked about all the rows at once, and has already picked this range.
+        else:  # `ranges_to_gather` has seen all the rows, and has already picked this range.
             table, net_wins = backend.tie_table(rows), 0
         part = self.part_of(backend, table, totals)
         return part._replace(summary=self.with_net_wins(part.summary, net_wins))

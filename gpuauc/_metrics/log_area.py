@@ -37,8 +37,8 @@ class LogArea(Metric[float]):
             raise ValueError(f"fpr_range must have 0 < low < high <= 1, got {fpr_range!r}.")
         return cls(low, high)
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
-        return PartialAUC(Span(self.low, self.high)).needs(ranges)
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
+        return PartialAUC(Span(self.low, self.high)).ranges_to_gather(ranges)
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
         xp, area = backend.xp, 0.0

@@ -22,7 +22,7 @@ class WholeTable(Metric[Table]):
     """The tie table itself, on the host, for rows that are in several processes."""
 
     name = "The tie table"
-    needs_every_score = True
+    gathers_every_range = True
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[HostArray]:
         return [backend.to_host(field) for field in table[:3]]

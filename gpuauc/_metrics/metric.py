@@ -30,7 +30,8 @@ HOST = NumpyBackend()
 class RangeTotals(NamedTuple):
     """Each class's total within a range of scores, at higher scores, and in all.
 
-    They are Python integers, or floats with weights. `Metric.needs` gets the first four as arrays.
+    They are Python integers, or floats with weights. `Metric.ranges_to_gather` gets the first four
+    as arrays.
     """
 
     pos: Any
@@ -60,7 +61,7 @@ class Part(NamedTuple):
     neg: float
     summary: Any
     row_counts: RowCounts = RowCounts()
-    """From `Metric.fuse`, whose pass over the rows also checks them."""
+    """From `Metric.part_of_rows`, whose pass over the rows also checks them."""
 
 
 class Metric(ABC, Generic[Result]):
@@ -69,8 +70,8 @@ class Metric(ABC, Generic[Result]):
     name: ClassVar[str]
     """As it starts a warning."""
     needs_negatives: ClassVar[bool] = True
-    needs_every_score: ClassVar[bool] = False
-    """Whether every range is gathered, without asking `needs`."""
+    gathers_every_range: ClassVar[bool] = False
+    """Whether every range is gathered, without asking `ranges_to_gather`."""
     if_undefined: ClassVar[float] = math.nan
     block_bytes: ClassVar[tuple[int, int]] = 0, 0
     """What `summarize` allocates for an entry in `running.blocks`: of counts, and of weights."""
@@ -87,7 +88,7 @@ class Metric(ABC, Generic[Result]):
     def combine(self, parts: list[Part]) -> Result:
         """The result, from the parts of all the rows, highest scores first. Only this may warn."""
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         """Which ranges have rows that must be gathered and ordered. Both classes have rows.
 
         Each other range reaches `summarize` as one entry, as if its scores were all equal.
@@ -95,9 +96,9 @@ class Metric(ABC, Generic[Result]):
         mixed: HostArray = (ranges.pos > 0) & (ranges.neg > 0)
         return mixed
 
-    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
-        """`needs`, for a metric that can spare more ranges if it knows where their scores start."""
-        return self.needs(ranges)
+    def ranges_to_gather_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
+        """The same, for a metric that can spare more ranges if it knows where their scores start."""
+        return self.ranges_to_gather(ranges)
 
     def of_table(self, backend: Backend, table: Table) -> Result:
         return self.combine([self.part_of(backend, table)])
@@ -114,18 +115,18 @@ class Metric(ABC, Generic[Result]):
         """The `work` that `choose` is told of: the short cut that a compiled backend would take."""
         return "table"
 
-    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
-        """What `fuse` allocates for a row, or None if it cannot take such rows."""
+    def short_cut_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+        """What `part_of_rows` allocates for a row, or None if it cannot take such rows."""
         return None
 
-    def unfused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float:
-        """The same, for a `fuse` that may have to build the table after all."""
+    def table_way_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float:
+        """The same, for a `part_of_rows` that may have to build the table after all."""
         # At worst, each row is an entry of two totals and a score. A GPU takes all as one block.
         entry = 16 + dtype.decoded.width // 8 + self.table_bytes
         entry += self.block_bytes[weighted] * backend.on_gpu
         return max(entry, backend.bytes_per_row("table", dtype, weighted))
 
-    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+    def part_of_rows(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         """The part of one range's rows. With no `totals`, they are all the rows."""
         raise NotImplementedError
 

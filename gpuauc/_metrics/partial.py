@@ -75,19 +75,22 @@ class PartialAUC(FocusedMetric[float]):
     name = "AUC"
     block_bytes = 32, 114
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         pos, neg, pos_above, neg_above, all_pos, all_neg = ranges
         span = self.span
         own, above, total = (pos, pos_above, all_pos) if span.of_tpr else (neg, neg_above, all_neg)
         overlaps: HostArray = (above / total <= span.high) & ((above + own) / total >= span.low)
-        return overlaps & super().needs(ranges)
+        return overlaps & super().ranges_to_gather(ranges)
 
     def focus(self, ranges: RangeTotals) -> tuple[HostArray, HostArray]:
         """A range that lies wholly within the span adds only its own AUC."""
         pos, neg, pos_above, neg_above, all_pos, all_neg = ranges
         own, above = (pos, pos_above) if self.span.of_tpr else (neg, neg_above)
         low, high = self.span.in_rows(all_pos, all_neg)
-        needed, within = self.needs(ranges), (above >= math.ceil(low)) & (above + own <= int(high))
+        needed, within = (
+            self.ranges_to_gather(ranges),
+            (above >= math.ceil(low)) & (above + own <= int(high)),
+        )
         return needed & ~within, needed & within
 
     def with_net_wins(self, summary: Any, net_wins: int) -> Any:

@@ -38,7 +38,7 @@ class AveragePrecision(Metric[float]):
     block_bytes = 66, 33
     reads_column_counts = True
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         # Even where a range has no negatives, the precision rises from one positive to the next.
         has_positives: HostArray = ranges.pos > 0
         return has_positives
@@ -67,13 +67,13 @@ class AveragePrecision(Metric[float]):
     def primitive(self, weighted: bool) -> str:
         return "table" if weighted else "precision_sum"
 
-    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+    def short_cut_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
         if not weighted:
             return backend.short_cuts.precision_sum.bytes_a_row(dtype)
         is_offered = backend.short_cuts.weighted_precision.takes(dtype)
-        return self.unfused_bytes(backend, dtype, weighted) if is_offered else None
+        return self.table_way_bytes(backend, dtype, weighted) if is_offered else None
 
-    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+    def part_of_rows(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         above = (0, 0) if totals is None else (totals.pos_above, totals.neg_above)
         if rows.weights is None:
             total, counts = backend.short_cuts.precision_sum.kernel(rows, *above)

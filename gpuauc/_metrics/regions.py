@@ -64,9 +64,9 @@ class AUPRO(Metric[float]):
     name = "AUPRO"
     block_bytes = 64, 64
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         starts_within: HostArray = ranges.neg_above < self.max_fpr * ranges.all_neg
-        return starts_within & super().needs(ranges)
+        return starts_within & super().ranges_to_gather(ranges)
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
         xp, limit, missed = backend.xp, self.max_fpr * totals.all_neg, []

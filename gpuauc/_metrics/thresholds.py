@@ -51,7 +51,7 @@ from gpuauc._validation.options import check_choice, check_confidence_level, rea
 
 Objective: TypeAlias = Literal["youden", "f1"]
 
-# Weighted merits this close, as a share of their range, are equal but for rounding.
+# Weighted merits this close, as a share of their range, are equal except for rounding.
 _WEIGHTED_TIE = 1e-13
 # A range is gathered if it comes this close to holding the point, so that rounding loses none.
 MARGIN = 1e-9
@@ -346,7 +346,7 @@ class MaxFPR(_Limit):
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         return last_positive(backend, table, last_true(backend.xp, points.fpr <= self.limit))
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
         own = _from_last(ranges, end.fpr < self.limit - MARGIN, start.fpr < self.limit + MARGIN)
         return own | self.neighbours(ranges)
@@ -371,7 +371,7 @@ class MinTPR(_Limit):
         later = with_negatives[with_negatives >= point]
         return int(later[0]) if later.shape[0] else int(table.neg.shape[0])
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
         stops = (start.tpr > self.limit + MARGIN) & (ranges.neg > 0)
         reaches: HostArray = (end.tpr > self.limit - MARGIN) & (ranges.pos > 0)
@@ -390,7 +390,7 @@ class MinPrecision(Threshold):
             entry = last_true(backend.xp, precision == backend.xp.max(precision))
         return last_positive(backend, table, entry + 1)
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         _, end, best = Points.corners(ranges)
         reached = end.tp / (end.tp + end.fp)
         wanted = min(self.limit, reached.max()) - MARGIN
@@ -417,7 +417,7 @@ class _BestMerit(Threshold):
         slack = _WEIGHTED_TIE * extent if is_weighted(backend, table) else 0.0
         return int(backend.xp.nonzero(merit >= backend.xp.max(merit) - slack)[0][0])
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         _, (reached, extent), (best, _) = map(self.merit, Points.corners(ranges))
         may: HostArray = (best >= reached.max() - MARGIN * extent) & (ranges.pos > 0)
         return may
@@ -453,10 +453,10 @@ class AtThreshold(Metric[OperatingPoint]):
     name = Threshold.name
     table_bytes = 18  # Keys, their signs, and two masks.
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         return np.ones(ranges.pos.size, bool)
 
-    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
+    def ranges_to_gather_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
         """Only the first range that starts below the threshold can have rows on both sides."""
         n_above = np.count_nonzero(count_reached(HOST, lowest, [self.threshold]))
         straddles: HostArray = np.arange(lowest.size) == n_above
@@ -493,8 +493,8 @@ class EqualError(Threshold):
         before, slack = max(after - 1, 0), _WEIGHTED_TIE * is_weighted(backend, table)
         return before if distance(before) - distance(after) <= slack else after
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
-        needed = EqualErrorRate().needs(ranges)
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
+        needed = EqualErrorRate().ranges_to_gather(ranges)
         needed[:-1] |= needed[1:]  # The point before may be the last of the range above.
         return needed
 
@@ -545,7 +545,7 @@ class EqualErrorRate(PointMetric[float]):
         """The first point past the crossing."""
         return min(last_true(backend.xp, points.tpr + points.fpr < 1) + 1, int(table.pos.shape[0]))
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         start, end = (points.tpr + points.fpr for points in Points.corners(ranges)[:2])
         crosses: HostArray = (start < 1 + MARGIN) & (end > 1 - MARGIN)
         return crosses
@@ -567,11 +567,11 @@ class KS(FocusedMetric[float]):
     name = "KS"
     block_bytes = 65, 41
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         start, end, _ = Points.corners(ranges)
         widest = np.maximum(end.tpr - start.fpr, end.fpr - start.tpr)
         may: HostArray = widest > np.abs(end.tpr - end.fpr).max() - MARGIN
-        return may & super().needs(ranges)
+        return may & super().ranges_to_gather(ranges)
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> float:
         xp, widest = backend.xp, 0.0

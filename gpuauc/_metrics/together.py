@@ -21,17 +21,21 @@ class Together(Metric[list[Any]]):
         self.metrics = tuple(metrics)
         vars(self).update(
             name=metrics[0].name,
-            needs_every_score=any(metric.needs_every_score for metric in metrics),
+            gathers_every_range=any(metric.gathers_every_range for metric in metrics),
             block_bytes=tuple(max(metric.block_bytes[i] for metric in metrics) for i in (0, 1)),
             digit_bytes=max(metric.digit_bytes for metric in metrics),
             table_bytes=max(metric.table_bytes for metric in metrics),
         )
 
-    def needs(self, ranges: RangeTotals) -> HostArray:
-        return np.asarray(np.any([metric.needs(ranges) for metric in self.metrics], axis=0))
+    def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
+        return np.asarray(
+            np.any([metric.ranges_to_gather(ranges) for metric in self.metrics], axis=0)
+        )
 
-    def needs_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
-        return np.asarray(np.any([m.needs_given(ranges, lowest) for m in self.metrics], axis=0))
+    def ranges_to_gather_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
+        return np.asarray(
+            np.any([m.ranges_to_gather_given(ranges, lowest) for m in self.metrics], axis=0)
+        )
 
     def summarize(self, backend: Backend, table: Table, totals: RangeTotals) -> list[Any]:
         return [metric.summarize(backend, table, totals) for metric in self.metrics]

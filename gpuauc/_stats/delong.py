@@ -62,10 +62,10 @@ class DeLong(Metric[Estimate]):
     def primitive(self, weighted: bool) -> str:
         return "placement_sums"
 
-    def fused_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
+    def short_cut_bytes(self, backend: Backend, dtype: DType, weighted: bool) -> float | None:
         return None if weighted else backend.short_cuts.placement_sums.bytes_a_row(dtype)
 
-    def fuse(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
+    def part_of_rows(self, backend: Backend, rows: Rows, totals: RangeTotals | None = None) -> Part:
         *sums, found = backend.short_cuts.placement_sums.kernel(rows)
         return Part(found.n_pos, found.n_neg, tuple(sums), found)
 

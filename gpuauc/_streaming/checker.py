@@ -37,7 +37,7 @@ class BatchChecker:
     """
 
     def __init__(self) -> None:
-        self._settled = InputSummary()
+        self._on_host = InputSummary()
         self._counters: dict[Any, _Counters] = {}
         self._is_zero_one = False
         """Whether the labels are known to be 0 and 1, so that more such labels need no check."""
@@ -75,20 +75,20 @@ class BatchChecker:
         if (classes := zero_one_classes(rows.labels, rows.scores)) is None:
             return False
         store(Rows.classified(classes, rows.scores))
-        added, (n_pos, n_neg, *others) = int(np.count_nonzero(classes)), self._settled
-        self._settled = InputSummary._make((n_pos + added, n_neg + rows.size - added, *others))
+        added, (n_pos, n_neg, *others) = int(np.count_nonzero(classes)), self._on_host
+        self._on_host = InputSummary._make((n_pos + added, n_neg + rows.size - added, *others))
         return True
 
     def summary(self, backend: Backend) -> InputSummary:
         """Everything so far. This waits for the device, and leaves nothing on it."""
-        self._settled, self._counters = self._total(backend, self._counters), {}
-        return self._settled
+        self._on_host, self._counters = self._total(backend, self._counters), {}
+        return self._on_host
 
     def include(self, found: InputSummary) -> None:
-        self._settled = self._settled.merged(found)
+        self._on_host = self._on_host.merged(found)
 
     def _total(self, backend: Backend, running: dict[Any, _Counters]) -> InputSummary:
-        found = self._settled
+        found = self._on_host
         for entry in running.values():
             found = found.merged(entry.summary(backend))
         return found

@@ -13,7 +13,7 @@ from bench.harness import Bench, Race, Timing
         "auc",
         "sizes",
         "shapes",
-        "fused",
+        "short_cuts",
         "limits",
         "cold_start",
         "torch_auc",

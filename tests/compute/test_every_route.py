@@ -156,7 +156,9 @@ def test_a_short_cut_gives_the_very_float_of_the_table(score_type, shape, target
     metrics = [*METRICS.values(), *spans, *(rule(end) for rule in EXTREME for end in (0, 1))]
     samples = [(3, 0.5), (700, 0), (700, 1), (20_000, 0.002), (20_000, 0.4)]
     if target.backend.on_gpu:  # It is slow, and adds a table's floats in an order of its own.
-        metrics = [m for m in metrics if m.fused_bytes(target.backend, DTYPES[score_type], False)]
+        metrics = [
+            m for m in metrics if m.short_cut_bytes(target.backend, DTYPES[score_type], False)
+        ]
         metrics, samples = metrics[len(shape) % 3 :: 3], [(2500, 0.3)]
     for n_rows, positives in samples:
         y = rng.random(n_rows) < positives
@@ -399,8 +401,8 @@ def test_a_backends_own_sums_over_a_long_table(repeats, target, rng):
         assert AveragePrecision().of_table(backend, own) == exact_average_precision(y, s, repeats)
 
 
-class Fused(NumpyBackend):
-    """Offers both fused primitives at a byte a row, and notes the rows that each is given."""
+class WithShortCuts(NumpyBackend):
+    """Offers two short cuts at a byte a row, and notes the rows that each is given."""
 
     def __init__(self):
         self.sizes = []
@@ -423,9 +425,9 @@ class Fused(NumpyBackend):
 
 @pytest.mark.parametrize(("limit", "is_whole"), [(None, True), (5000, True), (4999, False)])
 @pytest.mark.parametrize("name", ["average_precision_score", "roc_auc_score"])
-def test_a_fused_primitive_and_its_cost_replace_the_table(name, limit, is_whole, rng):
+def test_a_short_cut_and_its_cost_replace_the_table(name, limit, is_whole, rng):
     y, s = cases.make("logits", rng, 5000)
-    w, backend = rng.random(5000) if name == "roc_auc_score" else None, Fused()
+    w, backend = rng.random(5000) if name == "roc_auc_score" else None, WithShortCuts()
     with gpuauc.config_context(memory_limit=limit):
         found = getattr(gpuauc, name)(y, s, sample_weight=w, backend=backend)
     assert found == pytest.approx(cases.reference(name, y, s, w), abs=1e-12)

@@ -7,7 +7,7 @@ from gpuauc._backends.records import RowCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DTYPES, INT32
 from tests.contract.cases import draw_scores, key_of, stored
-from tests.contract.test_fused import KINDS, runs
+from tests.contract.test_short_cuts import KINDS, runs
 
 
 def check_one_vs_rest(target, classes, scores, score_type):

@@ -76,7 +76,7 @@ def test_no_two_classes_share_a_name():
 
 
 def test_nothing_reaches_into_a_backend():
-    """But for NumPy's, which is always there and serves small tables on the host."""
+    """Except for NumPy's, which is always there and serves small tables on the host."""
     folders = {path.parent.name for path in PACKAGE.glob("_backends/*/__init__.py")}
     folders -= {"numpy", "defaults"}
     assert "cupy" in folders

@@ -18,8 +18,8 @@ class Stream(io.StringIO):
 
 def shown(monkeypatch, rng, *, terminal, progress=None, quiet_seconds=0):
     monkeypatch.setattr(sys, "stderr", Stream(terminal))
-    monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
-    monkeypatch.setattr(progress, "REDRAW_SECONDS", 0)
+    monkeypatch.setattr(bars, "QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(bars, "REDRAW_SECONDS", 0)
     with gpuauc.config_context(memory_limit=1, progress=progress):
         gpuauc.roc_auc_score(*cases.make("logits", rng, 4096))
     return sys.stderr.getvalue()

@@ -6,7 +6,11 @@ from gpuauc._backends.cupy.tuning import Limits
 from tests import targets
 
 
-@pytest.fixture(params=[name for name in targets.DECLARED if name.startswith("cupy")])
+# The emulator is the stricter. test_cards.py takes the same routes on the mock device.
+_REPEATED = {"cupy-mock"} if "cupy-emulated" in targets.DECLARED else set()
+
+
+@pytest.fixture(params=[n for n in targets.DECLARED if n.startswith("cupy") and n not in _REPEATED])
 def target(request, monkeypatch):
     """The CuPy backend, emulated or real, as far as the run declares it."""
     return targets.set_up(request.param, monkeypatch)
@@ -14,7 +18,7 @@ def target(request, monkeypatch):
 
 @pytest.fixture
 def limited(target):
-    """Makes a target whose backend has the real `Limits`, but for those given."""
+    """Makes a target whose backend has the real `Limits`, except for those given."""
 
     def make(**limits):
         gpu = Gpu(target.backend.gpu.cupy, Limits(**limits))

@@ -5,8 +5,10 @@ import pytest
 from tests import targets
 from tests.contract.cases import draw_case, spoiled, weighted
 from tests.contract.test_counts import check_counts
+from tests.contract.test_one_vs_rest import check_one_vs_rest, draw_matrix
+from tests.contract.test_short_cuts import check_weighted_count
 from tests.contract.test_tie_table import check_table
-from tests.cupy_backend.routes import ROUTES, on_route
+from tests.cupy_backend.routes import on_route
 from tests.oracles import midrank_counts
 
 
@@ -20,10 +22,22 @@ def target(mock_device, monkeypatch, card):
     return targets.set_up(f"cupy-mock:{card}", monkeypatch)
 
 
-@pytest.mark.parametrize("route", ROUTES)
+# The other routes differ from these in nothing that a card's limits could affect.
+@pytest.mark.parametrize(
+    "route", ["batch", "sort", "search", "partition of large buckets", "partition of groups"]
+)
 def test_each_way_of_counting_float32(target, rng, route):
     case = spoiled(rng, draw_case(rng, 30_011, "float32"))
     check_counts(on_route(target, route), case, oracle=midrank_counts)
+
+
+def test_the_weighted_partition(target, rng):
+    case = spoiled(rng, draw_case(rng, 9_001, "float32", "narrow"))
+    check_weighted_count(on_route(target, "partition"), case._replace(weights=rng.random(9_001)))
+
+
+def test_one_vs_rest(target, rng):
+    check_one_vs_rest(target, *draw_matrix(rng, 600, 40, "float32"), "float32")
 
 
 def test_a_weighted_table(target, rng):

@@ -75,9 +75,9 @@ def test_what_the_partition_moves_and_keeps_for_each_further_row(
                 else target.backend.rank_count
             )(rows)
         assert usage.syncs == 1
-        # Settling reads the moved rows too: for each window, of which this small card has several.
+        # Reducing reads the moved rows too: for each window, of which this small card has several.
         is_left_out = work != "bfloat16 values"
-        steps = [s for s in usage.traffic if not (is_left_out and s.name.startswith("settle"))]
+        steps = [s for s in usage.traffic if not (is_left_out and s.name.startswith("reduce"))]
         found.append([sum(step.n_bytes for step in steps), usage.peak_bytes])
     moved, kept = np.diff(found, axis=0)[0] / 2**16
     assert n_moved + 0.25 <= moved < n_moved + (1 if rows.weights else 0.5)  # With the sample.
@@ -140,7 +140,7 @@ def test_that_one_read_takes_logits_and_rounding(emulator, rng, options):
     assert "count_among_positives<u64>" in usage.kernels
 
 
-def test_fused_metrics_build_no_table(emulator, rng):
+def test_short_cuts_build_no_table(emulator, rng):
     case = draw_case(rng, 50_000, "float32")
     labels, scores, weights = map(emulator.place, (*case[:2], rng.uniform(1, 2, 50_000)))
     with emulator.watch() as usage:

@@ -12,8 +12,8 @@ from gpuauc._backends.cupy.partition import by_partition
 from gpuauc._backends.cupy.tuning import SMALL_BUCKET_ROWS
 from tests.contract.cases import SHAPES, Case, draw_case, spoiled
 from tests.contract.test_counts import check_counts
-from tests.contract.test_fused import check_precision_sum
-from tests.contract.test_fused_curves import check_placement_sums
+from tests.contract.test_curve_short_cuts import check_placement_sums
+from tests.contract.test_short_cuts import check_precision_sum
 from tests.oracles import midrank_counts
 
 PARTITION = {"partition_rows": 0, "timed_rows": 0, "weighted_shared_bytes": 0}

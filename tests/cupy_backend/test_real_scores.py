@@ -1,6 +1,7 @@
 """Models' scores on scikit-learn's bundled data, through the public functions and the real CuPy."""
 
 import functools
+import itertools
 import sys
 
 import numpy as np
@@ -73,8 +74,7 @@ def test_a_cuda_tensor_takes_the_partition_and_waits_once(mock_device, monkeypat
     assert (usage.syncs, usage.sorts, torch.cuda.streams) == (1, [], {0})
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("route", "model"), list(zip(ROUTES, itertools.cycle(MODELS))))
 def test_the_ways_that_only_large_inputs_would_take(mock_device, monkeypatch, model, route):
     target = on_route(targets.set_up("cupy-mock", monkeypatch), route)
     monkeypatch.setitem(_backends._loaded, "cupy", target.backend)

@@ -19,7 +19,7 @@ _STATIC_BYTES = {
     "histogram": tuning.PAGE_TABLE_BYTES,
     "partition_rows": tuning.PAGE_TABLE_BYTES,
     "partition_weighted_rows": tuning.PAGE_TABLE_BYTES,
-    "settle_medium_buckets": tuning.SETTLE_STATIC_BYTES,
+    "reduce_medium_buckets": tuning.REDUCE_STATIC_BYTES,
 }
 _REPORT = re.compile(
     r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores, "

@@ -7,7 +7,7 @@ import pytest
 
 from gpuauc._backends.cupy import weighted as module
 from tests.contract.cases import SHAPES, draw_case, spoiled, weighted
-from tests.contract.test_fused import check_weighted_count, runs
+from tests.contract.test_short_cuts import check_weighted_count, runs
 from tests.cupy_backend.test_partition import PARTITION, SAMPLED, of_keys
 
 

@@ -1,4 +1,4 @@
-"""The `cupy` module as the backend gets it: the real one, but for how kernels are built."""
+"""The `cupy` module as the backend gets it: the real one, except for how kernels are built."""
 
 import cupy as real
 

@@ -136,14 +136,14 @@ def test_any_wrong_field_is_noticed(primitive):
         except selfcheck.WrongResultError:
             continue
         break
-    arguments = selfcheck.awkward_arguments(primitive, like, 999)
+    arguments = selfcheck.edge_case_arguments(primitive, like, 999)
     assert n_faults == len(list(faults(arguments))) - 1 > 0
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
-def test_the_input_is_awkward_in_every_dtype(dtype):
+def test_the_input_has_edge_cases_in_every_dtype(dtype):
     like = rows(dtype, dtype, INT64, ignored=9)
-    (drawn,) = selfcheck.awkward_arguments("tie_table", (like,), 3000)
+    (drawn,) = selfcheck.edge_case_arguments("tie_table", (like,), 3000)
     table = reference.REFERENCE.tie_table(drawn)
     assert (drawn.scores.dtype, drawn.labels.dtype) == (dtype, dtype)
     assert min(table.row_counts.n_pos, table.row_counts.n_neg) > 800
@@ -293,10 +293,10 @@ def test_a_check_spans_blocks_compiles_little_else_and_runs_once_a_device(
         ("count_by_search", {"batch_rows": 0}, 100, "f4", "search"),
         ("count_by_merge", {"batch_rows": 0, "search_keys": 500}, 3000, "f4", "sort"),
         ("count_by_histogram", {}, 2**16, "f2", "histogram"),
-        ("settle_small", {"partition_rows": 0}, 100, "f4", "partition"),
-        ("settle_medium", {"partition_rows": 0}, 100, "f4", "partition"),
+        ("reduce_small", {"partition_rows": 0}, 100, "f4", "partition"),
+        ("reduce_medium", {"partition_rows": 0}, 100, "f4", "partition"),
         (
-            "settle_large",
+            "reduce_large",
             {"partition_rows": 0, "large_bucket_rows": 50},
             100,
             "f4",

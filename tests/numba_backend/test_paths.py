@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import gpuauc
-from gpuauc._backends.numba_cpu import cached, fused, pairs, partition, table, threads, ties
+from gpuauc._backends.numba_cpu import cached, pairs, partition, piecewise, table, threads, ties
 from gpuauc._backends.numpy import NumpyBackend
 from tests import targets
 from tests.contract.cases import Case, segmented, spoiled, weighted
 from tests.contract.test_counts import check_counts
-from tests.contract.test_fused import check_precision_sum, check_weighted_count
-from tests.contract.test_fused_curves import check_focused_table, check_placement_sums
+from tests.contract.test_curve_short_cuts import check_focused_table, check_placement_sums
+from tests.contract.test_short_cuts import check_precision_sum, check_weighted_count
 from tests.contract.test_tie_table import check_table
 from tests.oracles import midrank_counts
 
@@ -78,7 +78,7 @@ def test_tables(target, rng, shape):
 
 
 def check_against_numpy(case, target):
-    """The fused sums against those of NumPy's table, in Python's integers."""
+    """The piecewise sums against those of NumPy's table, in Python's integers."""
     rows = case.rows(target)
     _, pos, neg, _, row_counts = NumpyBackend().tie_table(rows)
     tp, fp = pos.cumsum(), neg.cumsum()
@@ -97,7 +97,7 @@ def check_against_numpy(case, target):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_fused_sums_and_placements(target, rng, shape):
+def test_short_cut_sums_and_placements(target, rng, shape):
     case = draw(rng, shape, rng.choice([0.0005, 0.4]))
     check_against_numpy(case, target)
     check_focused_table(target, rng, case)
@@ -115,7 +115,7 @@ def test_squared_placements_past_64_bits(target):
 
 
 def test_the_counts_for_more_rows_than_32_bits_hold(target, rng, monkeypatch):
-    for module in (fused, partition, table):
+    for module in (piecewise, partition, table):
         monkeypatch.setattr(module, "_NARROW_ROWS", 10)
     case = draw(rng, "dense buckets")
     check_against_numpy(case, target)
@@ -166,7 +166,7 @@ def test_the_sums_for_more_pairs_than_int64_holds(target, rng, shape, monkeypatc
 def test_threads_and_steps_change_nothing(target, rng, n_threads, monkeypatch):
     monkeypatch.setattr(threads, "ROWS_PER_THREAD", 100)
     monkeypatch.setattr(threads, "ROWS_PER_STEP", 1_777)
-    monkeypatch.setattr(fused, "_LONGEST_PIECE", 999)
+    monkeypatch.setattr(piecewise, "_LONGEST_PIECE", 999)
     scores = rng.normal(size=60_001).astype(np.float32)
     case = spoiled(rng, Case(rng.integers(0, 2, scores.size), scores, "float32"))
     with gpuauc.config_context(threads=n_threads):

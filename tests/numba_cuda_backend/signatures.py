@@ -10,8 +10,8 @@ from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.typing.typeof import typeof
 
 from gpuauc._backends import numba_cuda
-from gpuauc._backends.numba_cuda.kernels.histogram import Cells
-from gpuauc._backends.numba_cuda.keys import Coding, KeyRange
+from gpuauc._backends.numba_cuda.kernels.histogram import BinLayout
+from gpuauc._backends.numba_cuda.keys import Coding, SignedBounds
 
 MODULES = [
     importlib.import_module(module.name)
@@ -46,7 +46,7 @@ _CHOICES = {
     "Numbers": _arrays("int32", "uint32", "float32", "int64", "uint64", "float64"),
     **{
         record.__name__: [typeof(record(*[0] * len(record._fields)))]
-        for record in (Cells, Coding, KeyRange)
+        for record in (BinLayout, Coding, SignedBounds)
     },
 }
 

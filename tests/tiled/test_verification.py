@@ -71,7 +71,7 @@ def assert_matches(found, y, s, rules=RULES):
 
 
 def assert_curves_match(found, y, s):
-    """The points are the full curve's, but for those between two steps of impostors alone."""
+    """The points are the full curve's, except for those between two steps of impostors alone."""
     thresholds, tp, fp = oracles.points(y, s)
     rises = np.diff(tp) > 0
     kept = np.concatenate([[True], rises[:-1] | rises[1:], [True]])

@@ -21,7 +21,7 @@ from gpuauc._backends.cupy import (
 )
 from gpuauc._backends.cupy.arguments import key_dtype
 from gpuauc._backends.cupy.gpu import Gpu
-from gpuauc._backends.cupy.namespace import Namespace
+from gpuauc._backends.cupy.namespace import CupyNamespace
 from gpuauc._backends.cupy.sharing import Sharing
 from gpuauc._backends.cupy.transfer import Chunk, Loader
 from gpuauc._backends.defaults.backend import DefaultBackend
@@ -49,7 +49,7 @@ class CupyBackend(DefaultBackend):
     def __init__(self, gpu: Gpu, wrapper: Any) -> None:
         """`wrapper` is the array API namespace of the arrays of `gpu`."""
         self.gpu = gpu
-        self.xp = Namespace(gpu, wrapper)
+        self.xp = CupyNamespace(gpu, wrapper)
         self._sharing = Sharing(gpu.cupy)
         self._loader = Loader(gpu, self._sharing)
         self._wrapper = wrapper

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuauc._backends.cupy.arguments import bits_type, item_type, key_dtype, rows_struct
 from gpuauc._backends.cupy.gpu import Gpu, Striding
-from gpuauc._backends.cupy.metric import DeviceSums, Metric, Sums
+from gpuauc._backends.cupy.metric import DeviceSums, SummedMetric, Sums
 from gpuauc._backends.cupy.tuning import BATCH_LANES, ROW_ITEMS, THREADS
 from gpuauc._backends.records import N_COUNTERS, Rows
 from gpuauc._backends.routing import taking
@@ -16,7 +16,7 @@ def suits(gpu: Gpu, rows: Rows) -> bool:
     return 0 < rows.size <= gpu.limits.batch_rows
 
 
-def by_tiles(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
+def by_tiles(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Sums:
     """Two launches, and one wait."""
     taking("batch")
     dtype, n_tiles = rows.scores.dtype, -(-rows.size // (THREADS * ROW_ITEMS))

@@ -7,7 +7,7 @@ import numpy as np
 from gpuauc._backends.cupy import batch, merging, partition, passes, scans, sorting, timing
 from gpuauc._backends.cupy.arguments import bits_type, item_type, rows_struct
 from gpuauc._backends.cupy.gpu import Gpu, Striding
-from gpuauc._backends.cupy.metric import PAIRS, PLACEMENTS, DeviceSums, Metric, Sums
+from gpuauc._backends.cupy.metric import PAIRS, PLACEMENTS, DeviceSums, SummedMetric, Sums
 from gpuauc._backends.cupy.tables import tie_entries
 from gpuauc._backends.cupy.tuning import FULL_THREADS, ROW_ITEMS, THREADS
 from gpuauc._backends.records import (
@@ -37,14 +37,14 @@ def rank_count(gpu: Gpu, rows: Rows) -> Counts:
 
 
 def precision_sum(gpu: Gpu, rows: Rows, pos_above: int, neg_above: int) -> PrecisionSum:
-    return _sums(gpu, rows, Metric("PRECISIONS", neg_above, pos_above)).as_precision_sum()
+    return _sums(gpu, rows, SummedMetric("PRECISIONS", neg_above, pos_above)).as_precision_sum()
 
 
 def placement_sums(gpu: Gpu, rows: Rows) -> PlacementSums:
     return _sums(gpu, rows, PLACEMENTS).as_placement_sums()
 
 
-def _sums(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
+def _sums(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Sums:
     """Every route gives the same integers."""
     if passes.suits_key_histogram(gpu, rows):
         return _by_histogram(gpu, rows, metric)
@@ -55,7 +55,7 @@ def _sums(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
     return merging.by_sorting(gpu, rows, metric)
 
 
-def _by_histogram(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
+def _by_histogram(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Sums:
     taking("histogram")
     sums = DeviceSums(gpu)
     totals = passes.key_histogram(gpu, rows, sums.counters)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from gpuauc._backends.cupy import passes, sorting
 from gpuauc._backends.cupy.arguments import item_type
 from gpuauc._backends.cupy.gpu import Gpu, Striding
-from gpuauc._backends.cupy.metric import DeviceSums, Metric, Sums
+from gpuauc._backends.cupy.metric import DeviceSums, SummedMetric, Sums
 from gpuauc._backends.records import Rows
 from gpuauc._backends.routing import taking
 from gpuauc._inputs.dtypes import Array
 
 
-def by_sorting(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
+def by_sorting(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Sums:
     """Waits for the device twice: for the sizes of the classes, and for the answer."""
     most_searched = gpu.limits.search_keys if metric.kind == "PAIRS" else 0
     taking("search" if rows.size // 2 < most_searched else "sort")

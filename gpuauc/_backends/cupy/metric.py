@@ -21,7 +21,7 @@ _SUMS, _LIMBS = 3, 3
 _N_WORDS = _SUMS * _LIMBS + N_COUNTERS
 
 
-class Metric(NamedTuple):
+class SummedMetric(NamedTuple):
     kind: Literal["PAIRS", "PRECISIONS", "PLACEMENTS"]
     """``Kind``. Each has kernels of its own, so a call compiles no other metric's code."""
     neg_above: float = 0
@@ -32,7 +32,7 @@ class Metric(NamedTuple):
         return np.array([self.neg_above, self.pos_above], np.float64).view("V16")
 
 
-PAIRS, PLACEMENTS = Metric("PAIRS"), Metric("PLACEMENTS")
+PAIRS, PLACEMENTS = SummedMetric("PAIRS"), SummedMetric("PLACEMENTS")
 
 
 class Sums(NamedTuple):

@@ -11,8 +11,8 @@ from gpuauc._backends.cupy.scans import running_sums
 from gpuauc._inputs.dtypes import Array
 
 
-class Namespace:
-    """array-api-compat's wrapper of CuPy, but for two functions that it serves badly."""
+class CupyNamespace:
+    """array-api-compat's wrapper of CuPy, except for two functions that it serves badly."""
 
     def __init__(self, gpu: Gpu, wrapper: Any) -> None:
         self._gpu, self._wrapper = gpu, wrapper

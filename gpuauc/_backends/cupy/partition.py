@@ -19,7 +19,7 @@ import numpy as np
 from gpuauc._backends.cupy import passes
 from gpuauc._backends.cupy.arguments import rows_struct
 from gpuauc._backends.cupy.gpu import Gpu, Striding
-from gpuauc._backends.cupy.metric import DeviceSums, Metric, Sums
+from gpuauc._backends.cupy.metric import DeviceSums, SummedMetric, Sums
 from gpuauc._backends.cupy.tuning import (
     FULL_THREADS,
     GROUP_BITS,
@@ -28,11 +28,11 @@ from gpuauc._backends.cupy.tuning import (
     LOW_BITS,
     PAGE_TABLE_BYTES,
     PAGES,
+    REDUCE_STATIC_BYTES,
     ROOM_SLACK,
     ROW_ITEMS,
     SAMPLE_RUN,
     SAMPLED_KEYS,
-    SETTLE_STATIC_BYTES,
     SMALL_BUCKET_ROWS,
     THREADS,
     WARP,
@@ -49,7 +49,7 @@ _BUCKET_WORDS, _PROGRESS_WORDS = 5, 12  # The 64-bit words of ``Bucket`` and ``P
 _VECTOR_WORDS = 8  # Words are read 16 bytes at a time.
 # What ``partition`` keeps in shared memory.
 _PAGE_BYTES, _HELD_ROW_BYTES = 8 * _PAGE_BUCKETS, 6
-# A bucket that one block settles is under this share of the rows, so no block lags far behind.
+# A bucket that one block reduces is under this share of the rows, so no block lags far behind.
 _MOST_LARGE_BUCKETS = 512
 _SLICES_OF_A_LARGE_BUCKET = 4
 # The list of buckets has a place for this many of the rows that may spill: one in 256 of all.
@@ -78,7 +78,7 @@ def suits(gpu: Gpu, rows: Rows) -> bool:
     return rows.scores.dtype.width == 32 and max(gpu.limits.partition_rows, 1) <= rows.size < 2**32
 
 
-def by_partition(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
+def by_partition(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Sums:
     """Unweighted rows, whatever their keys."""
     taking("partition", "partition of long ties", "partition of 16-bit values")
     if (found := partitioned(gpu, rows, metric)) is not None:
@@ -90,7 +90,7 @@ def by_partition(gpu: Gpu, rows: Rows, metric: Metric) -> Sums:
     return found.sums._replace(row_counts=passes.read_row_counts(counters))
 
 
-def partitioned(gpu: Gpu, rows: Rows, metric: Metric) -> Outcome | None:
+def partitioned(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Outcome | None:
     """None if the keys spread over more buckets than a block can keep."""
     taking("partition")
     if rows.size >= gpu.limits.large_bucket_rows:
@@ -137,9 +137,9 @@ class _Partition:
         self._large_rows = max(gpu.limits.large_bucket_rows, -(-size // _MOST_LARGE_BUCKETS))
         self._most_large = size // self._large_rows
 
-    def run(self, metric: Metric, missed_share: float) -> Outcome:
+    def run(self, metric: SummedMetric, missed_share: float) -> Outcome:
         """Waits for the device once."""
-        self._settle(metric, *self._filled(metric, missed_share))
+        self._reduce(metric, *self._filled(metric, missed_share))
         sums, progress = self._sums.read_with_extra()
         course, _, *totals = progress[:6].tolist()
         return Outcome(sums, course, progress[1:2].view(np.float64).item(), *totals)
@@ -156,7 +156,7 @@ class _Partition:
             threads //= 2
         return threads, room // 2 // _PAGE_BYTES, room
 
-    def _filled(self, metric: Metric, missed_share: float) -> tuple[Array, Array]:
+    def _filled(self, metric: SummedMetric, missed_share: float) -> tuple[Array, Array]:
         """Move the rows, and give the lists of the buckets: small and medium ones, and large."""
         gpu, rows, progress, sums = self._gpu, rows_struct(self._rows), self._progress, self._sums
         threads, n_slots, shared_bytes = self._block()
@@ -203,23 +203,23 @@ class _Partition:
         gpu.launch(kernel, Striding(spilled.size), *annexes)
         return listed, large
 
-    def _settle(self, metric: Metric, listed: Array, large: Array) -> None:
+    def _reduce(self, metric: SummedMetric, listed: Array, large: Array) -> None:
         """Only the device knows how many buckets there are of each size, so grids are bounds."""
         gpu, size, progress = self._gpu, self._rows.size, self._progress
         moved, result = (self._words, self._weights), (metric.above(), self._sums.out)
         count = np.dtype(np.uint64 if self._weighted else np.uint32)
         count_type = f"u{8 * count.itemsize}"
         types = f"<{metric.kind}, {count_type}>"
-        room = gpu.hardware().shared_bytes - SETTLE_STATIC_BYTES
+        room = gpu.hardware().shared_bytes - REDUCE_STATIC_BYTES
         shared_bytes = min(room, _BUCKET_CELLS * count.itemsize)
         full: dict[str, Any] = {"threads": FULL_THREADS, "shared_bytes": shared_bytes}
 
         grid = Striding(self._capacity, THREADS // WARP)
         buckets: tuple[Any, ...] = (*moved, listed, self._capacity, progress)
-        gpu.launch("settle_small_buckets" + types, grid, *buckets, *result)
+        gpu.launch("reduce_small_buckets" + types, grid, *buckets, *result)
         grid = Striding(size, SMALL_BUCKET_ROWS, waves=4)
         buckets = (*moved, listed, progress, shared_bytes, gpu.limits.packed_neg_bits)
-        gpu.launch("settle_medium_buckets" + types, grid, *buckets, *result, **full)
+        gpu.launch("reduce_medium_buckets" + types, grid, *buckets, *result, **full)
         if not self._most_large:
             return
         tables = gpu.zeros(self._most_large * _BUCKET_CELLS, count)
@@ -229,7 +229,7 @@ class _Partition:
             f"count_large_buckets<{count_type}>", Striding(size, slice_rows), *buckets, **full
         )
         buckets = (tables, large, progress, *result)
-        gpu.launch("settle_large_buckets" + types, self._most_large, *buckets, threads=FULL_THREADS)
+        gpu.launch("reduce_large_buckets" + types, self._most_large, *buckets, threads=FULL_THREADS)
 
 
 def _rounded_up(size: int, step: int) -> int:

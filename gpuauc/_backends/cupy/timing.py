@@ -11,14 +11,14 @@ from gpuauc._backends.contract import WrongResultError
 from gpuauc._backends.cupy import passes
 from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.merging import by_sorting
-from gpuauc._backends.cupy.metric import Metric, Sums
+from gpuauc._backends.cupy.metric import SummedMetric, Sums
 from gpuauc._backends.cupy.partition import by_partition
 from gpuauc._backends.records import Rows
 from gpuauc._backends.routing import taking
 
 logger = logging.getLogger("gpuauc")
 
-Count: TypeAlias = Callable[[Gpu, Rows, Metric], Sums]
+Count: TypeAlias = Callable[[Gpu, Rows, SummedMetric], Sums]
 
 _RUNS = 3  # The best counts. The first also pays for memory, and for work already queued.
 _FEWER = 4
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
         return self.fixed_seconds + self.seconds_a_row * n_rows
 
 
-def faster_route(gpu: Gpu, rows: Rows, metric: Metric) -> Count:
+def faster_route(gpu: Gpu, rows: Rows, metric: SummedMetric) -> Count:
     """For rows that suit the partition. The second such call on a device times both on some.
 
     The first takes the partition: a process that makes only one would not repay compiling both.
@@ -65,7 +65,7 @@ def _starts_with_both_classes(gpu: Gpu, rows: Rows) -> bool:
     return bool(found.n_pos and found.n_neg)
 
 
-def _costs(gpu: Gpu, rows: Rows, metric: Metric) -> list[Cost]:
+def _costs(gpu: Gpu, rows: Rows, metric: SummedMetric) -> list[Cost]:
     """Two sizes tell the launches' cost from the rows', so the choice suits later sizes too."""
     # Searching for a rare class says nothing of what the sort costs on the next call's labels.
     gpu = gpu.limited(search_keys=0)
@@ -84,7 +84,7 @@ def _costs(gpu: Gpu, rows: Rows, metric: Metric) -> list[Cost]:
     return costs
 
 
-def _timed(count: Count, gpu: Gpu, rows: Rows, metric: Metric, answers: set[Sums]) -> float:
+def _timed(count: Count, gpu: Gpu, rows: Rows, metric: SummedMetric, answers: set[Sums]) -> float:
     """Each count ends by waiting for the device, so the host's clock sees all of it.
 
     Every run's answer is added to `answers`, since a race may spoil only one of them.

@@ -51,8 +51,8 @@ LOW_BITS = 15
 SMALL_BUCKET_ROWS = 128
 # A group is 16 pages, which fit on any card, and a tile still has 64 rows for each group.
 GROUP_BITS = 7
-# Enough for the static shared memory of the kernels that settle buckets.
-SETTLE_STATIC_BYTES = 1024
+# Enough for the static shared memory of the kernels that reduce buckets.
+REDUCE_STATIC_BYTES = 1024
 
 # Each lane then searches one tile of the largest batch.
 BATCH_LANES = 8

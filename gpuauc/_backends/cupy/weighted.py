@@ -14,7 +14,7 @@ import numpy as np
 from gpuauc._backends.cupy import partition, passes, sorting
 from gpuauc._backends.cupy.arguments import rows_struct
 from gpuauc._backends.cupy.gpu import Gpu
-from gpuauc._backends.cupy.metric import PAIRS, Metric
+from gpuauc._backends.cupy.metric import PAIRS, SummedMetric
 from gpuauc._backends.cupy.scans import Chunks
 from gpuauc._backends.cupy.tuning import ROW_ITEMS, WARP
 from gpuauc._backends.records import (
@@ -55,7 +55,7 @@ def weighted_count(gpu: Gpu, rows: Rows) -> WeightedCounts:
 def weighted_precision(
     gpu: Gpu, rows: Rows, pos_above: float = 0, neg_above: float = 0
 ) -> WeightedPrecision | None:
-    found = _partitioned(gpu, rows, Metric("PRECISIONS", neg_above, pos_above))
+    found = _partitioned(gpu, rows, SummedMetric("PRECISIONS", neg_above, pos_above))
     if found is None or not math.isfinite(2 * (pos_above + neg_above) * found.scale):
         return None
     (total, row_counts), pos, neg = found.sums.as_precision_sum(), found.total_pos, found.total_neg
@@ -65,7 +65,7 @@ def weighted_precision(
     return WeightedPrecision(pos / found.scale, neg / found.scale, mean, row_counts)
 
 
-def _partitioned(gpu: Gpu, rows: Rows, metric: Metric) -> partition.Outcome | None:
+def _partitioned(gpu: Gpu, rows: Rows, metric: SummedMetric) -> partition.Outcome | None:
     """None also if the weights that the sample missed have taken a total past 2**64."""
     has_room = gpu.hardware().shared_bytes >= gpu.limits.weighted_shared_bytes
     if not (has_room and partition.suits(gpu, rows) and rows.size < 2**31):

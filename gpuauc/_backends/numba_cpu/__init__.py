@@ -2,7 +2,7 @@
 
 Rows are never sorted whole. `partition` counts them by the top bits of their keys, and moves what
 is left of each key into its bucket. A bucket fits in a core's cache, where `lookup` counts its
-pairs or `ranks` finds its distinct keys. `pairs`, `table`, `fused` and `focused` build the
+pairs or `ranks` finds its distinct keys. `pairs`, `table`, `piecewise` and `focused` build the
 primitives from those steps. Every pass over the rows reads them through `reader`.
 
 Some shapes need no partition by key: few rows (`cached`), few distinct scores (`ties`), the columns

@@ -13,12 +13,12 @@ from gpuauc._backends.numba_cpu import (
     columns,
     edges,
     focused,
-    fused,
     gaps,
     groups,
     pairs,
     pairwise,
     passes,
+    piecewise,
     table,
     table_sums,
 )
@@ -48,13 +48,15 @@ class NumbaBackend(HostBackend):
             return self.bytes_per_row("table", dtype, False) + dtype.decoded.width // 8 + 16
 
         self.short_cuts = ShortCuts(
-            precision_sum=ShortCut(fused.precision_sum, _piece_bytes),
-            placement_sums=ShortCut(fused.placement_sums, _piece_bytes),
+            precision_sum=ShortCut(piecewise.precision_sum, _piece_bytes),
+            placement_sums=ShortCut(piecewise.placement_sums, _piece_bytes),
             precision_influences=ShortCut(
                 precision_influences, lambda dtype: 17 + _piece_bytes(dtype)
             ),
             focused_table=ShortCut(focused.focused_table, focused_bytes),
-            weighted_count=ShortCut(fused.weighted_count, lambda dtype: 8 + _piece_bytes(dtype)),
+            weighted_count=ShortCut(
+                piecewise.weighted_count, lambda dtype: 8 + _piece_bytes(dtype)
+            ),
             one_vs_rest=ShortCut(columns.one_vs_rest, columns.class_bytes, columns.suits_classes),
             column_count=ShortCut(columns.column_count, columns.cell_bytes, columns.suits_labels),
             group_count=ShortCut(groups.group_count, groups.bytes_a_row),

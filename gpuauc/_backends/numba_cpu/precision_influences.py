@@ -60,7 +60,7 @@ def _of_single_scores(pos: HostArray, fp: HostArray, tp: HostArray) -> tuple[Hos
 
 
 def _within_buckets(buckets: Buckets, reached: HostArray) -> tuple[HostArray, HostArray]:
-    """What `_of_single_scores` gives for each cell and each bucket, but for each row and bucket."""
+    """What `_of_single_scores` gives for each cell and bucket, here for each row and bucket."""
     keys, edges = buckets.keys, buckets.edges
     assert keys is not None
     found, sums = np.empty(edges[-1]), np.empty((len(reached), 4))

@@ -42,7 +42,7 @@ _SOURCE = np.dtype(
         ("positive", _LABEL),
         ("ignored", _LABEL),
         ("labels_are_classes", "i8"),  # Whether the bits 0 and 1 stand for those classes.
-        ("infinite_label", "u8"),  # No other label has a greater magnitude, but for NaNs.
+        ("infinite_label", "u8"),  # No other label has a greater magnitude, except for NaNs.
         ("segments", "i8"),
         ("n_segments", "i8"),
         ("low", "u8"),

@@ -15,7 +15,7 @@ from gpuauc._backends.numba_cuda.kernels.classify import skip_outside
 from gpuauc._backends.numba_cuda.kernels.compact import indices_where
 from gpuauc._backends.numba_cuda.kernels.scan import sum_within_runs
 from gpuauc._backends.numba_cuda.kernels.sort import sort_keys
-from gpuauc._backends.numba_cuda.keys import KeyRange, values_of
+from gpuauc._backends.numba_cuda.keys import SignedBounds, values_of
 from gpuauc._backends.numba_cuda.ordering import ClassifiedKeys
 from gpuauc._backends.numba_cuda.toolkit import Words, cuda
 from gpuauc._backends.records import (
@@ -83,7 +83,7 @@ class NumbaCudaBackend(HostBackend):
 
     def select(self, rows: Rows, low: int, high: int) -> Rows:
         found = ClassifiedKeys.of(rows)
-        skip_outside(found.classes, found.scores, KeyRange.of(rows.scores.dtype, low, high))
+        skip_outside(found.classes, found.scores, SignedBounds.of(rows.scores.dtype, low, high))
         chosen = indices_where(found.classes, NEGATIVE, POSITIVE)
 
         def part(column: Column, bits: Words) -> Column:
@@ -137,7 +137,7 @@ class NumbaCudaBackend(HostBackend):
 
     def histogram(self, rows: Rows, bins: Bins, out: HostArray, counters: HostArray) -> None:
         classes, scores, weights, segments, n_segments, row_counts = ClassifiedKeys.of(rows)
-        cells = histogram.Cells.of(rows.scores.dtype, bins, n_segments)
+        cells = histogram.BinLayout.of(rows.scores.dtype, bins, n_segments)
         totals = histogram.histogram(classes, scores, segments, cells, weights)
         out += device.download(totals).reshape(out.shape)
         add_row_counts(counters, row_counts)

@@ -82,7 +82,7 @@ def is_own(array: Array) -> bool:
     return getattr(array, "stream", None) is _scope.get().stream
 
 
-def adopt(column: Column) -> foreign.Layout:
+def adopt(column: Column) -> foreign.DeviceItems:
     """Make a device column safe to read here: later launches wait for the work that writes it."""
     here, layout = _scope.get(), foreign.layout_of(column)
     if (gpu := foreign.gpu_number(column, layout.address)) != here.gpu:

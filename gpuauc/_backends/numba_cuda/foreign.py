@@ -12,7 +12,7 @@ DEFAULT_STREAM = 1
 """``CU_STREAM_LEGACY``. Producers that name no stream, or stream 0, work on this one."""
 
 
-class Layout(NamedTuple):
+class DeviceItems(NamedTuple):
     """The items of a device array. `owner` keeps them alive."""
 
     address: int
@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     owner: object
 
 
-def layout_of(column: Column) -> Layout:
+def layout_of(column: Column) -> DeviceItems:
     """Describe a column that is on a GPU, with no copy and no waiting."""
     array, itemsize = column.values, column.dtype.width // 8
     interface = getattr(array, "__cuda_array_interface__", None)
@@ -46,7 +46,9 @@ def layout_of(column: Column) -> Layout:
     shape = tuple(map(int, column.shape))
     strides = interface.get("strides") or packed_strides(shape, itemsize)
     address = int(interface["data"][0])
-    return Layout(address, shape, tuple(map(int, strides)), int(stream or DEFAULT_STREAM), array)
+    return DeviceItems(
+        address, shape, tuple(map(int, strides)), int(stream or DEFAULT_STREAM), array
+    )
 
 
 def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -27,14 +27,14 @@ class Coding(NamedTuple):
 UNCHANGED = Coding(0, 0, 0)
 
 
-class KeyRange(NamedTuple):
+class SignedBounds(NamedTuple):
     """The keys from `low` to `high`, both included."""
 
     low: int
     high: int
 
     @classmethod
-    def of(cls, dtype: DType, low: int | None, high: int | None) -> KeyRange:
+    def of(cls, dtype: DType, low: int | None, high: int | None) -> SignedBounds:
         """From the contract's unsigned keys, which may pass the dtype's. None gives no keys."""
         if low is None or high is None or low > dtype.max_key:
             return cls(1, 0)
@@ -61,7 +61,7 @@ def is_nan(key: int, coding: Coding) -> bool:
 
 
 @device_function
-def is_within(key: int, keys: KeyRange) -> bool:
+def is_within(key: int, keys: SignedBounds) -> bool:
     return keys.low <= key <= keys.high
 
 

@@ -128,7 +128,7 @@ def absent_rows(values: HostArray) -> HostArray:
 
 
 def matches(name: str, header: Sequence[str]) -> list[int]:
-    """Where the name is in the header: as given, or else but for case, spaces and underscores."""
+    """Where the name is in the header: as given, or else ignoring case, spaces and underscores."""
     if exact := [index for index, found in enumerate(header) if found == name]:
         return exact
     folded = _folded(name)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._compute.tiled.matrix import Matrix, room_for_copy
+from gpuauc._compute.tiled.matrix import EmbeddingMatrix, room_for_copy
 from gpuauc._compute.tiled.near import mend_cosines, mend_distances
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT32, FLOAT64, Array, DType, HostArray
@@ -86,7 +86,7 @@ class Prepared(NamedTuple):
 
 def prepare(
     backend: Backend,
-    matrices: Sequence[Matrix],
+    matrices: Sequence[EmbeddingMatrix],
     orders: Sequence[HostArray],
     similarity: Similarity,
     has_near_cosines: bool,
@@ -145,7 +145,9 @@ class _Survey(NamedTuple):
     """For distances: each column's lowest number, its mean and its highest."""
 
 
-def _survey(backend: Backend, matrices: Sequence[Matrix], similarity: Similarity) -> _Survey:
+def _survey(
+    backend: Backend, matrices: Sequence[EmbeddingMatrix], similarity: Similarity
+) -> _Survey:
     """Check the rows, and find what decides their dtype and their centre."""
     xp, n_rows = backend.xp, sum(matrix.column.shape[0] for matrix in matrices)
     largest, is_whole, shape = 0.0, True, matrices[0].column.shape[1:]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuauc._backends.contract import Backend
-from gpuauc._compute.tiled.matrix import Matrix
+from gpuauc._compute.tiled.matrix import EmbeddingMatrix
 from gpuauc._compute.tiled.overlap import SharedRows, shared_samples
 from gpuauc._inputs.dtypes import HostArray
 from gpuauc._validation.embeddings import ONLY_ITSELF
@@ -23,7 +23,7 @@ class LeftOut(NamedTuple):
 
 def rules_of_leaving_out(
     backend: Backend,
-    matrices: Sequence[Matrix],
+    matrices: Sequence[EmbeddingMatrix],
     ids: Sequence[HostArray],
     cameras: Sequence[HostArray],
     shared_rows: SharedRows,

@@ -1,4 +1,4 @@
-"""`Matrix`: the caller's embeddings, read a block of rows at a time."""
+"""`EmbeddingMatrix`: the caller's embeddings, read a block of rows at a time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _ID_BYTES = 64  # For each row: the ids as they are sorted and numbered, and the
 _BLOCK_BYTES = 128  # For each number of a block: four float64 copies, in a quarter of the budget.
 
 
-class Matrix:
+class EmbeddingMatrix:
     """A loaded column of embeddings, of any dtype."""
 
     def __init__(self, backend: Backend, column: Column) -> None:
@@ -44,9 +44,9 @@ class Matrix:
             yield rows, xp.reshape(backend.asarray(values), (-1, width))
 
 
-def load_matrices(backend: Backend, columns: Sequence[Column]) -> list[Matrix]:
+def load_matrices(backend: Backend, columns: Sequence[Column]) -> list[EmbeddingMatrix]:
     room_for_copy(backend, columns, FLOAT32)
-    return [Matrix(backend, column) for column in columns]
+    return [EmbeddingMatrix(backend, column) for column in columns]
 
 
 def room_for_copy(backend: Backend, columns: Sequence[Column], dtype: DType) -> int:

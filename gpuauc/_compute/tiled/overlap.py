@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuauc._backends.contract import Backend
 from gpuauc._backends.defaults.keys import bits_of
-from gpuauc._compute.tiled.matrix import Matrix
+from gpuauc._compute.tiled.matrix import EmbeddingMatrix
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import FLOAT64, INT64, Array, DType, HostArray
 
@@ -26,7 +26,10 @@ _CHANCE_FACTOR, _CHANCE_ROWS, _SHORT_CODE = 3, 5, 32
 
 
 def shared_samples(
-    backend: Backend, matrices: Sequence[Matrix], ids: Sequence[HostArray], shared_rows: SharedRows
+    backend: Backend,
+    matrices: Sequence[EmbeddingMatrix],
+    ids: Sequence[HostArray],
+    shared_rows: SharedRows,
 ) -> list[HostArray]:
     """The row of each shared sample in the first set, and its row in the second.
 
@@ -59,7 +62,7 @@ def shared_samples(
     )
 
 
-def copies_across_ids(backend: Backend, matrix: Matrix, ids: HostArray) -> HostArray:
+def copies_across_ids(backend: Backend, matrix: EmbeddingMatrix, ids: HostArray) -> HostArray:
     """Number the vectors that occur under several ids. Each row gets its vector's number, or -1."""
     rows, no_ids, numbers = np.arange(ids.size), np.zeros_like(ids), np.full(ids.size, -1)
     for width in (_GLANCE, None):
@@ -75,7 +78,7 @@ def copies_across_ids(backend: Backend, matrix: Matrix, ids: HostArray) -> HostA
 
 def _fingerprints(
     backend: Backend,
-    matrices: Sequence[Matrix],
+    matrices: Sequence[EmbeddingMatrix],
     side: int,
     rows: HostArray,
     ids: HostArray,
@@ -119,7 +122,7 @@ def _numbered_repeats(prints: HostArray) -> HostArray:
     return numbered
 
 
-def _are_codes(backend: Backend, matrices: Sequence[Matrix]) -> bool:
+def _are_codes(backend: Backend, matrices: Sequence[EmbeddingMatrix]) -> bool:
     """Whether the embeddings are so coarse that separate samples could have equal ones."""
     blocks = []
     for matrix in matrices:
@@ -132,7 +135,7 @@ def _are_codes(backend: Backend, matrices: Sequence[Matrix]) -> bool:
 
 
 def _equal_by_chance(
-    backend: Backend, matrices: Sequence[Matrix], ids: Sequence[HostArray]
+    backend: Backend, matrices: Sequence[EmbeddingMatrix], ids: Sequence[HostArray]
 ) -> float:
     """The genuine pairs that would have equal vectors, if as many did as within each set."""
     n_ids, n_equal, n_within = max(int(own.max()) for own in ids) + 1, 0, 0

@@ -14,7 +14,7 @@ import numpy as np
 from gpuauc._backends.contract import Backend
 from gpuauc._compute.budget import memory_limit
 from gpuauc._compute.tiled.embeddings import Similarity, prepare
-from gpuauc._compute.tiled.matrix import Matrix
+from gpuauc._compute.tiled.matrix import EmbeddingMatrix
 from gpuauc._compute.tiled.near import NEAR_COSINE, NearCosinesError
 from gpuauc._compute.tiled.tiles import Sizes, Tiles, own_products
 from gpuauc._inputs.column import Column
@@ -37,7 +37,7 @@ class Pairs(Tiles):
     def __init__(
         self,
         backend: Backend,
-        matrices: Sequence[Matrix],
+        matrices: Sequence[EmbeddingMatrix],
         ids: Sequence[HostArray],
         similarity: Similarity,
         n_genuine: int,

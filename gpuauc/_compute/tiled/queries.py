@@ -21,7 +21,7 @@ from gpuauc._backends.defaults.keys import keys_of, values_of
 from gpuauc._compute.budget import memory_limit, require_memory
 from gpuauc._compute.tiled.embeddings import Prepared, Similarity, prepare
 from gpuauc._compute.tiled.matches import LeftOut
-from gpuauc._compute.tiled.matrix import Matrix
+from gpuauc._compute.tiled.matrix import EmbeddingMatrix
 from gpuauc._compute.tiled.near import NEAR_COSINE, NearCosinesError
 from gpuauc._compute.tiled.overlap import copies_across_ids
 from gpuauc._compute.tiled.tiles import TILE_BYTES, Sizes, each_tile, own_products
@@ -56,7 +56,7 @@ class Queries:
     def __init__(
         self,
         backend: Backend,
-        matrices: Sequence[Matrix],
+        matrices: Sequence[EmbeddingMatrix],
         ids: Sequence[HostArray],
         similarity: Similarity,
         left_out: Sequence[LeftOut],

@@ -118,7 +118,9 @@ class Ranking(Source):
 
     def _parts(self, metric: Metric[Any]) -> Iterator[Part]:
         scores, pos, neg = map(self.backend.to_host, self.table[:3])
-        needed = np.flatnonzero(metric.needs(RangeTotals.whole(*self.totals).cut(pos, neg)))
+        needed = np.flatnonzero(
+            metric.ranges_to_gather(RangeTotals.whole(*self.totals).cut(pos, neg))
+        )
         first, stop = (int(needed[0]), int(needed[-1]) + 1) if needed.size else (0, 0)
 
         def tables() -> Iterator[tuple[Backend, Table]]:

@@ -1,4 +1,4 @@
-// Counting 32-bit keys with no sort: what sample.cu, partition.cuh, plan.cu and settle.cu share.
+// Counting 32-bit keys with no sort: what sample.cu, partition.cuh, plan.cu and reduce.cu share.
 //
 // A bucket is the rows whose keys differ only in their LOW_BITS. Within it a row is one 16-bit
 // word: those bits, and then its class. Each bucket has a room in the array of words, whose size is

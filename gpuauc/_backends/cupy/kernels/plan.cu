@@ -1,4 +1,4 @@
-// After the partition, when each bucket's true size is known: the lists for settle.cu, and the
+// After the partition, when each bucket's true size is known: the lists for reduce.cu, and the
 // annexes (see buckets.cuh).
 #include "buckets.cuh"
 

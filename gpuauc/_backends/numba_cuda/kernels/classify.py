@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuauc._backends.numba_cuda import device
 from gpuauc._backends.numba_cuda.kernels.block import add_to_counter, at
-from gpuauc._backends.numba_cuda.keys import Coded, Coding, KeyRange, is_nan, is_within, key_of
+from gpuauc._backends.numba_cuda.keys import Coded, Coding, SignedBounds, is_nan, is_within, key_of
 from gpuauc._backends.numba_cuda.toolkit import Int8s, Int64s, Labels, Words, cuda, kernel
 from gpuauc._backends.records import NEGATIVE, POSITIVE, SKIPPED, RowCounts, Rows
 
@@ -17,8 +17,8 @@ _LOW_LABEL, _HIGH_LABEL = 5, 6
 def classify(rows: Rows, labels: Coded, scores: Coded, weights: Coded) -> tuple[Int8s, RowCounts]:
     """The classes and row counts of the rows, whose columns these are. `weights` may be empty."""
     dtype = rows.labels.dtype
-    positive = KeyRange.of(dtype, rows.positive, rows.positive)
-    ignored = KeyRange.of(dtype, rows.ignored, rows.ignored)
+    positive = SignedBounds.of(dtype, rows.positive, rows.positive)
+    ignored = SignedBounds.of(dtype, rows.ignored, rows.ignored)
     classes = device.empty(rows.size, np.int8)
     found = device.upload(np.array([0, 0, 0, 0, 0, _HIGHEST, _LOWEST], np.int64))
     arguments = (*labels, *scores, *weights, positive, ignored, classes, found)
@@ -37,8 +37,8 @@ def _classify(
     score_coding: Coding,
     weights: Int64s,
     weight_coding: Coding,
-    positive: KeyRange,
-    ignored: KeyRange,
+    positive: SignedBounds,
+    ignored: SignedBounds,
     classes: Int8s,
     found: Int64s,
 ) -> None:
@@ -83,12 +83,12 @@ def _classify(
         cuda.atomic.max(found, _HIGH_LABEL, ends[1])
 
 
-def skip_outside(classes: Int8s, scores: Coded, keys: KeyRange) -> None:
+def skip_outside(classes: Int8s, scores: Coded, keys: SignedBounds) -> None:
     device.launch(_skip_outside, classes.size, classes, *scores, keys)
 
 
 @kernel
-def _skip_outside(classes: Int8s, scores: Words, coding: Coding, keys: KeyRange) -> None:
+def _skip_outside(classes: Int8s, scores: Words, coding: Coding, keys: SignedBounds) -> None:
     for i in range(cuda.grid(1), classes.size, cuda.gridsize(1)):
         if not is_within(key_of(int(scores[i]), coding), keys):
             classes[i] = SKIPPED

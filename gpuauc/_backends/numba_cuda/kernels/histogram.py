@@ -14,7 +14,7 @@ from gpuauc._backends.numba_cuda import device
 from gpuauc._backends.numba_cuda.kernels.block import own_span
 from gpuauc._backends.numba_cuda.kernels.copy import zeros
 from gpuauc._backends.numba_cuda.kernels.runs import segment_of
-from gpuauc._backends.numba_cuda.keys import Coded, Coding, KeyRange, key_of
+from gpuauc._backends.numba_cuda.keys import Coded, Coding, SignedBounds, key_of
 from gpuauc._backends.numba_cuda.tiles import CACHED_CELLS, THREADS
 from gpuauc._backends.numba_cuda.toolkit import (
     Int8s,
@@ -32,7 +32,7 @@ from gpuauc._inputs.dtypes import Array, DType
 _UNCLAIMED = -1
 
 
-class Cells(NamedTuple):
+class BinLayout(NamedTuple):
     """The layout ``[segment, bin, class]``. `low` and `high` are the signed keys in its bins."""
 
     low: int
@@ -42,13 +42,13 @@ class Cells(NamedTuple):
     n_segments: int
 
     @classmethod
-    def of(cls, dtype: DType, bins: Bins, n_segments: int) -> Cells:
-        keys = KeyRange.of(dtype, bins.low, bins.high)
+    def of(cls, dtype: DType, bins: Bins, n_segments: int) -> BinLayout:
+        keys = SignedBounds.of(dtype, bins.low, bins.high)
         return cls(*keys, int(bins.shift), int(bins.n_bins), n_segments)
 
 
 def histogram(
-    classes: Int8s, scores: Coded, segments: Int32s, cells: Cells, weights: Totals
+    classes: Int8s, scores: Coded, segments: Int32s, cells: BinLayout, weights: Totals
 ) -> Totals:
     """The total of each cell: of the weights, or of the rows if `weights` is empty."""
     out = zeros(cells.n_segments * cells.n_bins * 2, weights.dtype)
@@ -65,7 +65,7 @@ def scatter_add(out: Totals, index: Int64s, values: Totals) -> None:
 
 @device_function
 def _cell_of(
-    row: int, classes: Int8s, scores: Words, coding: Coding, segments: Int32s, cells: Cells
+    row: int, classes: Int8s, scores: Words, coding: Coding, segments: Int32s, cells: BinLayout
 ) -> int:
     """The row's cell, or -1 if it has none."""
     row_class, key = int(classes[row]), key_of(int(scores[row]), coding)
@@ -108,7 +108,7 @@ def _close_cache(tags: Int32s, sums: Array, out: Totals) -> None:
 
 @kernel
 def _count_rows(
-    classes: Int8s, scores: Words, coding: Coding, segments: Int32s, cells: Cells, out: Int64s
+    classes: Int8s, scores: Words, coding: Coding, segments: Int32s, cells: BinLayout, out: Int64s
 ) -> None:
     """Apart from `_weigh_rows` because only 32-bit shared atomics are single instructions."""
     tags = cuda.shared.array(CACHED_CELLS, np.int32)
@@ -128,7 +128,7 @@ def _weigh_rows(
     scores: Words,
     coding: Coding,
     segments: Int32s,
-    cells: Cells,
+    cells: BinLayout,
     weights: Totals,
     out: Totals,
 ) -> None:

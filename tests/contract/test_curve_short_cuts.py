@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.contract.cases import draw_case, spoiled
-from tests.contract.test_fused import KINDS, WIDTHS, offered, runs
+from tests.contract.test_short_cuts import KINDS, WIDTHS, offered, runs
 from tests.contract.test_tie_table import expected_table
 
 

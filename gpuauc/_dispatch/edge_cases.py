@@ -1,4 +1,4 @@
-"""Small awkward arguments for a primitive, of the same types as those of a real call.
+"""Small arguments, full of edge cases, for a primitive, of the same types as those of a real call.
 
 With those types, a check runs the kernels that the call will run, and compiles no others.
 """
@@ -34,7 +34,7 @@ def types_of(argument: Any) -> Hashable:
     return getattr(argument, "dtype", argument is None)
 
 
-def awkward_arguments(
+def edge_case_arguments(
     primitive: str, like: tuple[Any, ...], n_rows: int, zero_bits: int = 0
 ) -> tuple[Any, ...]:
     """Host arguments with the types of those in `like`, and about this many rows."""

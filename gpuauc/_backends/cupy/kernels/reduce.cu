@@ -99,7 +99,7 @@ struct Window {
 // Blocks take the medium buckets in turn, and read each once for every window.
 template <Kind K, class Count>
 __global__ void __launch_bounds__(FULL_THREADS)
-settle_medium_buckets(const u16* words, const u64* weights, const Bucket* listed,
+reduce_medium_buckets(const u16* words, const u64* weights, const Bucket* listed,
                       const Progress* progress, i64 shared_bytes, i64 packed_neg_bits, Above above,
                       u64* out) {
     extern __shared__ u64 dynamic[];
@@ -166,7 +166,7 @@ count_large_buckets(const u16* words, const u64* weights, const Bucket* large,
 // A block for each of those tables.
 template <Kind K, class Count>
 __global__ void __launch_bounds__(FULL_THREADS)
-settle_large_buckets(const Count* tables, const Bucket* large, const Progress* progress, Above above,
+reduce_large_buckets(const Count* tables, const Bucket* large, const Progress* progress, Above above,
                      u64* out) {
     if (blockIdx.x >= progress->n_large) return;
     MetricSums<K> sums = {};
@@ -206,7 +206,7 @@ struct Seen<u32> {
 // Warps take the small buckets in turn. Each lane holds a few rows, and every row is shown to all.
 template <Kind K, class Count>
 __global__ void __launch_bounds__(THREADS, 2)
-settle_small_buckets(const u16* words, const u64* weights, const Bucket* listed, i64 capacity,
+reduce_small_buckets(const u16* words, const u64* weights, const Bucket* listed, i64 capacity,
                      const Progress* progress, Above above, u64* out) {
     constexpr int HELD = SMALL_BUCKET_ROWS / WARP;
     constexpr bool WEIGHTED = sizeof(Count) == 8;
