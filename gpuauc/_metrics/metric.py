@@ -97,7 +97,7 @@ class Metric(ABC, Generic[Result]):
         return mixed
 
     def ranges_to_gather_given(self, ranges: RangeTotals, lowest: Column) -> HostArray:
-        """The same, for a metric that can spare more ranges if it knows where their scores start."""
+        """The same, for a metric that spares more if it knows where their scores start."""
         return self.ranges_to_gather(ranges)
 
     def of_table(self, backend: Backend, table: Table) -> Result:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import gpuauc
+from gpuauc._process import progress as bars
 from tests.compute import cases
 from tests.core.processes import run_script
 

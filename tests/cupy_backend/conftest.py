@@ -5,7 +5,6 @@ from gpuauc._backends.cupy.gpu import Gpu
 from gpuauc._backends.cupy.tuning import Limits
 from tests import targets
 
-
 # The emulator is the stricter. test_cards.py takes the same routes on the mock device.
 _REPEATED = {"cupy-mock"} if "cupy-emulated" in targets.DECLARED else set()
 
