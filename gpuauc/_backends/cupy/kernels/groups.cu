@@ -13,12 +13,14 @@ group_rows(Rows rows, const u32* totals, u32* filled, u32* keys, u8* classes) {
     __shared__ u8 staged_classes[FULL_THREADS * ROW_ITEMS];
     __shared__ u32 cells[N_GROUPS + 1];   // A group's rows; then where they start in the tile.
     __shared__ u32 shifts[N_GROUPS + 1];  // From a place in the tile to that in the copy.
+    __shared__ u32 starts[N_GROUPS + 1];  // In the copy. No register is left to hold one.
 
     // Thread g looks after group g.
     const bool has_group = thread() <= N_GROUPS;
     ClassTotals<u32> in_group = {};
     if (thread() < N_GROUPS) in_group = ClassTotals<u32>::load(totals, thread());
     const u32 group_start = block_sum(in_group.neg + in_group.pos).before;
+    if (has_group) starts[thread()] = group_start;
 
     RowCounts already_counted;
     const Stretch stretch(rows.size);
@@ -42,7 +44,7 @@ group_rows(Rows rows, const u32* totals, u32* filled, u32* keys, u8* classes) {
         const u32 count = has_group ? cells[thread()] : 0, first = block_sum(count).before;
         if (count != 0) {
             cells[thread()] = first;
-            shifts[thread()] = group_start + atomicAdd(filled + thread(), count) - first;
+            shifts[thread()] = starts[thread()] + atomicAdd(filled + thread(), count) - first;
         }
         __syncthreads();
 
