@@ -289,7 +289,7 @@ class TieTable:
         n_resamples: int = 2000,
         rng: Any = None,
     ) -> Interval:
-        """A confidence interval for any statistic, resampling each class to its own size.
+        """A confidence interval for any statistic, from resamples of the rows.
 
         Not for weights. One resampled table exists at a time, and none needs a sort.
 
@@ -300,7 +300,8 @@ class TieTable:
             it is None, NaN or infinite on some resample, the interval is NaN, with a warning.
         method : {"auto", "percentile"}
             The default allows for rows ranked better or worse than any that were seen, by adding a
-            few to the resamples. Plain percentiles are too narrow on few rows.
+            few to the resamples. ``"percentile"`` adds none and resamples each class to its own
+            size, so it is too narrow on few rows, and for any kind of precision.
         {confidence_level, n_resamples, rng}
 
         Examples

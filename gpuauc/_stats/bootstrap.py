@@ -1,7 +1,7 @@
-"""The stratified bootstrap on a tie table.
+"""The bootstrap on a tie table.
 
-Each class is resampled with replacement to its own size. A class's rows are numbered down the
-table, so a resample changes only how often each entry is counted, and nothing is sorted again.
+Each class is resampled with replacement, to a size that is chosen first. Its rows are numbered down
+the table, so a resample changes only how often each entry is counted, and nothing is sorted again.
 The draws are made on the host, in an order that depends on the table alone, so a seed gives the
 same resamples on every backend.
 """
@@ -61,7 +61,7 @@ def bootstrap_auc(backend: Backend, table: Table, options: Resampling) -> Interv
     ends = xp.nonzero(run_ends(backend, table))[0]
     run_tp, run_fp = (xp.take(xp.cumulative_sum(counts), ends) for counts in (table.pos, table.neg))
     won = []
-    for tp, fp in _resamples(backend, run_tp, run_fp, options):
+    for tp, fp in _resamples(backend, run_tp, run_fp, options, is_stratified=True):
         doubled = 0.0
         for block in blocks(backend, ends.shape[0]):
             points = slice(block.start, block.stop + 1)
@@ -85,6 +85,7 @@ def bootstrap_statistic(
 
     So "auto" adds a Poisson number of such rows, at the table's ends: badly ranked ones to the even
     resamples, and well ranked ones to the odd. The interval spans the percentiles of both kinds.
+    It also lets the classes' sizes vary, since a precision moves with the base rate.
     """
     xp = backend.xp
     estimate = statistic(table)
@@ -94,7 +95,7 @@ def bootstrap_statistic(
     table_tp, table_fp = xp.cumulative_sum(table.pos), xp.cumulative_sum(table.neg)
     added = options.rng.poisson(_ADDED_ROWS * (method == "auto"), (options.n_resamples, 2))
     replicates: list[float] = []
-    for tp, fp in _resamples(backend, table_tp, table_fp, options):
+    for tp, fp in _resamples(backend, table_tp, table_fp, options, is_stratified=method != "auto"):
         pos, neg = tp[:, 1:] - tp[:, :-1], fp[:, 1:] - fp[:, :-1]
         for i in range(pos.shape[0]):
             (more_pos, more_neg), is_odd = added[len(replicates)].tolist(), len(replicates) % 2
@@ -111,15 +112,18 @@ def bootstrap_statistic(
 
 
 def _resamples(
-    backend: Backend, tp: Array, fp: Array, options: Resampling
+    backend: Backend, tp: Array, fp: Array, options: Resampling, *, is_stratified: bool
 ) -> Iterator[tuple[Array, Array]]:
     """Batches of resamples of a table's running counts: a row each, with a 0 in front."""
     pos, neg = _sampler(backend, tp), _sampler(backend, fp)
-    batch = max(1, _PIECE // max(pos.size, neg.size))
+    batch, n_rows = max(1, _PIECE // max(pos.size, neg.size)), pos.n_rows + neg.n_rows
     with Progress("resampling", options.n_resamples) as progress:
         for start in range(0, options.n_resamples, batch):
             count = min(batch, options.n_resamples - start)
-            yield pos.draw(options.rng, count), neg.draw(options.rng, count)
+            n_pos = np.full(count, pos.n_rows)
+            if not is_stratified:  # Each class keeps a row, without which no metric is defined.
+                n_pos = options.rng.binomial(n_rows, n_pos / n_rows).clip(1, n_rows - 1)
+            yield pos.draw(options.rng, n_pos), neg.draw(options.rng, n_rows - n_pos)
             progress.advance(count)
 
 
@@ -141,49 +145,48 @@ class _RowSampler:
 
     def __init__(self, backend: Backend, marks: Array) -> None:
         xp = backend.xp
-        self._backend, self._n_marks, self._n_rows = backend, marks.shape[0], int(marks[-1])
-        self.size = max(self._n_rows, self._n_marks)
-        starts = np.arange(0, self._n_rows, _PIECE)
-        self._lengths = np.diff(starts, append=self._n_rows)
+        self._backend, self._n_marks, self.n_rows = backend, marks.shape[0], int(marks[-1])
+        self.size = max(self.n_rows, self._n_marks)
+        starts = np.arange(0, self.n_rows, _PIECE)
+        self._lengths = np.diff(starts, append=self.n_rows)
         cuts = backend.to_host(xp.searchsorted(marks, from_host(backend, starts))).tolist()
         self._spans = [slice(*span) for span in itertools.pairwise([*cuts, self._n_marks])]
         self._marks = [marks[span] - i * _PIECE for i, span in enumerate(self._spans)]
         self._ones = xp.ones(0, dtype=xp.int64, device=backend.device)
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """`count` resamples. More than one only if the rows are a single piece."""
-        backend, xp = self._backend, self._backend.xp
+    def draw(self, rng: np.random.Generator, sizes: HostArray) -> Array:
+        """A resample of each size. More than one only if the rows are a single piece."""
+        backend, xp, count = self._backend, self._backend.xp, sizes.size
         out = xp.empty((count, self._n_marks), dtype=xp.int64, device=backend.device)
-        shares = rng.multinomial(self._n_rows, self._lengths / self._n_rows).tolist()
+        shares = rng.multinomial(sizes, self._lengths / self.n_rows).T
         before = 0
         for length, share, span, marks in zip(
             self._lengths.tolist(), shares, self._spans, self._marks, strict=True
         ):
-            running = xp.cumulative_sum(self._times_drawn(rng, length, count, share))
+            running = xp.cumulative_sum(self._times_drawn(rng, length, share))
             running = xp.reshape(running, (count, -1))
             found = xp.take(running, marks, axis=1)
             found += before - running[:, :1]
             out[:, span] = found
-            before += share
+            before += int(share[0])
         return out
 
-    def _times_drawn(self, rng: np.random.Generator, length: int, count: int, share: int) -> Array:
-        """For each resample in turn: a 0, then how many of `share` draws hit each row."""
+    def _times_drawn(self, rng: np.random.Generator, length: int, shares: HostArray) -> Array:
+        """For each resample in turn: a 0, then how many of its share of draws hit each row."""
         backend, xp = self._backend, self._backend.xp
+        count, n_draws = shares.size, int(shares.sum())
         if length == _PIECE:
             # A power of two takes bare random bits, several times faster than bounded integers.
-            words = rng.integers(2**64, size=share // 4 + 1, dtype=np.uint64)
-            rows = (words.view(np.uint16)[:share] & (_PIECE - 1)).astype(np.int64)
+            words = rng.integers(2**64, size=n_draws // 4 + 1, dtype=np.uint64)
+            rows = (words.view(np.uint16)[:n_draws] & (_PIECE - 1)).astype(np.int64)
         else:
-            rows = rng.integers(length, size=(count, share))
+            rows = rng.integers(length, size=n_draws)
             if count > 1:
-                rows += np.arange(count)[:, None] * (length + 1)
+                rows += np.repeat(np.arange(count) * (length + 1), shares)
         if rows.size > self._ones.shape[0]:
             self._ones = xp.ones(rows.size, dtype=xp.int64, device=backend.device)
         times = xp.zeros(count * (length + 1), dtype=xp.int64, device=backend.device)
-        backend.scatter_add(
-            times[1:], from_host(backend, rows.reshape(-1)), self._ones[: rows.size]
-        )
+        backend.scatter_add(times[1:], from_host(backend, rows), self._ones[: rows.size])
         return times
 
 
@@ -195,14 +198,14 @@ class _EntrySampler:
 
     def __init__(self, backend: Backend, marks: Array) -> None:
         xp = backend.xp
-        self._backend, self._n_rows, self.size = backend, int(marks[-1]), marks.shape[0]
+        self._backend, self.n_rows, self.size = backend, int(marks[-1]), marks.shape[0]
         counts = marks[1:] - marks[:-1]
         # NumPy gives what rounding leaves over to the last entry, which so must not be empty.
-        self._shares: HostArray = backend.to_host(counts[counts > 0]) / self._n_rows
+        self._shares: HostArray = backend.to_host(counts[counts > 0]) / self.n_rows
         self._entry = xp.cumulative_sum(xp.astype(counts > 0, xp.int64), include_initial=True)
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        counts = rng.multinomial(self._n_rows, self._shares, count)
-        running = np.zeros((count, counts.shape[1] + 1), np.int64)
+    def draw(self, rng: np.random.Generator, sizes: HostArray) -> Array:
+        counts = rng.multinomial(sizes, self._shares)
+        running = np.zeros((sizes.size, counts.shape[1] + 1), np.int64)
         np.cumsum(counts, axis=1, out=running[:, 1:])
         return self._backend.xp.take(from_host(self._backend, running), self._entry, axis=1)

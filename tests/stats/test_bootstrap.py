@@ -65,6 +65,15 @@ def test_a_seed_gives_the_same_resamples_on_every_backend(place, rng):
     assert found == expected
 
 
+@pytest.mark.usefixtures("sampler")
+def test_the_base_rate_varies_by_default(rng):
+    """The average precision of equal scores is the base rate, which is binomial."""
+    y = np.arange(120) < 30
+    table = gpuauc.tie_table(y, np.zeros(120))
+    found = table.bootstrap(gpuauc.TieTable.average_precision, n_resamples=200, rng=rng)
+    assert found.standard_error == pytest.approx(math.sqrt(0.25 * 0.75 / 120), rel=0.15)
+
+
 def test_the_seed_decides(rng):
     y, scores = binormal(rng, 100)
 
