@@ -98,7 +98,8 @@ def study_of(read: Predictions, options: Options) -> ModelScores | Classes:
         matrix = np.ma.stack([read.scores[column] for column in columns.values()], axis=1)
         if options.multilabel:
             return rows(np.ma.stack(truths, axis=1), {"": matrix}, {}, average)
-        return rows(truths[0][:, None] == np.arange(len(names)), {"": matrix}, {}, average)
+        is_own = truths[0][:, None] == np.arange(len(names))
+        return rows(is_own, {"": matrix}, {}, average).of_classes(len(names))
 
     return Classes(
         "multilabel" if options.multilabel else "multiclass",

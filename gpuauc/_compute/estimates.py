@@ -60,6 +60,8 @@ class Study(NamedTuple):
     """None for one label a row."""
     policy: InputPolicy
     backend: str | None
+    n_classes: int
+    """See `Structure.n_classes`."""
 
     @classmethod
     def read(
@@ -83,15 +85,16 @@ class Study(NamedTuple):
         truth = read_labels(y_true, "y_true")
         scores = [read_numbers(data, name) for name, data in y_scores.items()]
         weights = None if sample_weight is None else read_numbers(sample_weight, "sample_weight")
-        truth, scores, policy, _ = as_label_matrix(
+        truth, scores, policy, classes = as_label_matrix(
             truth, scores, labels, normalization, policy, backend, measure.kind.of_probabilities
         )
-        of_cells = average_of(truth, average)
+        of_cells, n_classes = average_of(truth, average), len(classes or ())
+        if n_classes and measure.kind.of_probabilities:
+            of_cells = "micro"  # Each average is the same loss, and this needs no row of a class.
         ids = None if clusters is None else read_ids(clusters, "clusters", truth)
         own = None if groups is None else read_ids(groups, "groups", truth)
-        return cls(
-            measure, truth, scores, weights, weight_type, ids, own, of_cells, policy, backend
-        )
+        columns = truth, scores, weights, weight_type, ids, own
+        return cls(measure, *columns, of_cells, policy, backend, n_classes)
 
     @property
     def is_plain(self) -> bool:
@@ -156,6 +159,7 @@ class Study(NamedTuple):
             if structure.clusters is not None:
                 n_totals = structure.clusters.n_segments * structure.n_columns
                 require_room_for_clusters(samples, n_totals)
+            structure = structure._replace(n_classes=self.n_classes)
             design = Design(samples[0], self.weight_type, structure)
             yield design, [self.measure.influences(design, sample) for sample in samples]
 

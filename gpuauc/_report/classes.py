@@ -25,6 +25,10 @@ from gpuauc._stats.structure import LabelAverage
 
 _AVERAGE_FIELDS = ("auc", "interval", "average_precision", "comparison", "metrics")
 _NO_ROOM = "What takes all the {} at once, such as an average's interval, did not fit in memory."
+_ONE_LOSS = (
+    "A class's log loss or Brier score is against the rest. That of an average is the usual one of "
+    "all the classes together, so it is no mean of theirs."
+)
 
 
 class Classes(NamedTuple):
@@ -89,6 +93,8 @@ def measure_classes(
     counts = {name: each["counts"] for name, each in classes[study.models[0]].items()}
     averages = {model: _means(each) for model, each in classes.items()}
     notes = data_warnings.about_labels(counts, study.n_omitted) * (study.task == "multilabel")
+    has_loss = any(settings.measure(name).kind.of_probabilities for name in settings.metrics)
+    notes += [_ONE_LOSS] * (has_loss and study.task == "multiclass")
     # A class with too few rows has been warned of already.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         try:

@@ -90,6 +90,10 @@ class ModelScores(NamedTuple):
         columns = kept.labels, models, kept.weights, structure, slicings
         return cls(chosen, *columns, policy, n_omitted, weight_type, average=of_cells)
 
+    def of_classes(self, n_classes: int) -> ModelScores:
+        """The same cells, as those of a matrix with a column for each of so many classes."""
+        return self._replace(structure=self.structure._replace(n_classes=n_classes))
+
     @property
     def groups(self) -> Numbered | None:
         """The caller's own."""

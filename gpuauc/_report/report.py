@@ -239,7 +239,7 @@ def evaluate(
         own = slicings if wanted == average else {}
         return ModelScores.read(
             truth, models, sample_weight, ids, policy, backend, own, weight_type, wanted
-        )
+        ).of_classes(len(classes or ()))
 
     study = Classes.of_cells(read, average, names, bool(classes)) if names else read(average)
     report = object.__new__(Report)

@@ -67,6 +67,8 @@ class Structure(NamedTuple):
     """Whether the columns weigh as their positives do, and not equally."""
     groups: Numbered | None = None
     """Those of a grouped AUC, unless they are the `clusters`. Each lies within one cluster."""
+    n_classes: int = 0
+    """If the matrix has a column for each class and a class for each row, their number."""
 
     @property
     def n_columns(self) -> int:
@@ -158,7 +160,9 @@ class Design:
                 independent, (variances, support) = variances, self._of_clusters(influences)
                 # A few clusters may agree by chance, and would seem to say more than their rows.
                 few = list(map(are_few, self.freedom))
-                variances = np.where(few, np.maximum(variances, independent), variances)
+                # The cells of a row of classes are copies of one loss.
+                copies = (model.terms == "losses" and self.structure.n_classes) or 1
+                variances = np.where(few, np.maximum(variances, independent * copies), variances)
                 # Rows that are alike are worth fewer. With no variance to tell, only the clusters.
                 worth = np.where(variances > ROUNDING**2, np.minimum(independent / variances, 1), 0)
                 rows = np.maximum(rows * self.n_columns * worth, np.minimum(rows, self.effective))

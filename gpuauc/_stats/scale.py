@@ -31,8 +31,7 @@ class Scale(NamedTuple):
         if self == Scale():
             return found
         low, high = sorted(estimate + (end - merit) * span for end in (found.low, found.high))
-        high = min(high, 1.0) if self.is_bounded else high
-        return Interval(estimate, max(low, 0.0), high, math.sqrt(spread.variance))
+        return Interval(estimate, max(low, 0.0), min(high, self._most), math.sqrt(spread.variance))
 
     def compare(
         self,
@@ -52,7 +51,7 @@ class Scale(NamedTuple):
         if self == Scale():
             return found
         low, high = sorted(difference + (end - (a - b)) * span for end in (found.low, found.high))
-        limit = 1.0 if self.is_bounded else math.inf
+        limit = self._most
         return Comparison(
             difference,
             -limit if alternative == "less" else max(low, -limit),
@@ -61,6 +60,10 @@ class Scale(NamedTuple):
             found.statistic if span > 0 else 0.0 - found.statistic,
             found.pvalue,
         )
+
+    @property
+    def _most(self) -> float:
+        return max(self.worst, self.best) if self.is_bounded else math.inf
 
     def _merit(self, value: float) -> float:
         return min(max((value - self.worst) / (self.best - self.worst), 0.0), 1.0)

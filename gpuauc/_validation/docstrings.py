@@ -112,7 +112,8 @@ study.y_true : array_like
     for each row, which is set against the rest in its own column of scores.
 study.metric : str
     ``"auc"``, ``"average_precision"``, ``"partial_auc"``, ``"tpr"``, ``"eer"``, ``"grouped_auc"``,
-    ``"log_loss"`` or ``"brier_score"``.
+    ``"log_loss"`` or ``"brier_score"``. With a class for each row, these two are scikit-learn's
+    multiclass losses, and the others set each class against the rest.
 study.max_fpr : float, optional
     Needed by ``"partial_auc"``, the standardised area that `roc_auc_score` gives for it; and by
     ``"tpr"``, the highest within it, as `operating_point` gives.

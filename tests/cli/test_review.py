@@ -28,6 +28,22 @@ def frame(command, rng):
     return frame
 
 
+def test_the_losses_of_classes_are_the_multiclass_ones(command, frame):
+    found = command.score(*CLASSES, "--metric=log_loss", "--metric=brier_score")
+    macro, chances = found["averages"]["macro"]["metrics"], frame[["p0", "p1", "p2"]]
+    assert macro["log_loss"]["estimate"] == pytest.approx(metrics.log_loss(frame.code, chances))
+    brier = metrics.brier_score_loss(frame.code, chances)
+    assert macro["brier_score"]["estimate"] == pytest.approx(brier)
+    assert any("no mean of theirs" in note for note in found["notes"])
+
+    frame.assign(p1=1 - frame.p0).to_csv("p.csv")
+    found = command.score(
+        "p.csv", "--label=y", "--class=0=p1", "--class=1=p0", "--metric=brier_score"
+    )
+    brier = metrics.brier_score_loss(frame.y, frame.p0)
+    assert found["averages"]["macro"]["metrics"]["brier_score"]["estimate"] == pytest.approx(brier)
+
+
 @pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
 def test_slices(command, frame, name):
     frame.to_parquet("p.parquet")

@@ -49,6 +49,17 @@ def test_two_models(target, rows, task, average):
     assert last["comparison"]["pvalue"] == pytest.approx(alone.pvalue)
 
 
+@pytest.mark.parametrize("average", ["macro", "weighted", "micro"])
+def test_the_loss_of_classes_is_the_cross_entropy_in_slices_too(rows, average):
+    kind, _, logits, _ = rows
+    p, half = softmax(logits, axis=1), np.arange(300) % 2
+    report = gpuauc.evaluate(kind, p, metric="log_loss", average=average, by={"half": half})
+    model = report.to_dict()["models"]["score"]
+    for fields, own in (model, half >= 0), (model["slices"]["half"][1], half == 1):
+        loss = metrics.log_loss(kind[own], p[own])
+        assert fields["metrics"]["log_loss"]["estimate"] == pytest.approx(loss)
+
+
 def test_logits_need_a_normalization_and_confident_rows_do_not_tie(target, rows):
     kind, one_hot, logits, _ = rows
     with pytest.raises(ValueError, match="normalization='softmax'"):

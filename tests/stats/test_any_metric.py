@@ -15,7 +15,8 @@ from gpuauc._compute.measures import KINDS, Measure
 from tests.stats.metrics import MAX_FPR, ORACLES, arguments, two_models
 
 every_metric = pytest.mark.parametrize("metric", KINDS)
-SMOOTH = "auc", "average_precision", "partial_auc", "log_loss", "brier_score"
+LOSSES = "log_loss", "brier_score"
+SMOOTH = "auc", "average_precision", "partial_auc", *LOSSES
 
 
 def close(found, expected, tolerance=1e-9):
@@ -203,7 +204,7 @@ def test_directions(rng, metric):
     assert (same.difference, same.statistic, same.pvalue) == (0, 0, 1)
 
 
-@every_metric
+@pytest.mark.parametrize("metric", [name for name in KINDS if name not in LOSSES])
 def test_multiclass_is_one_against_the_rest(place, rng, metric):
     classes = rng.integers(0, 3, 300)
     logits = rng.standard_normal((2, 300, 3)) + np.eye(3)[classes]
@@ -345,3 +346,36 @@ def test_a_weighted_average_leaves_out_a_label_with_no_positives(rng, metric):
     expected = compare_models(y[:, :2], a[:, :2], b[:, :2], **given)
     assert astuple(found)[::3] == pytest.approx(astuple(expected)[::3])
     assert (found.low, found.high) == pytest.approx((expected.low, expected.high), abs=1e-3)
+
+
+def chances_of_classes(rng, n_rows, n_classes):
+    kind = rng.integers(0, n_classes, n_rows)
+    return kind, *softmax(rng.normal(np.eye(n_classes)[kind], size=(2, n_rows, n_classes)), axis=2)
+
+
+@pytest.mark.parametrize("metric", LOSSES)
+def test_classes_have_scikit_learns_loss(place, rng, metric):
+    from sklearn import metrics
+
+    oracle = metrics.log_loss if metric == "log_loss" else metrics.brier_score_loss
+    kind, a, b = chances_of_classes(rng, 200, 5)
+    weights = rng.integers(0, 3, 200)
+    given = {"metric": metric, "sample_weight": place(weights), "weight_type": "frequency"}
+    test = compare_models(place(kind), place(a), place(b), average="weighted", **given)
+    first, second = (oracle(kind, p, sample_weight=weights) for p in (a, b))
+    assert test.difference == pytest.approx(first - second)
+
+    losses = np.sum((np.eye(5)[kind] - a) ** 2, axis=1)
+    losses = -np.log(a[np.arange(200), kind]) if metric == "log_loss" else losses
+    found = metric_interval(kind, np.log(a), metric=metric, normalization="softmax")
+    assert found.estimate == pytest.approx(oracle(kind, a))
+    assert found.standard_error == pytest.approx(losses.std(ddof=1) / math.sqrt(200))
+
+
+def test_a_loss_of_classes_takes_an_absent_class_and_no_rows_that_miss_one(rng):
+    kind, chances, _ = chances_of_classes(rng, 100, 4)
+    wrong = np.eye(4)[(kind % 3 + 1) % 3] * 0.9 + 0.025
+    found = metric_interval(kind % 3, wrong, metric="brier_score", labels=range(4))
+    assert 1 < found.low < found.estimate < found.high <= 2
+    with pytest.raises(ValueError, match=r"A row of y_score adds up to 1\.2,"):
+        metric_interval(kind, chances + 0.05, metric="log_loss")
