@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from gpuauc._compute.segments import Weighting, compute_by_id, require_room_for_groups
+from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import Array
 from gpuauc._inputs.ids import read_ids
 from gpuauc._inputs.transfer import Origin, to_numpy
+from gpuauc._metrics.ids import number_ids
 from gpuauc._storage.frames import Library, data_frame
 from gpuauc._storage.pickling import public_result
 from gpuauc._validation.aligned import align, match_samples
+from gpuauc._validation.classes import Pooling
 from gpuauc._validation.docstrings import shared_parameters
+from gpuauc._validation.missing import complete_rows
 from gpuauc._validation.options import check_choice
 from gpuauc._validation.policy import InputPolicy, Label, NanPolicy
-from gpuauc._validation.sample import read_columns
+from gpuauc._validation.sample import Sample, read_columns
 
 
 @public_result
@@ -66,6 +70,7 @@ def grouped_auc(
     groups: Any,
     *,
     weighting: Weighting = "size",
+    average: Pooling = None,
     sample_weight: Any = None,
     pos_label: Label | None = None,
     nan_policy: NanPolicy = "raise",
@@ -84,6 +89,9 @@ def grouped_auc(
         ids too.
     weighting : {"size", "uniform", "positives", "pairs"}
         A group's weight in the mean: ``n_pos + n_neg``, 1, ``n_pos`` or ``n_pos * n_neg``.
+    average : {"micro"}, optional
+        Pool the columns of a label matrix within each group. Without it, such a matrix is refused
+        if several of its rows share an id.
     {sample_weight, pos_label, nan_policy, decimals, backend}
 
     Examples
@@ -93,6 +101,7 @@ def grouped_auc(
     (0.5, 1, array([ 1.,  0., nan]))
     """
     check_choice(weighting, "weighting", get_args(Weighting))
+    check_choice(average, "average", ("micro", None))
     policy = InputPolicy.of(pos_label, nan_policy, decimals)
     truth, scores, weights = read_columns(y_true, y_score, sample_weight)
     ids = read_ids(groups, "groups", truth)
@@ -100,6 +109,8 @@ def grouped_auc(
     chosen, origin = sample.backend, Origin.of(y_score)
     with sample.scope():
         require_room_for_groups(sample, 1)
+        if average is None:
+            _refuse_pooled_labels(sample, ids)
         (sample,), ids = align([sample], ids)
         mean, found, distinct = compute_by_id(sample, ids, weighting)
         return GroupedAUC(
@@ -107,4 +118,18 @@ def grouped_auc(
             int(chosen.xp.count_nonzero(~found.defined)),
             origin.restore(distinct) if ids.categories is None else distinct,
             *map(origin.restore, found),
+        )
+
+
+def _refuse_pooled_labels(sample: Sample, ids: Column) -> None:
+    """A matrix whose rows are groups of their own, such as users by items, can mean one thing."""
+    shape, backend = sample.labels.shape, sample.backend
+    if len(shape) != 2 or shape[1] == 1 or ids.shape != shape[:1]:
+        return
+    (known,) = complete_rows(backend, [ids], sample.policy.nan_policy)
+    if known.size and number_ids(backend, known).n_segments < known.size:
+        raise ValueError(
+            f"y_true has {shape[1]:,} columns, and pooling them within a group of several rows "
+            "gives no label's result. Pass one column at a time, or "
+            'average="micro" to pool them. metric_interval(metric="grouped_auc") gives their mean.'
         )

@@ -140,6 +140,21 @@ def test_images_take_an_id_each_or_one_for_every_pixel(target, rng):
     assert_close(target, found.auc, expected[:2])
 
 
+def test_a_label_matrix_is_pooled_unasked_only_if_each_row_is_a_group(target, rng):
+    labels, scores = np.tile([0, 1, 0, 1], (4, 1)), rng.random((4, 4))
+    each = metrics.roc_auc_score(labels.T, scores.T, average=None)
+    assert_close(target, call(target, grouped_auc, labels, scores, np.arange(4)).auc, each)
+    found = call(target, grouped_auc, labels, scores, ["a", None, None, "b"], nan_policy="omit")
+    assert_close(target, found.auc, each[::3])
+    ids = np.array([0, 0, 1, 1])
+    with pytest.raises(ValueError, match=r'y_true has 4 columns.*average="micro"'):
+        call(target, grouped_auc, labels, scores, ids)
+    pooled = metrics.roc_auc_score(labels.reshape(2, 8).T, scores.reshape(2, 8).T, average=None)
+    assert_close(
+        target, call(target, grouped_auc, labels, scores, ids, average="micro").auc, pooled
+    )
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_missing_values_drop_their_rows_from_every_column(backend, library):
     series = importlib.import_module(library).Series
