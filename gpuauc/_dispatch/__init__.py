@@ -64,7 +64,7 @@ def choose(
     if name == "auto":
         backend, reason = _automatic(job, anchor, host_to_gpu)
     else:
-        backend, reason = _named(name, source, anchor), f"it is named by {source}"
+        backend, reason = _named(name, source, anchor, work), f"it is named by {source}"
     if backend.name == "numba":
         payback.compiled.mark_paid(job)
     elif backend.loads_to_gpu and backend.name != "torch":
@@ -94,7 +94,7 @@ def _requested(name: str | None) -> tuple[str, str]:
     return os.environ.get("GPUAUC_BACKEND") or "auto", "GPUAUC_BACKEND"
 
 
-def _named(name: str, source: str, anchor: Column) -> Backend:
+def _named(name: str, source: str, anchor: Column, work: str) -> Backend:
     config.check_backend_name(name, source)
     backend = probe(name)
     if isinstance(backend, str):
@@ -103,14 +103,14 @@ def _named(name: str, source: str, anchor: Column) -> Backend:
         raise RuntimeError(f"Backend {name!r} is unavailable ({backend}). {needs}: {entry.install}")
     if BACKENDS[name].uses_gpu and _maker_of_tensor(anchor) == "AMD":
         raise TypeError(f'Backend {name!r} cannot read tensors on ROCm; use backend="torch".')
-    ready = _ready(backend, anchor, is_named=True)
+    ready = _ready(backend, anchor, work, is_named=True)
     assert ready is not None  # It would have raised.
     return ready
 
 
 def _automatic(job: Job, anchor: Column, host_to_gpu: bool) -> tuple[Backend, str]:
     if anchor.on_gpu:
-        if backend := _for_device_data(anchor):
+        if backend := _for_device_data(anchor, job.work):
             return backend, "the data is on a GPU"
     elif host_to_gpu and (backend := _gpu_for_host_data(job, anchor)):
         return backend, "a GPU repays its start and the copy"
@@ -120,13 +120,13 @@ def _automatic(job: Job, anchor: Column, host_to_gpu: bool) -> tuple[Backend, st
         return backend, "compiled code repays its cost"
     else:
         reason = "compiled code would not yet have repaid its cost, or cannot be had"
-    return _named("numpy", "auto", anchor), reason
+    return _named("numpy", "auto", anchor, job.work), reason
 
 
-def _for_device_data(anchor: Column) -> Backend | None:
+def _for_device_data(anchor: Column, work: str) -> Backend | None:
     maker = _maker_of_tensor(anchor)
     names = _FOR_TENSORS[maker] if maker else _for_any_array()
-    backend = _first_ready(names, anchor)
+    backend = _first_ready(names, anchor, work)
     # One that is present and has failed has given its own warning.
     if backend is None and all(isinstance(probe(name), str) for name in names):
         warn_of_host_copy(
@@ -142,7 +142,7 @@ def _gpu_for_host_data(job: Job, anchor: Column) -> Backend | None:
     payback.gpu.add(job, saving)
     if payback.gpu.total < payback.STARTING_A_GPU:
         return None
-    if (backend := _first_ready(_for_any_array(), anchor)) is None:
+    if (backend := _first_ready(_for_any_array(), anchor, job.work)) is None:
         return None
     with backend.scope(anchor):
         return backend if job.gpu_bytes <= backend.free_memory() else None
@@ -178,20 +178,22 @@ def _for_any_array() -> list[str]:
     return [name for name, entry in BACKENDS.items() if entry.uses_gpu]
 
 
-def _first_ready(names: Sequence[str], anchor: Column) -> Backend | None:
+def _first_ready(names: Sequence[str], anchor: Column, work: str) -> Backend | None:
     for backend in map(probe, names):
-        if isinstance(backend, Backend) and (ready := _ready(backend, anchor, is_named=False)):
+        if isinstance(backend, Backend) and (
+            ready := _ready(backend, anchor, work, is_named=False)
+        ):
             return ready
     return None
 
 
-def _ready(backend: Backend, anchor: Column, *, is_named: bool) -> Backend | None:
+def _ready(backend: Backend, anchor: Column, work: str, *, is_named: bool) -> Backend | None:
     backend = backend.for_data(anchor.on_gpu)
     if not backend.loads_to_gpu:
         return backend
     from gpuauc._dispatch.guard import started
 
-    return started(backend, anchor, is_named=is_named)
+    return started(backend, anchor, work, is_named=is_named)
 
 
 def _is_forked() -> bool:

@@ -24,6 +24,9 @@ from gpuauc._inputs.dtypes import FLOAT32, Array
 from gpuauc._process.warnings import warn
 
 _FLOATS = Column(np.empty(0, np.float32), FLOAT32)
+# This work also runs the array library's own kernels, which can fail to compile where ours do not:
+# CuPy's include the toolkit's headers. Other work is spared the seconds that it takes to try one.
+_WORK_ON_ARRAYS = ("table", "placements", "segments")
 
 
 class _Health:
@@ -45,10 +48,10 @@ def _guard_of(backend: Backend, is_named: bool) -> _Guard:
     return _Guard(backend, is_named)
 
 
-def started(backend: Backend, anchor: Column, *, is_named: bool) -> Backend | None:
+def started(backend: Backend, anchor: Column, work: str, *, is_named: bool) -> Backend | None:
     """The backend under guard, ready on the anchor's device; or None if "auto" must go on."""
     guard = _guard_of(backend, is_named)
-    return cast(Backend, guard) if guard.start(anchor) else None
+    return cast(Backend, guard) if guard.start(anchor, work) else None
 
 
 @Backend.register
@@ -75,7 +78,7 @@ class _Guard:
             return short_cuts.ABSENT
         return dataclasses.replace(offered, kernel=functools.partial(self.run, name))
 
-    def start(self, anchor: Column) -> bool:
+    def start(self, anchor: Column, work: str) -> bool:
         """Open the device and run one kernel, while another backend can still take the call."""
         backend, failures = self._backend, self._health.failures
         # A device whose scope cannot be entered is known only by what the array calls it.
@@ -85,6 +88,8 @@ class _Guard:
                 with backend.scope(anchor):
                     device = backend.current_device()
                     self._check(device, "to_float64", (_FLOATS,))
+                    if work in _WORK_ON_ARRAYS:
+                        self._try_array_library(device)
         except (TypeError, ValueError, BufferError):
             raise  # The scope refuses the caller's array.
         except Exception as error:  # A broken GPU stack fails in ways of its own.
@@ -134,6 +139,12 @@ class _Guard:
             health.failures[device] = describe_error(error)
         else:
             health.passed.add(family)
+
+    def _try_array_library(self, device: Hashable) -> None:
+        backend, health = self._backend, self._health
+        if (device, "xp") not in health.passed and device not in health.failures:
+            backend.xp.arange(2, dtype=backend.xp.int64, device=backend.device)
+            health.passed.add((device, "xp"))
 
     def _is_sound(self, device: Hashable) -> bool:
         cause = self._health.failures.get(device)

@@ -151,6 +151,22 @@ def test_huge_host_data_is_served_by_the_cpu_when_the_gpu_cannot_start(
     assert recwarn.pop().message.args[0].startswith("Backend 'cupy' cannot run on")
 
 
+def test_a_cupy_that_cannot_compile_its_own_kernels_is_passed_over(mock_device, monkeypatch):
+    import array_api_compat.cupy
+
+    def arange(*arguments, **options):
+        raise RuntimeError('incomplete type "__nv_fp8_e8m0" is not allowed')
+
+    monkeypatch.setattr(array_api_compat.cupy, "arange", arange)
+    labels, scores = map(mock_device.place, (LABELS, SCORES))
+    assert gpuauc.roc_auc_score(labels, scores) == gpuauc.roc_auc_score(LABELS, SCORES)
+    with pytest.warns(UserWarning, match="incomplete type"):
+        found = gpuauc.tie_table(labels, scores)
+    assert found.auc() == gpuauc.roc_auc_score(LABELS, SCORES)
+    with pytest.raises(RuntimeError, match=r"'cupy' cannot run.*incomplete type"):
+        gpuauc.tie_table(labels, scores, backend="cupy")
+
+
 def test_a_gpu_that_was_full_is_tried_again(mock_device):
     anchor = read_numbers(mock_device.place(SCORES), "")
     with mock_device.memory_cap(1000), pytest.warns(UserWarning, match="while it is full"):

@@ -62,7 +62,7 @@ def test_every_method_of_the_contract_is_checked_or_computes_nothing():
 
 def test_a_short_cut_with_no_check_is_not_offered():
     backend = _backends.probe("numba")
-    guarded = guard.started(backend, column(FLOAT32), is_named=True)
+    guarded = guard.started(backend, column(FLOAT32), "rank", is_named=True)
 
     def offered(by):
         return {name for name in short_cuts.COSTS if getattr(by.short_cuts, name).takes(FLOAT32)}
