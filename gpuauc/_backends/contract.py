@@ -48,7 +48,7 @@ class Backend(ABC):
 
     An instance serves the whole process, from any number of threads. Every method but `for_data`,
     `scope` and `devices` is called within `scope`.
-    No method writes to its input, except for `out`, `counts`, `lowest` and
+    No method writes to its input, other than `out`, `counts`, `lowest` and
     `counters`. A failed allocation is a `MemoryError`. Unless a method says otherwise, "an array"
     is a contiguous 1-D array of `xp`, and the method may wait for the device. Where `on_gpu` is
     false, results end on the host, so every primitive waits.
@@ -77,7 +77,7 @@ class Backend(ABC):
         """The instance for data on a GPU or on the host, if the backend computes on either."""
         return self
 
-    # Moving data. None of these waits for the device, except for `to_host`.
+    # Moving data. Only `to_host` waits for the device.
 
     def scope(self, anchor: Column) -> AbstractContextManager[object]:
         """Work on the device, stream and allocator that `anchor` belongs with."""

@@ -79,7 +79,8 @@ def about_groups(n_groups: int, freedom: float | None) -> list[str]:
         return []
     return [
         f"{few} Groups (--group) mark rows that are not independent, such as one patient's. They "
-        "do not split the figures by subgroup: for that, pass the column to --by instead."
+        "do not split the figures by subgroup: for that, pass the column to --by instead (in "
+        "Python, by)."
     ]
 
 

@@ -98,7 +98,8 @@ def set_config(
     progress : bool
         Whether long jobs show progress. By default they do if standard error is a terminal.
     max_pairs : int
-        The most pairs that ``method="pairwise"`` or `verification` takes on. By default 10**12.
+        The most pairs that ``method="pairwise"``, `verification` or `retrieval` takes on. By
+        default 10**12.
     """
     global _defaults
     given = _checked(

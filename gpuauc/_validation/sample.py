@@ -230,7 +230,7 @@ def is_vector(column: Column) -> bool:
 
 
 def check_same_rows(labels: Column, other: Column, item: str) -> None:
-    """Require equal shapes, except for axes of length 1."""
+    """Require equal shapes, ignoring axes of length 1."""
     if labels.values.shape == other.values.shape:
         return
     first, second = ([n for n in column.shape if n != 1] for column in (labels, other))

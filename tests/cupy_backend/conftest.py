@@ -17,7 +17,7 @@ def target(request, monkeypatch):
 
 @pytest.fixture
 def limited(target):
-    """Makes a target whose backend has the real `Limits`, except for those given."""
+    """Makes a target whose backend has the real `Limits`, with the given ones overridden."""
 
     def make(**limits):
         gpu = Gpu(target.backend.gpu.cupy, Limits(**limits))

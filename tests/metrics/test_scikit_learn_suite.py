@@ -43,7 +43,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::gpuauc.UndefinedMetricWarning")
 
 
 class _AnyWording:
-    """pytest, except for ``match=``."""
+    """pytest, but ignoring ``match=``."""
 
     def __getattr__(self, name):
         return getattr(pytest, name)

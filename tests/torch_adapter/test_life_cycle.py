@@ -128,7 +128,7 @@ def test_an_update_is_a_few_operations_on_a_device(rng, task, thresholds, is_ela
         with Operations() as operations:
             metric.update(*batch)
         counts.append(operations.count)
-    assert sorted(counts)[-3] == len(batch)  # A copy of each, except for the checks in bulk.
+    assert sorted(counts)[-3] == len(batch)  # A copy of each, apart from the checks in bulk.
     assert sum(counts) / len(counts) <= len(batch) + 1.5
     assert len(metric.targets) == 1
 

@@ -156,7 +156,7 @@ CALLS = {
 
 
 def assert_same(got, expected):
-    """Integers and dtypes exactly, and floats except for the order in which they were summed."""
+    """Integers and dtypes exactly, and floats up to the order of summation."""
     assert type(got) is type(expected)
     if dataclasses.is_dataclass(got):
         assert_same(vars(got), vars(expected))

@@ -12,7 +12,7 @@ from gpuauc._inputs.dtypes import Array
 
 
 class CupyNamespace:
-    """array-api-compat's wrapper of CuPy, except for two functions that it serves badly."""
+    """array-api-compat's wrapper of CuPy, with two functions replaced that it serves badly."""
 
     def __init__(self, gpu: Gpu, wrapper: Any) -> None:
         self._gpu, self._wrapper = gpu, wrapper

@@ -14,7 +14,7 @@ u32 block_index[3];
 u64 shared_base;
 
 // Saves the registers that a callee must keep on this stack, and takes them from the other.
-// swapcontext would do, except for its system call, which costs more than most threads do.
+// swapcontext would do, but its system call costs more than most threads do.
 extern "C" __attribute__((visibility("hidden"))) void switch_stack(void **own, void *other);
 asm(R"(
     .pushsection .text
