@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,8 +35,25 @@ def format_bytes(n_bytes: float) -> str:
 
 
 def _left_in_cgroups(root: Path) -> Iterator[int]:
-    """A limit may be set on the process's own group, or on any group above it."""
-    membership = root / "proc/self/cgroup"
+    for folder, limit, usage_file, prefix in _limited_cgroups(root, int(time.monotonic())):
+        try:
+            usage = int((folder / usage_file).read_text())
+            statistics = (folder / "memory.stat").read_text()
+        except OSError:
+            continue
+        # Cached file pages count as used, but the kernel drops them to make room.
+        cached = sum(_field(statistics, f"{prefix}{age}_file") for age in ("active", "inactive"))
+        yield limit - usage + cached
+
+
+@functools.lru_cache(1)
+def _limited_cgroups(root: Path, second: int) -> list[tuple[Path, int, str, str]]:
+    """A limit may be set on the process's own group, or on any group above it.
+
+    Looking takes as long as ranking 10**5 rows, and limits seldom change, so it is done once in a
+    `second`.
+    """
+    membership, found = root / "proc/self/cgroup", []
     for line in membership.read_text().splitlines() if membership.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -44,17 +63,12 @@ def _left_in_cgroups(root: Path) -> Iterator[int]:
         for group in (own, *own.parents):
             folder = root / mount / group
             try:
-                if (limit := int((folder / limit_file).read_text())) >= _NO_LIMIT:
-                    continue  # Reading the rest takes as long as a small call.
-                usage = int((folder / usage_file).read_text())
-                statistics = (folder / "memory.stat").read_text()
+                limit = int((folder / limit_file).read_text())
             except (OSError, ValueError):  # Not visible from this container, or "max".
                 continue
-            # Cached file pages count as used, but the kernel drops them to make room.
-            cached = sum(
-                _field(statistics, f"{prefix}{age}_file") for age in ("active", "inactive")
-            )
-            yield limit - usage + cached
+            if limit < _NO_LIMIT:
+                found.append((folder, limit, usage_file, prefix))
+    return found
 
 
 def _left_in_rlimits(root: Path) -> Iterator[int]:

@@ -35,7 +35,7 @@ from gpuauc._backends.numba_cpu.source import (
     signed_range,
     signed_type,
 )
-from gpuauc._backends.numba_cpu.threads import over_rows, threads_for, zeros_apart
+from gpuauc._backends.numba_cpu.threads import over_rows, share_rows, threads_for, zeros_apart
 from gpuauc._backends.records import POSITIVE, ColumnCounts, Rows, SegmentCounts
 from gpuauc._inputs.column import Column
 from gpuauc._inputs.dtypes import DType, HostArray
@@ -154,7 +154,7 @@ def _count_cells(source: Any, n_rows: int, trees: _Trees) -> ColumnCounts:
         own = counters[part], counts[part], keys[part], cells[part]
         _count_rows(source, start // n_columns, stop // n_columns, *own, *trees)
 
-    over_rows(work, n_rows * n_columns, n_parts)
+    share_rows(work, n_rows * n_columns, n_parts)
     for other in counts[1:]:
         counts[0] += other
     totals, precisions = np.empty((3, n_columns), np.int64), np.empty(n_columns)

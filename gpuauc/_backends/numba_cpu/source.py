@@ -84,7 +84,7 @@ def describe(rows: Rows, grid: Grid, n_bins: int | None = None) -> Any:
     for word, column in zip(_ADDRESSES, (labels, scores, weights, segments), strict=True):
         if column is not None:
             words[word] = column.values.ctypes.data
-    return words.view(_SOURCE)[0]
+    return np.frombuffer(words, _SOURCE)[0]  # Sooner than a view, which NumPy checks in Python.
 
 
 def describe_scores(scores: Column, grid: Grid) -> Any:

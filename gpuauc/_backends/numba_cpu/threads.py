@@ -6,10 +6,11 @@ Numba's own threading layers abort after a fork or under concurrent callers, so 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,6 +63,19 @@ def over_rows(work: Callable[[int, int, int], object], n_rows: int, n_parts: int
             yield work(part, first, min(first + ROWS_PER_STEP, stop))
 
     _drain([steps(part) for part in range(n_parts)])
+
+
+def share_rows(work: Callable[[int, int, int], object], n_rows: int, n_parts: int) -> None:
+    """`over_rows`, where any part may get any rows, so a slower core is given fewer.
+
+    Steps shrink toward the end, so that the parts end together.
+    """
+    cuts = [0]
+    while left := n_rows - cuts[-1]:
+        step = left if n_parts == 1 else max(left // (2 * n_parts), ROWS_PER_THREAD // 4)
+        cuts.append(cuts[-1] + min(step, left, ROWS_PER_STEP))
+    shared = iter(list(pairwise(cuts)))
+    _drain([starmap(functools.partial(work, part), shared) for part in range(n_parts)])
 
 
 def over_tasks(work: Callable[[Task], object], tasks: Sequence[Task], n_threads: int) -> None:

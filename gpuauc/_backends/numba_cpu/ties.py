@@ -16,7 +16,7 @@ from gpuauc._backends.numba_cpu.source import (
     read_counters,
     whole_range,
 )
-from gpuauc._backends.numba_cpu.threads import over_rows, threads_for
+from gpuauc._backends.numba_cpu.threads import share_rows, threads_for
 from gpuauc._backends.records import RowCounts, Rows
 from gpuauc._inputs.dtypes import HostArray
 
@@ -50,7 +50,7 @@ def tied_totals(rows: Rows) -> tuple[HostArray, HostArray, RowCounts] | None:
             own = counters[part], tables[part], room[part]
             room[part] = _total(source, start, stop, *own, dtype, bits)
 
-    over_rows(work, rows.size, n_parts)
+    share_rows(work, rows.size, n_parts)
     if min(room) < 0:
         return None
     entries = tables[(tables[..., 0] | tables[..., 1]) != 0]
