@@ -294,15 +294,15 @@ def _count_rows(
                             nodes[i] + count_below(at(level, nodes[i]), queries[i])
                         )
                 for i in range(n):
-                    place = nodes[i] + count_below(at(leaves, nodes[i]), queries[i])
-                    nodes[i] = 2 * place + (leaves[place] == queries[i])
-                # Alone in its loop: later loads would wait for an address that is slow to come.
+                    nodes[i] += count_below(at(leaves, nodes[i]), queries[i])
+                # In a loop of its own: later loads would wait for an address that is slow to come.
                 if n_kept == n * width:
                     for i in range(n):
-                        tallies[nodes[i]] += 1
+                        tallies[2 * nodes[i] + (leaves[nodes[i]] == queries[i])] += 1
                 else:
                     for i in range(n):
-                        tallies[nodes[i]] += cells[i * stride] < NO_CELL
+                        is_kept = cells[i * stride] < NO_CELL
+                        tallies[2 * nodes[i] + (leaves[nodes[i]] == queries[i])] += is_kept
 
 
 @kernel

@@ -153,13 +153,13 @@ def bit_length(typing: Any, word: Any) -> Any:
     return types.int64(word), build
 
 
-def _compare_lanes(context: Any, builder: Any, kinds: Any, args: Any) -> list[Any]:
-    """Which of the `WINDOW` items at a pointer are below a value, and which equal it."""
+def _compare_lanes(context: Any, builder: Any, kinds: Any, args: Any, count: int = WINDOW) -> list[Any]:
+    """Which of the items at a pointer are below a value, and which equal it."""
     (items, value), (pointer, scalar) = kinds, args
-    window = _load_lanes(builder, pointer, items, items.dtype.bitwidth, WINDOW)
+    window = _load_lanes(builder, pointer, items, items.dtype.bitwidth, count)
     scalar = context.cast(builder, scalar, value, items.dtype)
     first = builder.insert_element(window.type(ir.Undefined), scalar, _I32(0))
-    repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, WINDOW)(None))
+    repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
     compare = builder.icmp_signed if items.dtype.signed else builder.icmp_unsigned
     return [compare(test, window, repeated) for test in ("<", "==")]
 
@@ -182,23 +182,38 @@ def count_below(typing: Any, items: Any, value: Any) -> Any:
     """How many of `WINDOW` items are below a value."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mask = _compare_lanes(context, builder, signature.args, args)[0]
-        counts, half = [], WINDOW // 2
-        for first in (0, half):  # Joining the halves' masks would cost more than a second count.
-            lanes = ir.VectorType(_I32, half)(list(range(first, first + half)))
-            bits = builder.bitcast(builder.shuffle_vector(mask, mask, lanes), ir.IntType(half))
-            counts.append(builder.ctpop(builder.zext(bits, _I64)))
-        return builder.add(*counts)
+        if items.dtype.bitwidth != 32 or not _has_avx2(context):
+            mask = _compare_lanes(context, builder, signature.args, args)[0]
+            return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WINDOW)), _I64))
+        # LLVM would put the mask's bits in order, which takes as long as all the rest.
+        words = ir.VectorType(_I32, WINDOW // 2)
+        halves = []
+        for first in (0, words.count):
+            own = builder.gep(args[0], [_I64(first)]), args[1]
+            mask = _compare_lanes(context, builder, signature.args, own, words.count)[0]
+            halves.append(builder.sext(mask, words))
+        packed = _avx2(builder, "packssdw", ir.VectorType(ir.IntType(16), WINDOW), *halves)
+        as_bytes = builder.bitcast(packed, ir.VectorType(ir.IntType(8), 2 * WINDOW))
+        twice = builder.ctpop(builder.zext(_avx2(builder, "pmovmskb", _I32, as_bytes), _I64))
+        return builder.lshr(twice, _I64(1))
 
     return types.int64(items, value), build
 
 
+def _has_avx2(context: Any) -> bool:
+    return "+avx2" in context.codegen().magic_tuple()[2].split(",")
+
+
+def _avx2(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result_type, [operand.type for operand in operands])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx2.{name}")
+    return builder.call(function, operands)
+
+
 def _permuted(context: Any, builder: Any, words: Any, order: Any) -> Any:
     """``words[order]``, for vectors of eight int32."""
-    if "+avx2" in context.codegen().magic_tuple()[2].split(","):  # LLVM does not find this itself.
-        kind = ir.FunctionType(words.type, [words.type] * 2)
-        permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
-        return builder.call(permute, [words, order])
+    if _has_avx2(context):  # LLVM does not find this itself.
+        return _avx2(builder, "permd", words.type, words, order)
     moved = words.type(ir.Undefined)
     for i in map(_I32, range(8)):
         word = builder.extract_element(words, builder.extract_element(order, i))
