@@ -28,14 +28,14 @@ _FIGURES_LEFT_OUT = {
     "streaming": "memory of|times faster|the exact metric's",
     "torch_auc": "memory of",
     "training": "",
-    "validation_sets": "AUC's time",
+    "validation_sets": "AUC's time|times faster",
 }
 # And one for the races whose work another suite's table has, or that are shown as ratios.
 _RACES_LEFT_OUT = {
     "short_cuts": "",
     "shapes": "^the usual",
     "sizes": r"^(float\d+, 10,000,000|float32, 100,000,000) rows",
-    "validation_sets": "^AUC, 10,000,000 rows$",
+    "validation_sets": r"^AUC, [\d,]+ rows$",
 }
 # Their works are named "row, column".
 _GRIDS = ("short_cuts", "sizes")

@@ -153,7 +153,9 @@ def bit_length(typing: Any, word: Any) -> Any:
     return types.int64(word), build
 
 
-def _compare_lanes(context: Any, builder: Any, kinds: Any, args: Any, count: int = WINDOW) -> list[Any]:
+def _compare_lanes(
+    context: Any, builder: Any, kinds: Any, args: Any, count: int = WINDOW
+) -> list[Any]:
     """Which of the items at a pointer are below a value, and which equal it."""
     (items, value), (pointer, scalar) = kinds, args
     window = _load_lanes(builder, pointer, items, items.dtype.bitwidth, count)
