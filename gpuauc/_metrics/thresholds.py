@@ -5,6 +5,7 @@ Point 0 predicts nothing, and point ``i + 1`` has the score of entry ``i`` as it
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
 import statistics
@@ -543,7 +544,12 @@ class EqualErrorRate(PointMetric[float]):
 
     def choose(self, backend: Backend, table: Table, points: Points) -> int:
         """The first point past the crossing."""
-        return min(last_true(backend.xp, points.tpr + points.fpr < 1) + 1, int(table.pos.shape[0]))
+        size, (tp, fp, all_pos, all_neg) = int(table.pos.shape[0]), points
+        if backend.on_gpu:  # Each step of a bisection would be a wait.
+            return min(last_true(backend.xp, points.tpr + points.fpr < 1) + 1, size)
+        return bisect.bisect_left(
+            range(size), 1, key=lambda i: float(tp[i]) / all_pos + float(fp[i]) / all_neg
+        )
 
     def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:
         start, end = (points.tpr + points.fpr for points in Points.corners(ranges)[:2])
