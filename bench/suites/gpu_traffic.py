@@ -114,7 +114,7 @@ def _count_all(bench: Bench, use: Callable[..., None]) -> None:
     use(partition_rows=2**23)
     batch = _count(auc, *data.probabilities(2**14))
     bench.figure("AUC of 16,384 rows", "launches", batch.launches, at_most=2)
-    bench.figure("AUC of 16,384 rows", "waits", batch.syncs, at_most=1)
+    bench.figure("AUC of 16,384 rows", "host sync", batch.syncs, at_most=1)
 
     use()
     for shape, *columns in hard_shapes(n_rows):

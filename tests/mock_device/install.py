@@ -39,7 +39,8 @@ def install():
 
     compiler._use_ptx = True
     compiler._set_kernel_cache_backend(compiler._DiskKernelCacheBackend(str(build.CACHE / "cupy")))
-    # CUB's routines are machine code for GPUs. CuPy compiles its own reductions in their place.
+    # CUB's routines are machine code for GPUs, and each of its block reductions takes seconds to
+    # compile. CuPy's own reductions take their place.
     cupy._core.set_routine_accelerators([])
     cupy._core.set_reduction_accelerators([])
 
