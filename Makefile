@@ -9,11 +9,11 @@ BIN := $(VENV)/bin
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-# For every day: no mock GPU, no other framework, and no test that starts a process.
+# For every day: no mock GPU, no other framework, no simulation, and no test that starts a process.
 QUICK := contract metrics validation inputs stats streaming numba_backend
 test-quick: $(VENV)/.dev
 	GPUAUC_TEST_BACKENDS=numpy,numba $(BIN)/python -m pytest -q -n 2 $(addprefix tests/,$(QUICK)) \
-		--ignore tests/stats/test_coverage.py --ignore tests/inputs/test_jax.py
+		-k "not coverage" --ignore tests/inputs/test_jax.py
 
 # The metrics override private hooks of torchmetrics. `test` has its newest release, and this the
 # oldest that pyproject.toml allows.

@@ -548,7 +548,7 @@ class EqualErrorRate(PointMetric[float]):
         if backend.on_gpu:  # Each step of a bisection would be a wait.
             return min(last_true(backend.xp, points.tpr + points.fpr < 1) + 1, size)
         return bisect.bisect_left(
-            range(size), 1, key=lambda i: float(tp[i]) / all_pos + float(fp[i]) / all_neg
+            range(size), 1.0, key=lambda i: float(tp[i]) / all_pos + float(fp[i]) / all_neg
         )
 
     def ranges_to_gather(self, ranges: RangeTotals) -> HostArray:

@@ -159,7 +159,8 @@ def test_frames_of_labels_scores_and_weights_are_matched_by_name(rng, frame, for
     found = roc_auc_score(truth, scores, sample_weight=weights, average=None)
     np.testing.assert_allclose(found, expected)
     users = np.arange(80) // 8
-    assert gpuauc.grouped_auc(truth, scores, users).mean == gpuauc.grouped_auc(y, s, users).mean
+    pooled = gpuauc.grouped_auc(truth, scores, users, average="micro")
+    assert pooled.mean == gpuauc.grouped_auc(y, s, users, average="micro").mean
 
 
 def test_frames_that_share_only_some_names(rng):
