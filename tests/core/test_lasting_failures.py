@@ -79,6 +79,7 @@ def on_import(module, act):
 def test_an_interrupted_import_of_numba_costs_only_speed(module):
     script = f"""{CALL}
 from gpuauc._dispatch import choose
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 on_import({module!r}, lambda: signal.raise_signal(signal.SIGINT))
 try:
     choose("auto", 10**10)
