@@ -17,6 +17,7 @@ import gpuauc
 from gpuauc._cli.readers import sql
 from gpuauc._report import page, plots
 from tests.cli.samples import CLEAN, COLUMNS, csv_of, save
+from tests.core.processes import run_script
 
 PLAIN = [
     "precision_recall.png",
@@ -123,3 +124,22 @@ def test_a_signal_leaves_no_temporary_file(tmp_path, name):
         process.send_signal(number)
         assert process.wait(20) == -number
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="waits on a pipe")
+def test_a_signal_that_does_not_wake_the_read_of_a_pipe_is_still_heard():
+    """As one that comes just before the read starts. The pipe's end would wake it, but late."""
+    script = """
+import _thread, os, signal, threading
+from gpuauc._cli.readers.files import _read_pipe
+signal.signal(signal.SIGINT, signal.default_int_handler)
+out, into = os.pipe()
+(closing := threading.Timer(20, os.close, [into])).start()
+threading.Timer(0.1, _thread.interrupt_main).start()
+try:
+    list(_read_pipe(open(out, "rb")))
+except KeyboardInterrupt:
+    print(os.write(into, b"open"))
+    closing.cancel()
+"""
+    assert run_script(script) == "4"

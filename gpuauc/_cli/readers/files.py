@@ -8,6 +8,7 @@ import io
 import lzma
 import os
 import re
+import select
 import shutil
 import sys
 import tempfile
@@ -165,10 +166,10 @@ def _describe(path: str, options: FileOptions, cleanup: ExitStack) -> File:
         if sys.stdin is None or sys.stdin.isatty():
             raise ValueError("- reads standard input, but nothing is piped into it.")
         name = "standard input"
-        path = cleanup.enter_context(temporary_copy(_read(sys.stdin.buffer)))
+        path = cleanup.enter_context(temporary_copy(_read_pipe(sys.stdin.buffer)))
     elif not os.path.isfile(path):
         with open(path, "rb") as pipe:
-            path = cleanup.enter_context(temporary_copy(_read(pipe)))
+            path = cleanup.enter_context(temporary_copy(_read_pipe(pipe)))
     if options.format:
         kind = _SYNONYMS.get(options.format, options.format)
     else:
@@ -274,3 +275,14 @@ def _temporary_link(path: str) -> Iterator[str]:
 def _read(stream: Any) -> Iterator[bytes]:
     """Waiting for a pipe to fill a whole block would keep a signal waiting too."""
     return iter(lambda: stream.read1(2**20), b"")
+
+
+def _read_pipe(pipe: Any) -> Iterator[bytes]:
+    """Waits are short, since a signal that comes just before one starts does not end it."""
+    blocks, can_wait = _read(pipe), os.name == "posix" and not pipe.seekable()
+    while True:
+        if can_wait and not select.select([pipe], [], [], 0.2)[0]:
+            continue
+        if (block := next(blocks, None)) is None:
+            return
+        yield block
