@@ -54,8 +54,7 @@ def measure_models(data: ModelScores, settings: Settings, visit: Visitor | None)
     ranges: dict[str, ScoreRange | None] = {}
     found: list[str] = []
     pooled = Pooled(data, settings)
-    has_loss = any(settings.measure(name).kind.of_probabilities for name in settings.metrics)
-    keep_table = visit is not None or bool(data.slicings) or has_loss
+    keep_table = visit is not None or bool(data.slicings) or settings.has_loss
     for name in data.models:
         sample, metrics = data.sample(name), model_metrics(data.is_plain, settings, name)
         with warnings.catch_warnings(record=True) as caught:

@@ -93,8 +93,7 @@ def measure_classes(
     counts = {name: each["counts"] for name, each in classes[study.models[0]].items()}
     averages = {model: _means(each) for model, each in classes.items()}
     notes = data_warnings.about_labels(counts, study.n_omitted) * (study.task == "multilabel")
-    has_loss = any(settings.measure(name).kind.of_probabilities for name in settings.metrics)
-    notes += [_ONE_LOSS] * (has_loss and study.task == "multiclass")
+    notes += [_ONE_LOSS] * (settings.has_loss and study.task == "multiclass")
     # A class with too few rows has been warned of already.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         try:

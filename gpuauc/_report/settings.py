@@ -21,6 +21,11 @@ class Settings(NamedTuple):
     min_tpr: float | None = None
     p_target: float | None = None
 
+    @property
+    def has_loss(self) -> bool:
+        """Whether any of the metrics is a loss of probabilities."""
+        return any(self.measure(name).kind.of_probabilities for name in self.metrics)
+
     def measure(self, metric: str) -> Measure:
         """The metric was checked against the groups already."""
         return Measure.of(metric, self.max_fpr, has_groups=True)
